@@ -1,0 +1,38 @@
+# The packages that test, race, vet and lint cover, as in: make lint PKG=./osb/...
+PKG ?= ./...
+# More flags for go test, as in: make test TESTFLAGS='-run Bind -v'
+TESTFLAGS ?=
+
+.PHONY: help build test race demo controlplane generate check-generated lint vet
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/chandler
+	go build -o bin/chandler ./cmd/chandler
+
+# Go's test cache cannot see which control plane a test ran against, hence -count=1.
+test: controlplane ## Run every test, end-to-end ones included
+	go test -count=1 -timeout 20m $(TESTFLAGS) $(PKG)
+
+race: controlplane ## Run every test under the race detector
+	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PKG)
+
+demo: controlplane ## Go from a broker to working credentials on a local control plane
+	go build -o bin/demo ./examples/demo
+	@exec bin/demo
+
+controlplane: ## Fetch or build etcd and Kubernetes, once (CHANDLER_KUBERNETES=1.34 or 1.37 picks one)
+	@hack/controlplane.sh >/dev/null
+
+generate: ## Write the deep copies and the CRDs from api/v1
+	hack/generate.sh
+
+check-generated: ## Fail if the generated files are out of date
+	hack/generate.sh --check
+
+lint: ## Run golangci-lint
+	hack/golangci-lint.sh run $(PKG)
+
+vet: ## Run go vet
+	go vet $(PKG)

@@ -1,0 +1,64 @@
+# shellcheck shell=bash
+# Sourced by the scripts that provide programs. Works with the bash 3.2 of macOS.
+
+cache=${CHANDLER_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/chandler}
+case $cache in /*) ;; *) cache=$PWD/$cache ;; esac
+cache=$cache/$(uname -s)-$(uname -m)
+
+say() { printf '%s\n' "$*" >&2; }
+die() { say "$(basename "$0"): $*"; exit 1; }
+
+# holds FOLDER PROGRAM... succeeds if every program is in the folder.
+holds() {
+	local folder=$1 program
+	shift
+	for program; do
+		[ -f "$folder/$program" ] && [ -x "$folder/$program" ] || return 1
+	done
+}
+
+find_conda() { command -v micromamba || command -v mamba || command -v conda; }
+
+# from_conda FOLDER "PROGRAM..." PACKAGE... copies Go programs, which need no environment, from conda-forge.
+from_conda() {
+	local folder=$1 programs=$2 conda program
+	shift 2
+	conda=$(find_conda) || return 1
+	say "Fetching $* from conda-forge (once)..."
+	"$conda" create --yes --quiet --prefix "$folder/env" --override-channels --channel conda-forge "$@" >&2 </dev/null || return 1
+	for program in $programs; do
+		cp "$folder/env/bin/$program" "$folder/" || return 1
+	done
+	rm -rf "$folder/env"
+}
+
+# provide NAME FILL "PROGRAM..." prints the cached folder NAME, which `FILL FOLDER` fills the first time.
+# A folder appears whole, as a symbolic link. The lock only spares a second run the same work.
+provide() (
+	folder=$cache/$1 lock=$cache/$1.lock fill=$2 stage='' waiting=''
+	read -r -a wanted <<<"$3"
+	if ! holds "$folder" "${wanted[@]}"; then
+		mkdir -p "$cache" && [ -w "$cache" ] || die "cannot write to $cache; set CHANDLER_CACHE to another folder"
+		until ln -sn $$ "$lock" 2>/dev/null; do
+			holder=$(readlink "$lock")
+			if [ -n "$holder" ] && ! kill -0 "$holder" 2>/dev/null; then
+				rm -f "$lock"
+				continue
+			fi
+			[ -n "$waiting" ] || say "Waiting for process $holder, which is preparing $1 (if it is not, remove $lock)..."
+			waiting=yes
+			sleep 1
+		done
+		trap 'rm -rf "$lock" ${stage:+"$stage"}' EXIT
+		trap 'exit 130' INT TERM HUP
+		if ! holds "$folder" "${wanted[@]}"; then
+			stage=$(mktemp -d "$folder.XXXXXX") || exit 1
+			"$fill" "$stage" && holds "$stage" "${wanted[@]}" || exit 1
+			chmod 755 "$stage"
+			holds "$folder" "${wanted[@]}" || rm -rf "$folder"
+			if ln -sn "$(basename "$stage")" "$folder" 2>/dev/null; then stage=''; fi
+			holds "$folder" "${wanted[@]}" || exit 1
+		fi
+	fi
+	printf '%s\n' "$folder"
+)

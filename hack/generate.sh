@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# Writes the deep copies and the CRDs of api/v1. With --check, changes nothing and fails if they are out of date.
+set -euo pipefail
+CDPATH='' cd "$(dirname "$0")/.."
+
+fresh=$(mktemp -d)
+trap 'rm -rf "$fresh"' EXIT
+
+generator=$(go tool -C hack/tools -n controller-gen)
+"$generator" object crd paths=./api/v1 output:object:dir="$fresh/api" output:crd:dir="$fresh/crd"
+
+if [ "${1:-}" = --check ]; then
+	if ! { diff -u api/v1/zz_generated.deepcopy.go "$fresh/api/zz_generated.deepcopy.go" && diff -ru config/crd "$fresh/crd"; }; then
+		echo "Generated files are out of date. Run: make generate" >&2
+		exit 1
+	fi
+	exit
+fi
+
+mkdir -p config/crd
+cp "$fresh/api/zz_generated.deepcopy.go" api/v1/
+cp "$fresh"/crd/*.yaml config/crd/
+for file in config/crd/*.yaml; do
+	[ -e "$fresh/crd/$(basename "$file")" ] || rm "$file"
+done

@@ -1,0 +1,22 @@
+#!/usr/bin/env bash
+# Runs the pinned golangci-lint, from conda-forge where that works, or else built with Go.
+set -euo pipefail
+
+# shellcheck source=hack/cache.sh
+. "$(dirname "$0")/cache.sh"
+
+version=2.12.2
+# The linter cannot read the standard library of a Go that is newer than its own.
+go_version=$(go env GOVERSION | sed -E 's/.*(go[0-9]+\.[0-9]+).*/\1/')
+
+obtain() {
+	if from_conda "$1" golangci-lint "golangci-lint=$version"; then
+		case $(go version "$1/golangci-lint") in *" $go_version"*) return ;; esac
+	fi
+	rm -rf "$1/env" "$1/golangci-lint"
+	say "Building golangci-lint $version (once)..."
+	GOBIN=$1 go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version" >&2
+}
+
+folder=$(provide "golangci-lint-$version-$go_version" obtain golangci-lint) || die "could not install golangci-lint $version"
+exec "$folder/golangci-lint" "$@"
