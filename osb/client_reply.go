@@ -1,0 +1,181 @@
+package osb
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"math"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/chandler-catalog/chandler/internal/text"
+)
+
+const (
+	maxCode       = 100
+	maxRetryAfter = 24 * time.Hour
+)
+
+// reply is a broker's answer, with what is needed of the request to interpret it.
+type reply struct {
+	method  string
+	version version
+	secrets []string
+
+	status int
+	header http.Header
+	body   []byte
+}
+
+// classify gives the meaning of a reply that is not a usable success.
+func classify(method string, v version, status int, code string) Kind {
+	put := method == http.MethodPut
+	switch status {
+	case http.StatusUnauthorized, http.StatusForbidden:
+		return Unauthorized
+	case http.StatusNotFound:
+		return NotFound
+	case http.StatusRequestTimeout:
+		if put && v < sinceHarmless408 {
+			return Failed
+		}
+		return Unreachable
+	case http.StatusConflict:
+		return Conflict
+	case http.StatusGone:
+		return Gone
+	case http.StatusPreconditionFailed:
+		return VersionRefused
+	case http.StatusUnprocessableEntity:
+		if code == CodeConcurrencyError {
+			return Busy
+		}
+	case http.StatusTooManyRequests:
+		return Busy
+	case http.StatusBadGateway, http.StatusGatewayTimeout:
+		return Unknown
+	}
+	switch class := status / 100; {
+	case class == 5, class == 2 && put && status != http.StatusOK:
+		return Failed
+	case class == 4:
+		return Refused
+	default:
+		return Garbled
+	}
+}
+
+// result reads the answer to a change.
+func (r *reply) result() (Result, object, error) {
+	result := Result{RetryAfter: r.retryAfter()}
+	switch put := r.method == http.MethodPut; {
+	case r.status == http.StatusAccepted:
+		result.Outcome = Accepted
+	case r.status == http.StatusOK && put:
+		result.Outcome = Existed
+	case r.status == http.StatusOK, r.status == http.StatusCreated && put:
+		result.Outcome = Done
+	default:
+		return Result{}, object{}, r.failure()
+	}
+	o, err := r.object()
+	if err != nil {
+		return Result{}, object{}, err
+	}
+	if result.Outcome == Accepted && o.has("operation") {
+		if got := typeOf(o.fields["operation"]); got != jsonString {
+			return Result{}, object{}, r.malformed(fmt.Errorf("the reply's operation is %s instead of a string", got))
+		}
+		result.Operation = o.string("operation")
+		if utf8.RuneCountInString(result.Operation) > maxOperationChars {
+			return Result{}, object{}, r.malformed(fmt.Errorf("the reply's operation is longer than the limit of %d characters", maxOperationChars))
+		}
+	}
+	return result, o, nil
+}
+
+func (r *reply) object() (object, error) {
+	o, err := parseObject(r.body, maxBodyBytes)
+	if err != nil {
+		return object{}, r.malformed(fmt.Errorf("the reply %w", err))
+	}
+	return o, nil
+}
+
+// malformed is the error for a reply whose status says success and whose body cannot be used.
+func (r *reply) malformed(why error) *Error {
+	return &Error{
+		Kind:        classify(r.method, r.version, r.status, ""),
+		Status:      r.status,
+		Description: why.Error(),
+		RetryAfter:  r.retryAfter(),
+	}
+}
+
+// failure is the error for a reply whose status is not a success. The status decides its kind, so
+// a body that cannot be read changes only the description.
+func (r *reply) failure() *Error {
+	e := &Error{Status: r.status, RetryAfter: r.retryAfter()}
+	o, err := parseObject(r.body, maxBodyBytes)
+	if err == nil && r.status >= 300 {
+		e.Code = r.safe(o.string("error"), maxCode)
+		e.Description = r.safe(o.string("description"), maxDescription)
+		e.Damage = readDamage(o)
+	}
+	e.Kind = classify(r.method, r.version, r.status, unquote(o.fields["error"]))
+
+	switch location := r.header.Get("Location"); {
+	case r.status/100 == 3 && location != "":
+		e.Description = "the broker redirects to " + r.redirectTarget(location) + ", and redirects are not followed; check the URL"
+	case errors.Is(err, errHTML), err != nil && len(r.body) > maxBodyBytes:
+		e.Description = "the reply " + err.Error()
+	case r.status < 300:
+		e.Description = "the standard does not allow this status in reply to this " + r.method
+	case e.Description != "":
+	case e.Kind == Unauthorized:
+		e.Description = "the broker did not accept the credentials"
+	case e.Kind == VersionRefused:
+		e.Description = "the broker does not accept API version " + r.version.String()
+	default:
+		e.Description = cmp.Or(http.StatusText(r.status), "the broker gave no reason")
+	}
+	return e
+}
+
+// redirectTarget leaves out the parts of a URL in which a login page carries tokens.
+func (r *reply) redirectTarget(location string) string {
+	u, err := url.Parse(location)
+	if err != nil {
+		return "an address that is not valid"
+	}
+	path, _, _ := strings.Cut(u.Path, ";")
+	target := url.URL{Scheme: u.Scheme, Host: u.Host, Path: path}
+	return cmp.Or(r.safe(target.String(), 256), "the same path")
+}
+
+// safe makes a broker's text fit to show. It redacts twice, as cleaning can join a secret's halves.
+func (r *reply) safe(s string, maxBytes int) string {
+	s = text.Clean(text.Redact(s, r.secrets...), math.MaxInt)
+	return text.Clean(text.Redact(s, r.secrets...), maxBytes)
+}
+
+// retryAfter reads Retry-After, up to a day. A date counts from the broker's own clock if it shows one.
+func (r *reply) retryAfter() time.Duration {
+	value := r.header.Get("Retry-After")
+	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil || errors.Is(err, strconv.ErrRange) {
+		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
+	}
+	at, err := http.ParseTime(value)
+	if err != nil {
+		return 0
+	}
+	now, err := http.ParseTime(r.header.Get("Date"))
+	if err != nil {
+		now = time.Now()
+	}
+	return min(max(at.Sub(now), 0), maxRetryAfter)
+}
