@@ -11,7 +11,7 @@ go_version=$(go env GOVERSION | sed -E 's/.*(go[0-9]+\.[0-9]+).*/\1/')
 
 obtain() {
 	if from_conda "$1" golangci-lint "golangci-lint=$version"; then
-		case $(go version "$1/golangci-lint") in *" $go_version"*) return ;; esac
+		case $("$1/golangci-lint" version 2>&1) in *" $go_version"*) return ;; esac
 	fi
 	rm -rf "$1/env" "$1/golangci-lint"
 	say "Building golangci-lint $version (once)..."
