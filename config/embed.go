@@ -1,0 +1,14 @@
+// Package config embeds the manifests that Chandler installs by itself.
+package config
+
+import "embed"
+
+// CRDs holds the generated custom resource definitions, as crd/*.yaml.
+//
+//go:embed crd/*.yaml
+var CRDs embed.FS
+
+// Policies holds the admission policies and their bindings, as policy/*.yaml.
+//
+//go:embed policy/*.yaml
+var Policies embed.FS
