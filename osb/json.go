@@ -115,7 +115,26 @@ func syntaxError(data []byte, err *json.SyntaxError) error {
 	before := data[:min(int(err.Offset), len(data))]
 	line := 1 + bytes.Count(before, []byte("\n"))
 	column := max(1, utf8.RuneCount(before[bytes.LastIndexByte(before, '\n')+1:]))
-	return fmt.Errorf("is not valid JSON at line %d, column %d", line, column)
+	return fmt.Errorf("is not valid JSON at line %d, column %d%s", line, column, syntaxHint(data, len(before), err))
+}
+
+// syntaxHint names the slips that people make. The bad byte is the one before end.
+func syntaxHint(data []byte, end int, err *json.SyntaxError) string {
+	if end == 0 || err.Error() == "unexpected end of JSON input" {
+		return ": it ends too soon"
+	}
+	switch rest := data[end-1:]; {
+	case (rest[0] == '}' || rest[0] == ']') && bytes.HasSuffix(bytes.TrimSpace(data[:end-1]), []byte(",")):
+		return ": remove the comma before the closing bracket"
+	case rest[0] == '/' || rest[0] == '#':
+		return ": JSON has no comments"
+	case bytes.HasPrefix(rest, []byte("```")):
+		return ": remove the Markdown fence"
+	case bytes.HasPrefix(rest, []byte("NaN")), bytes.HasPrefix(rest, []byte("Infinity")):
+		return ": JSON has no NaN or Infinity"
+	default:
+		return ""
+	}
 }
 
 // warnings collects a bounded number of warnings.
