@@ -188,7 +188,8 @@ func FuzzReply(f *testing.F) {
 				}
 				continue
 			}
-			s := failure(t, err, osb.KindOf(err), "HTTP").Error()
+			failure(t, err, osb.KindOf(err), "HTTP")
+			s := err.Error()
 			if len(s) > 4096 || !utf8.ValidString(s) || strings.ContainsFunc(s, unicode.IsControl) {
 				t.Errorf("%s: unsafe error %q", name, s)
 			}

@@ -108,11 +108,12 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 	resp, err := c.transport.RoundTrip(req.WithContext(httptrace.WithClientTrace(ctx, d.trace())))
 	if err != nil {
 		e := &Error{Kind: Unknown, Description: "the connection was lost before the broker replied", Err: r.cause(err)}
-		if d.neverSent(ctx, err) {
+		switch {
+		case d.neverSent(ctx, err):
 			e.Kind, e.Description = Unreachable, "cannot reach the broker at "+req.URL.Host+connectHint(err)
-		} else if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		case errors.Is(ctx.Err(), context.DeadlineExceeded):
 			e.Description = "the broker did not reply in time (the timeout is " + c.timeout.String() + ")"
-		} else if ctx.Err() != nil {
+		case ctx.Err() != nil:
 			e.Description = "the call was cancelled before the broker replied"
 		}
 		return nil, e

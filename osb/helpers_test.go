@@ -115,7 +115,7 @@ func contains(t *testing.T, s, part string) {
 }
 
 // failure checks an error's kind and text, and that it lacks the word that tests use for secrets.
-func failure(t *testing.T, err error, kind osb.Kind, part string) *osb.Error {
+func failure(t *testing.T, err error, kind osb.Kind, part string) osb.Error {
 	t.Helper()
 	e, ok := errors.AsType[*osb.Error](err)
 	if !ok || e.Kind != kind {
@@ -125,5 +125,5 @@ func failure(t *testing.T, err error, kind osb.Kind, part string) *osb.Error {
 	if strings.Contains(e.Error(), "hunter2") {
 		t.Errorf("%q holds a secret", e)
 	}
-	return e
+	return *e
 }
