@@ -104,7 +104,7 @@ func (p *Provider) binding(ref osb.Ref) *binding {
 func (p *Provider) describe(b *binding) (osb.Binding, error) {
 	uri := url.URL{Scheme: "nats", User: url.UserPassword(b.user.Username, b.user.Password), Host: p.address.String()}
 	host, port := p.address.Addr().String(), int(p.address.Port())
-	encoded, err := json.Marshal(credentials{
+	encoded, err := json.Marshal(credentials{ //nolint:gosec // Handing over the password is the point.
 		Host: host, Port: port, URI: uri.String(), Username: b.user.Username, Password: b.user.Password,
 	})
 	return osb.Binding{

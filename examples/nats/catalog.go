@@ -19,7 +19,7 @@ const mib = 1 << 20
 
 type plan struct {
 	id, name, title    string
-	memoryMiB, diskMiB int64
+	memoryMiB, diskMiB uint32
 	streams            int
 	dollarsPerMonth    int
 }

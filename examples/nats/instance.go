@@ -31,7 +31,7 @@ func (s settings) maxStreams() int { return cmp.Or(s.parameters.MaxStreams, s.pl
 func (s settings) limits() map[string]server.JetStreamAccountLimits {
 	const allTiers, unlimited = "", -1
 	return map[string]server.JetStreamAccountLimits{allTiers: {
-		MaxMemory: s.plan.memoryMiB * mib, MaxStore: s.plan.diskMiB * mib, MaxStreams: s.maxStreams(),
+		MaxMemory: int64(s.plan.memoryMiB) * mib, MaxStore: int64(s.plan.diskMiB) * mib, MaxStreams: s.maxStreams(),
 		MaxConsumers: unlimited, MaxAckPending: unlimited, MemoryMaxStreamBytes: unlimited, StoreMaxStreamBytes: unlimited,
 	}}
 }
@@ -103,7 +103,7 @@ func (s settings) fits(used server.JetStreamAccountStats) error {
 		return osb.Errorf(osb.Refused, "maxStreams is %d, and plan %s allows %d; lower it", s.maxStreams(), s.plan.name, s.plan.streams)
 	case used.Streams > s.maxStreams():
 		return osb.Errorf(osb.Refused, "the account has %d streams, and would be allowed %d; delete some first", used.Streams, s.maxStreams())
-	case used.Store > uint64(s.plan.diskMiB*mib) || used.Memory > uint64(s.plan.memoryMiB*mib):
+	case used.Store > uint64(s.plan.diskMiB)*mib || used.Memory > uint64(s.plan.memoryMiB)*mib:
 		return osb.Errorf(osb.Refused, "the account holds more data than plan %s allows; purge some first", s.plan.name)
 	}
 	return nil

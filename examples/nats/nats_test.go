@@ -58,8 +58,8 @@ func (f fixture) provision(id string, p plan, parameters string) (osb.InstanceRe
 	return f.p.Provision(f.Context(), osb.ProvisionRequest{Ref: ref(id, "", p), Parameters: []byte(parameters)})
 }
 
-func (f fixture) update(id string, p plan, parameters string) error {
-	_, err := f.p.Update(f.Context(), osb.UpdateRequest{Ref: ref(id, "", p), Parameters: []byte(parameters)})
+func (f fixture) update(p plan, parameters string) error {
+	_, err := f.p.Update(f.Context(), osb.UpdateRequest{Ref: ref("a", "", p), Parameters: []byte(parameters)})
 	return err
 }
 
@@ -188,9 +188,9 @@ func TestPlanAndParametersLimitAnAccount(t *testing.T) {
 	_, err := f.provision("a", small, `{"maxStreams": 2}`)
 	f.ok(err)
 	conn := f.connect(f.credentials(f.bind("a", "1", "")))
-	big := jetstream.StreamConfig{Name: "s0", MaxBytes: small.diskMiB*mib + 1}
+	big := jetstream.StreamConfig{Name: "s0", MaxBytes: int64(small.diskMiB)*mib + 1}
 	f.fails(f.stream(conn, big), osb.Unknown, "insufficient storage")
-	big = jetstream.StreamConfig{Name: "s0", MaxBytes: small.memoryMiB*mib + 1, Storage: jetstream.MemoryStorage}
+	big = jetstream.StreamConfig{Name: "s0", MaxBytes: int64(small.memoryMiB)*mib + 1, Storage: jetstream.MemoryStorage}
 	f.fails(f.stream(conn, big), osb.Unknown, "insufficient memory")
 	if n := f.fill(conn); n != 2 {
 		t.Errorf("the account took %d streams, want 2", n)
@@ -203,13 +203,13 @@ func TestUpdateChangesLimitsUnderALiveConnection(t *testing.T) {
 	if n := f.fill(conn); n != small.streams {
 		t.Errorf("the small plan took %d streams", n)
 	}
-	f.ok(f.update("a", medium, `{"maxStreams": 5}`))
+	f.ok(f.update(medium, `{"maxStreams": 5}`))
 	if n := f.fill(conn); n != 5 {
 		t.Errorf("the account took %d streams, want 5", n)
 	}
-	f.fails(f.update("a", small, ""), osb.Refused, "maxStreams is 5")
-	f.fails(f.update("a", small, `{"maxStreams": 3}`), osb.Refused, "has 5 streams")
-	f.ok(f.update("a", plan{}, ""))
+	f.fails(f.update(small, ""), osb.Refused, "maxStreams is 5")
+	f.fails(f.update(small, `{"maxStreams": 3}`), osb.Refused, "has 5 streams")
+	f.ok(f.update(plan{}, ""))
 
 	got, err := f.p.FetchInstance(t.Context(), osb.Ref{InstanceID: "a"})
 	f.ok(err)

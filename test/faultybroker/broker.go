@@ -17,6 +17,7 @@
 package faultybroker
 
 import (
+	"context"
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/tls"
@@ -95,13 +96,13 @@ func New(opts Options) (*Broker, error) {
 			return nil, fmt.Errorf("make a certificate: %w", err)
 		}
 	}
-	l, err := net.Listen("tcp", "127.0.0.1:0")
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, err
 	}
 	b.addr = l.Addr().String()
 	// An idle connection keeps the system from handing out the port while the broker is down.
-	if b.anchor[0], err = net.Dial("tcp", b.addr); err == nil {
+	if b.anchor[0], err = new(net.Dialer).DialContext(context.Background(), "tcp", b.addr); err == nil {
 		if b.anchor[1], err = l.Accept(); err != nil {
 			_ = b.anchor[0].Close()
 		}
@@ -187,7 +188,7 @@ func (b *Broker) Up() error {
 			return err
 		}
 	}
-	l, err := net.Listen("tcp", b.addr)
+	l, err := new(net.ListenConfig).Listen(context.Background(), "tcp", b.addr)
 	if err != nil {
 		return err
 	}

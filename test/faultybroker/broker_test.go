@@ -43,7 +43,7 @@ func start(t testing.TB, opts fb.Options) platform {
 	b := fb.Start(t, opts)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(b.CABundle())
-	login := httptest.NewRequest("GET", "/", nil)
+	login := httptest.NewRequestWithContext(t.Context(), "GET", "/", nil)
 	login.SetBasicAuth(fb.Username, fb.Password)
 	login.Header.Set("X-Broker-API-Version", "2.17")
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}

@@ -37,7 +37,7 @@ func run(listen string, natsPort int) (err error) {
 	}
 	defer func() { err = errors.Join(err, provider.Close()) }()
 
-	listener, err := net.Listen("tcp", listen)
+	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", listen)
 	if err != nil {
 		return fmt.Errorf("%w; choose another address with -listen, and put it in examples/broker.yaml", err)
 	}
