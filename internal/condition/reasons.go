@@ -1,0 +1,94 @@
+package condition
+
+// A Reason is the one-word cause in a condition or an event. Scripts match on reasons, so none is
+// ever renamed, and docs/troubleshooting.md explains each.
+type Reason string
+
+// Why an instance or a binding is ready.
+const (
+	Provisioned Reason = "Provisioned"
+	Bound       Reason = "Bound"
+	Unverified  Reason = "Unverified"
+)
+
+// Work in progress.
+const (
+	Provisioning   Reason = "Provisioning"
+	Updating       Reason = "Updating"
+	Deprovisioning Reason = "Deprovisioning"
+	Binding        Reason = "Binding"
+	Unbinding      Reason = "Unbinding"
+	Rotating       Reason = "Rotating"
+	Mitigating     Reason = "Mitigating"
+	Settling       Reason = "Settling"
+	Queued         Reason = "Queued"
+)
+
+// What a call to a broker drew.
+const (
+	BrokerUnreachable   Reason = "BrokerUnreachable"
+	BrokerBusy          Reason = "BrokerBusy"
+	BrokerError         Reason = "BrokerError"
+	BrokerRefused       Reason = "BrokerRefused"
+	Unauthorized        Reason = "Unauthorized"
+	VersionRefused      Reason = "VersionRefused"
+	MaintenanceConflict Reason = "MaintenanceConflict"
+	IDConflict          Reason = "IDConflict"
+	OperationFailed     Reason = "OperationFailed"
+	OperationTimedOut   Reason = "OperationTimedOut"
+	CreateFailed        Reason = "CreateFailed"
+	CreateUnconfirmed   Reason = "CreateUnconfirmed"
+	AttemptsExhausted   Reason = "AttemptsExhausted"
+	UpdateFailed        Reason = "UpdateFailed"
+	InstanceUnusable    Reason = "InstanceUnusable"
+	InstanceMissing     Reason = "InstanceMissing"
+	ChangedOutside      Reason = "ChangedOutside"
+	CredentialsLost     Reason = "CredentialsLost"
+)
+
+// What the spec asks for, and what it depends on.
+const (
+	BrokerNotFound         Reason = "BrokerNotFound"
+	BrokerNotReady         Reason = "BrokerNotReady"
+	BrokerDeleting         Reason = "BrokerDeleting"
+	Suspended              Reason = "Suspended"
+	WaitingForCatalog      Reason = "WaitingForCatalog"
+	ClassNotFound          Reason = "ClassNotFound"
+	PlanNotFound           Reason = "PlanNotFound"
+	Ambiguous              Reason = "Ambiguous"
+	RemovedFromCatalog     Reason = "RemovedFromCatalog"
+	ParametersUnavailable  Reason = "ParametersUnavailable"
+	InvalidParameters      Reason = "InvalidParameters"
+	ImpossibleEdit         Reason = "ImpossibleEdit"
+	MaintenanceUnavailable Reason = "MaintenanceUnavailable"
+	NamespaceTerminating   Reason = "NamespaceTerminating"
+	WaitingForInstance     Reason = "WaitingForInstance"
+	WaitingForBindings     Reason = "WaitingForBindings"
+	NotBindable            Reason = "NotBindable"
+	NotShared              Reason = "NotShared"
+	SecretConflict         Reason = "SecretConflict"
+	WriteFailed            Reason = "WriteFailed"
+)
+
+// Whose an object is.
+const (
+	RecordUnreadable Reason = "RecordUnreadable"
+	RecordRejected   Reason = "RecordRejected"
+	Copied           Reason = "Copied"
+	HeldElsewhere    Reason = "HeldElsewhere"
+	ReceiptExists    Reason = "ReceiptExists"
+	NotGranted       Reason = "NotGranted"
+)
+
+// Transitions that only events report.
+const (
+	Updated       Reason = "Updated"
+	Rotated       Reason = "Rotated"
+	Deprovisioned Reason = "Deprovisioned"
+	Unbound       Reason = "Unbound"
+	Retained      Reason = "Retained"
+	Abandoned     Reason = "Abandoned"
+	Reattached    Reason = "Reattached"
+	Adopted       Reason = "Adopted"
+	Relinked      Reason = "Relinked"
+)

@@ -1,0 +1,138 @@
+// Package cluster is the view of Kubernetes that the three loops share: caches, indexes and
+// the means to wake one another.
+package cluster
+
+import (
+	"context"
+	"fmt"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/selection"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/tools/events"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	"github.com/chandler-catalog/chandler/internal/receipt"
+)
+
+// BindingLabel marks what a binding owns. Only Secrets that carry it are cached whole.
+const BindingLabel = "chandler.dev/binding"
+
+// Cluster is the API server, as the loops see it.
+type Cluster struct {
+	// Client reads from the cache. That holds Chandler's kinds, namespaces, receipts and the
+	// bindings' own children, and no other Secret or ConfigMap.
+	Client client.Client
+	// Live reads from the API server.
+	Live client.Reader
+	// Cache backs Client, for watches.
+	Cache cache.Cache
+	// Metadata caches the names, versions and finalizers of all other Secrets and ConfigMaps.
+	Metadata cache.Cache
+	Events   events.EventRecorder
+
+	// ID identifies the cluster in records and to brokers.
+	ID              string
+	GlobalNamespace string
+
+	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
+	Brokers, Instances, Bindings *Waker
+}
+
+// CacheOptions limits the manager's cache to what is Chandler's own.
+func CacheOptions(globalNamespace string) cache.Options {
+	return cache.Options{
+		DefaultTransform: slim,
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.Exists)},
+			&corev1.ConfigMap{}: {
+				Label:      labelled(receipt.Label, selection.Exists),
+				Namespaces: map[string]cache.Config{globalNamespace: {}},
+			},
+		},
+	}
+}
+
+// New returns the view of a manager that was made with [CacheOptions].
+func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cluster, error) {
+	metadata, err := cache.New(mgr.GetConfig(), cache.Options{
+		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
+		DefaultTransform: slim,
+		ByObject: map[client.Object]cache.ByObject{
+			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.DoesNotExist)},
+		},
+	})
+	if err != nil {
+		return nil, fmt.Errorf("making the metadata cache: %w", err)
+	}
+	if err := mgr.Add(cacheRunner{metadata}); err != nil {
+		return nil, err
+	}
+	c := &Cluster{
+		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Cache: mgr.GetCache(), Metadata: metadata,
+		Events: mgr.GetEventRecorder("chandler"), ID: id, GlobalNamespace: globalNamespace,
+		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
+	}
+	return c, c.addIndexes(ctx)
+}
+
+// cacheRunner makes the manager start a second cache along with its own.
+type cacheRunner struct{ cache.Cache }
+
+func (r cacheRunner) GetCache() cache.Cache { return r.Cache }
+
+func labelled(key string, op selection.Operator) labels.Selector {
+	requirement, err := labels.NewRequirement(key, op, nil)
+	if err != nil {
+		panic(fmt.Sprintf("label %q is a valid constant: %v", key, err))
+	}
+	return labels.NewSelector().Add(*requirement)
+}
+
+// slim drops what no loop reads. The last-applied annotation of a Secret holds all of its data.
+func slim(in any) (any, error) {
+	obj, ok := in.(client.Object)
+	if !ok {
+		return in, nil
+	}
+	obj.SetManagedFields(nil)
+	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
+	if _, partial := in.(*metav1.PartialObjectMetadata); partial {
+		obj.SetAnnotations(nil)
+		obj.SetLabels(nil)
+		obj.SetOwnerReferences(nil)
+	}
+	return in, nil
+}
+
+// Partial returns an empty metadata-only object of a kind in the core group.
+func Partial(kind string) *metav1.PartialObjectMetadata {
+	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
+}
+
+// SecretMeta returns the cached metadata of any Secret.
+func (c *Cluster) SecretMeta(ctx context.Context, name types.NamespacedName) (metav1.ObjectMeta, error) {
+	partial := Partial("Secret")
+	err := c.Metadata.Get(ctx, name, partial)
+	if !apierrors.IsNotFound(err) {
+		return partial.ObjectMeta, err
+	}
+	var own corev1.Secret
+	err = c.Client.Get(ctx, name, &own)
+	return own.ObjectMeta, err
+}
+
+// SecretSources returns the watches that together see every Secret.
+func (c *Cluster) SecretSources(h handler.EventHandler) []source.Source {
+	return []source.Source{
+		source.Kind[client.Object](c.Metadata, Partial("Secret"), h),
+		source.Kind[client.Object](c.Cache, &corev1.Secret{}, h),
+	}
+}

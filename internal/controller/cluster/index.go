@@ -1,0 +1,193 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
+)
+
+// keyField is the one index of each cached kind. An object is filed under many keys.
+const keyField = "chandler.dev/keys"
+
+// A Key finds the cached objects that depend on something, or belong to it.
+type Key string
+
+func key(parts ...string) Key { return Key(strings.Join(parts, "\x00")) }
+
+// BrokerKey files a broker's classes and plans, and the instances and bindings that use it.
+func BrokerKey(broker types.NamespacedName) Key { return key("broker", broker.Namespace, broker.Name) }
+
+// ClassKey files a class, its plans, and the instances and bindings that use it.
+func ClassKey(broker types.NamespacedName, classID string) Key {
+	return key("class", broker.Namespace, broker.Name, classID)
+}
+
+// PlanKey files a plan, and the instances and bindings that use it or are moving to it.
+func PlanKey(broker types.NamespacedName, classID, planID string) Key {
+	return key("plan", broker.Namespace, broker.Name, classID, planID)
+}
+
+// SecretKey files the instances and bindings that read or write a Secret.
+func SecretKey(name types.NamespacedName) Key { return key("secret", name.Namespace, name.Name) }
+
+// ConfigMapKey files the instances and bindings that read a ConfigMap.
+func ConfigMapKey(name types.NamespacedName) Key { return key("configmap", name.Namespace, name.Name) }
+
+// InstanceKey files an instance's bindings and receipts.
+func InstanceKey(name types.NamespacedName) Key { return key("instance", name.Namespace, name.Name) }
+
+// ExternalIDKey files the instances that ask to adopt an id, or have it.
+func ExternalIDKey(id string) Key { return key("id", id) }
+
+// UnsettledKey files the instances whose spec is not wholly in effect, which any new catalog
+// entry might help.
+const UnsettledKey Key = "unsettled"
+
+// List fills list with the cached objects under a key. They are shared, and must not be changed.
+func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key) error {
+	return c.Client.List(ctx, list, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)
+}
+
+func (c *Cluster) addIndexes(ctx context.Context) error {
+	for _, kind := range []client.Object{
+		&v1.ServiceClass{}, &v1.ServicePlan{}, &v1.ServiceInstance{}, &v1.ServiceBinding{}, &corev1.ConfigMap{},
+	} {
+		err := c.Cache.IndexField(ctx, kind, keyField, func(obj client.Object) []string {
+			var keys []string
+			for _, k := range Keys(obj) {
+				keys = append(keys, string(k))
+			}
+			return keys
+		})
+		if err != nil {
+			return fmt.Errorf("indexing %T: %w", kind, err)
+		}
+	}
+	return nil
+}
+
+// Keys returns the keys that an object is filed under.
+func Keys(obj client.Object) []Key {
+	local := func(name string) types.NamespacedName {
+		return types.NamespacedName{Namespace: obj.GetNamespace(), Name: name}
+	}
+	switch o := obj.(type) {
+	case *v1.ServiceClass:
+		broker := local(o.Spec.Broker)
+		return []Key{BrokerKey(broker), ClassKey(broker, o.Spec.ID)}
+	case *v1.ServicePlan:
+		return catalogKeys(local(o.Spec.Broker), o.Spec.Class.ID, o.Spec.ID)
+	case *v1.ServiceInstance:
+		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		for _, id := range []string{o.Spec.ExternalID, o.Status.ExternalID} {
+			if id != "" {
+				keys = append(keys, ExternalIDKey(id))
+			}
+		}
+		if len(o.Status.Conditions) != 1 || o.Status.ObservedGeneration != o.Generation {
+			keys = append(keys, UnsettledKey)
+		}
+		return keys
+	case *v1.ServiceBinding:
+		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		return append(keys, InstanceKey(InstanceOf(o)), SecretKey(local(SecretNameOf(o))))
+	case *corev1.ConfigMap:
+		if r, err := receipt.Parse(o); err == nil {
+			return []Key{InstanceKey(r.Instance)}
+		}
+	}
+	return nil
+}
+
+func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
+	return []Key{BrokerKey(broker), ClassKey(broker, classID), PlanKey(broker, classID, planID)}
+}
+
+func recordKeys(obj client.Object) []Key {
+	record, ok := RecordOf(obj)
+	if !ok || len(record.Resources) == 0 {
+		return nil
+	}
+	broker := types.NamespacedName(record.Broker)
+	keys := catalogKeys(broker, record.Service.ID, record.Plan.ID)
+	for _, r := range record.Resources {
+		if r.Change != nil {
+			keys = append(keys, PlanKey(broker, record.Service.ID, r.Change.Plan.ID))
+		}
+	}
+	if record.Instance.ID != "" {
+		keys = append(keys, InstanceKey(types.NamespacedName(record.Instance.Name)))
+	}
+	return keys
+}
+
+func sourceKeys(namespace string, sources []v1.ParameterSource) []Key {
+	var keys []Key
+	for _, s := range sources {
+		if ref := s.SecretKeyRef; ref != nil {
+			keys = append(keys, SecretKey(types.NamespacedName{Namespace: namespace, Name: ref.Name}))
+		}
+		if ref := s.ConfigMapKeyRef; ref != nil {
+			keys = append(keys, ConfigMapKey(types.NamespacedName{Namespace: namespace, Name: ref.Name}))
+		}
+	}
+	return keys
+}
+
+// StatusOf returns the status of an instance or a binding, and nil for any other object.
+func StatusOf(obj client.Object) *v1.ResourceStatus {
+	switch o := obj.(type) {
+	case *v1.ServiceInstance:
+		return &o.Status.ResourceStatus
+	case *v1.ServiceBinding:
+		return &o.Status.ResourceStatus
+	}
+	return nil
+}
+
+// EncodedRecord returns the copy of an object's record that counts: the status, which users
+// cannot write, or else the annotation.
+func EncodedRecord(obj client.Object) string {
+	if status := StatusOf(obj); status != nil && status.Record != "" {
+		return status.Record
+	}
+	return obj.GetAnnotations()[v1.RecordAnnotation]
+}
+
+// RecordOf returns an object's record, unless it has none, or it is unreadable or a copy.
+func RecordOf(obj client.Object) (lifecycle.Record, bool) {
+	encoded := EncodedRecord(obj)
+	if encoded == "" {
+		return lifecycle.Record{}, false
+	}
+	record, err := lifecycle.Decode(encoded)
+	if err != nil || record.Holder.Namespace != obj.GetNamespace() || record.Holder.Name != obj.GetName() {
+		return lifecycle.Record{}, false
+	}
+	return record, true
+}
+
+// InstanceOf returns the instance that a binding's spec names.
+func InstanceOf(b *v1.ServiceBinding) types.NamespacedName {
+	name := types.NamespacedName{Namespace: b.Spec.InstanceRef.Namespace, Name: b.Spec.InstanceRef.Name}
+	if name.Namespace == "" {
+		name.Namespace = b.Namespace
+	}
+	return name
+}
+
+// SecretNameOf returns the name of the Secret that a binding's spec asks for.
+func SecretNameOf(b *v1.ServiceBinding) string {
+	if b.Spec.Secret.Name != "" {
+		return b.Spec.Secret.Name
+	}
+	return b.Name
+}

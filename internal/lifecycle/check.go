@@ -1,0 +1,73 @@
+package lifecycle
+
+import (
+	"time"
+)
+
+// missesToBelieve is how many fetches in a row must find nothing. A broker's router answers 404
+// too, while the broker restarts.
+const missesToBelieve = 3
+
+// check returns a fetch of the current resource, if one is due. Its schedule lives in memory, so
+// that a check that finds nothing new writes nothing.
+func (e *engine) check(r *Resource) *Call {
+	if !e.Abilities.Fetchable {
+		return nil
+	}
+	c := &e.memory.check
+	urgent := r.Health == Unverified || r.Health == Missing || e.Kind == Binding
+	if c.trigger != e.Trigger {
+		c.trigger, c.failures = e.Trigger, 0
+		if urgent || len(r.Drift) > 0 {
+			c.next = e.now
+		}
+	}
+	if interval := e.Abilities.DriftInterval; !urgent && c.misses == 0 {
+		if interval == 0 {
+			r.Drift = nil
+			return nil
+		}
+		if c.next.IsZero() || c.interval != interval {
+			c.interval = interval
+			c.next = e.now.Add(time.Duration(float64(interval) * (1 - spread(e.record.ID(r), 0)/2)))
+		}
+	}
+	if !e.due(c.next) {
+		return nil
+	}
+	return e.call(Fetch, r)
+}
+
+// checked records what a fetch of the current resource drew.
+func (e *engine) checked(r *Resource, out Outcome) {
+	c := &e.memory.check
+	if out.Err == nil {
+		c.failures, c.misses, c.interval, c.next = 0, 0, 0, time.Time{}
+		if r.Health != Unusable {
+			r.Health = ""
+		}
+		if e.Kind == Binding {
+			e.refetched(r)
+			return
+		}
+		e.describe(out)
+		r.Drift = out.Drift
+		if out.Maintenance != "" {
+			r.Sent.Maintenance = out.Maintenance
+		}
+		return
+	}
+
+	c.failures++
+	if absent(out.Err) || e.Kind == Binding && e.credentialsLost(r) && !silent(out.Err) {
+		c.misses++
+	}
+	if c.misses >= missesToBelieve {
+		r.Health = Missing
+	}
+	wait := Backoff(ruleFor(out.Err).refusal && !absent(out.Err) && c.misses == 0, c.failures, e.record.ID(r))
+	if e.Kind == Instance && r.Health == "" && c.misses == 0 {
+		wait = e.Abilities.DriftInterval
+	}
+	c.next = e.now.Add(max(wait, min(out.Err.RetryAfter, maxRetryAfter)))
+}

@@ -1,0 +1,79 @@
+package lifecycle
+
+import (
+	"slices"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// deleteAll deletes whatever may exist, because the user asked.
+func (e *engine) deleteAll() *Call {
+	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r Resource) bool { return !r.Live() })
+	for i := range e.record.Resources {
+		if call := e.remove(&e.record.Resources[i]); call != nil {
+			return call
+		}
+	}
+	e.verdict.Gone = len(e.record.Resources) == 0
+	return nil
+}
+
+// remove returns the next call that deleting r needs.
+func (e *engine) remove(r *Resource) *Call {
+	if op := r.Operation; op != nil && (op.Action == Delete || op.Uncancellable) {
+		return e.poll(r)
+	}
+	if (r.State == Deleted || r.State == Unseen) && !e.due(r.LateUntil) {
+		if e.Delete {
+			e.report(condition.Wait(condition.Settling,
+				"%s is deleted, but a create that was never answered could still arrive; checking once more at %s",
+				e.record.ID(r), condition.Time(r.LateUntil)))
+		}
+		return nil
+	}
+	if e.waiting(r) {
+		return nil
+	}
+	call := e.call(Delete, r)
+	call.Mitigation = !e.Delete && r.Role == Orphan
+	return call
+}
+
+// deleted records what a delete drew.
+func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
+	err := out.Err
+	switch {
+	case err == nil && out.Result.Outcome == osb.Accepted:
+		r.Change = nil
+		e.accept(r, Delete, out.Result, sent)
+	case err == nil:
+		e.confirmGone(r, Deleted, sent)
+	case ruleFor(err).delete == gone:
+		e.confirmGone(r, Unseen, sent)
+	case r.State == Deleted && err.Kind == osb.Failed:
+		// Some brokers fail every repeated delete, and this one has confirmed the first.
+		e.forget(r)
+	case r.Operation != nil && r.Role != Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
+		r.Operation.Uncancellable = true
+	default:
+		e.noteDamage(r, err.Damage)
+		e.failed(r, Delete, err)
+	}
+}
+
+// confirmGone forgets r, unless the delete may have overtaken a create.
+func (e *engine) confirmGone(r *Resource, state State, sent time.Time) {
+	if !sent.Before(r.LateUntil) {
+		e.forget(r)
+		return
+	}
+	r.State, r.Operation, r.Change, r.Pace = state, nil, nil, nil
+}
+
+func (e *engine) noteDamage(r *Resource, damage osb.Damage) {
+	if damage.InstanceUnusable && e.Kind == Instance && r.Role == Current {
+		r.Health = Unusable
+	}
+}

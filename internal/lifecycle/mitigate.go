@@ -1,0 +1,116 @@
+package lifecycle
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+)
+
+const (
+	// maxNewAttempts bounds the creates after the first, since each may be billed.
+	maxNewAttempts = 3
+	// lateTimeouts is how many request time-outs an unanswered create is given to arrive.
+	lateTimeouts = 4
+)
+
+// mayMitigate reports whether a failed create may be deleted with no user asking for it.
+// A binding holds no data. An instance holds none only if nobody can ever have used it.
+func (e *engine) mayMitigate(r *Resource) bool {
+	if e.Kind == Binding {
+		return true
+	}
+	return e.memory.Witnessed && r.Seed.UID == e.record.Holder.UID && r.State == MayExist && !r.Predates
+}
+
+// mitigate deletes what a failed create may have left behind, or says why it does not.
+func (e *engine) mitigate(r *Resource) *Call {
+	id := e.record.ID(r)
+	switch {
+	case r.DeleteSent && e.Kind == Instance:
+		e.report(condition.Stall(condition.CreateFailed,
+			"%s was being deleted when this instance was backed up, and cannot be used again. "+
+				"Delete this instance, and create it again without the annotation chandler.dev/record", id))
+	case r.Stage == StageParked:
+		e.report(condition.Stall(condition.OperationTimedOut,
+			"%s, and nothing is known of %s, so it is kept. Ask the broker again with: %s; or delete this %s, which deletes it",
+			r.Failure, id, e.command("retry"), e.Kind))
+	case !e.mayMitigate(r):
+		e.report(condition.Stall(condition.CreateFailed,
+			"provisioning failed: %s. Chandler cannot prove that %s holds no data, so it is kept. "+
+				"Repeat the request with: %s; or delete this instance, which deletes it", r.Failure, id, e.command("retry")))
+	case e.Abilities.ManualMitigation && r.Stage == StageFailed:
+		e.report(condition.Stall(condition.CreateFailed,
+			"the create failed (%s), and the broker's orphanMitigation is Manual, so %s is kept. Delete it and start again with: %s",
+			failureOf(r), id, e.command("retry")))
+	default:
+		call := e.call(Delete, r)
+		call.Mitigation = true
+		return call
+	}
+	return nil
+}
+
+func failureOf(r *Resource) string {
+	if r.Failure == "" {
+		return "its reply was lost"
+	}
+	return r.Failure
+}
+
+// condemn turns a failed candidate into an orphan. It happens only in the record that announces
+// the delete, so that no backup holds a sentence that was later taken back.
+func (e *engine) condemn(r *Resource) {
+	e.event(condition.Mitigating, "the create failed (%s); deleting %s", failureOf(r), e.record.ID(r))
+	// A reply that Chandler itself lost is not held against the broker.
+	if a := &e.record.Attempts; r.Failure != "" && r.Stage != StagePermitted {
+		a.Count++
+		if r.Operation != nil {
+			// It ran out of time, as the next would: a slow service is deleted only once.
+			a.Count = max(a.Count, maxNewAttempts+1)
+		}
+		if e.Want != nil {
+			a.Of = e.Want.digest()
+		}
+		a.Cause = r.Failure
+		a.Next = stamp(e.now.Add(Backoff(a.Count > maxNewAttempts, a.Count, e.record.ID(r))))
+	}
+	r.Role, r.Stage, r.Pace, r.PlanID, r.Sent = Orphan, "", nil, e.record.Plan.ID, Request{}
+	e.record.Dashboard, e.record.Metadata = "", nil
+}
+
+// mayAttempt reports whether a create may start under a new id, and if not, says why.
+func (e *engine) mayAttempt() bool {
+	a, rotating := e.record.Attempts, e.record.Find(Current) != nil
+	reason, doing := e.doing(nil, Create)
+	if a.Cause != "" {
+		doing = fmt.Sprintf("%s failed %d time(s), last with: %s", doing, a.Count, a.Cause)
+	}
+	uncleared := slices.ContainsFunc(e.record.Resources, func(r Resource) bool {
+		return r.Role == Orphan && (r.State == MayExist || r.State == Exists)
+	})
+	switch {
+	case uncleared && !rotating:
+		e.report(condition.Wait(condition.Mitigating, "%s; cleaning up before the next attempt", doing))
+	case len(e.record.Resources) == maxResources:
+		e.report(condition.Wait(reason, "%s waits until one of the %d earlier ids is deleted", doing, maxResources))
+	case a.Count > maxNewAttempts && !rotating:
+		e.report(condition.Stall(condition.AttemptsExhausted,
+			"%s. Nothing is left at the broker. Change the spec, or try again with: %s", doing, e.command("retry")))
+	case e.due(a.Next):
+		return true
+	case a.Count > maxNewAttempts:
+		// The old credentials may expire, so a rotation is never given up.
+		e.report(condition.Stall(condition.AttemptsExhausted, "%s. The old credentials stay. Next try at %s, or now with: %s",
+			doing, condition.Time(a.Next), e.command("retry")))
+	default:
+		e.report(condition.Wait(reason, "%s. Next attempt at %s", doing, condition.Time(a.Next)))
+	}
+	return false
+}
+
+// mayArriveLate notes a create that was never answered: a delete could overtake it.
+func (e *engine) mayArriveLate(r *Resource, sent time.Time) {
+	r.LateUntil = sent.Add(lateTimeouts * e.Abilities.Timeout)
+}

@@ -1,0 +1,122 @@
+package lifecycle
+
+import (
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+const (
+	// patience is how many errors in a row a broker may give before the object counts as stalled.
+	patience = 5
+	// The bounds on a broker's Retry-After.
+	minRetryAfter = time.Second
+	maxRetryAfter = 24 * time.Hour
+)
+
+// Backoff returns the wait after the nth failure in a row: from 1 s to 5 min for a passing fault,
+// and from 15 s to 1 h for a refusal. The salt spreads out objects that failed together.
+func Backoff(refusal bool, failures int, salt string) time.Duration {
+	first, limit := time.Second, 5*time.Minute
+	if refusal {
+		first, limit = 15*time.Second, time.Hour
+	}
+	wait := doubled(first, failures-1, limit)
+	jitter := time.Duration(float64(wait) * spread(salt, failures) / 5)
+	if wait == limit {
+		return wait - jitter
+	}
+	return min(wait+jitter, limit)
+}
+
+func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
+	return min(first<<min(max(times, 0), 20), limit)
+}
+
+// spread returns a number in [0, 1) that depends only on its arguments.
+func spread(salt string, n int) float64 {
+	h := fnv.New32a()
+	_, _ = fmt.Fprint(h, n, salt)
+	return float64(h.Sum32()%1024) / 1024
+}
+
+func clampRetryAfter(d time.Duration) time.Duration { return min(max(d, minRetryAfter), maxRetryAfter) }
+
+// failed notes a failed call, and puts off the next.
+func (e *engine) failed(r *Resource, action Action, err *osb.Error) {
+	rule := ruleFor(err)
+	_, doing := e.doing(r, action)
+	problem := condition.Problem{Reason: rule.reason, Message: doing + ": " + err.Error() + e.advice(action, err), Stalled: rule.refusal}
+	if err.Code == osb.CodeMaintenanceInfoConflict {
+		problem.Reason = condition.MaintenanceConflict
+	}
+	telling := err.Kind != osb.Unreachable && err.Kind != osb.Busy && err.Kind != osb.Unknown
+	e.backOff(r, problem, telling)
+
+	switch p := r.Pace; {
+	case err.RetryAfter > 0:
+		p.Next = e.now.Add(clampRetryAfter(err.RetryAfter))
+	case err.Code == osb.CodeMaintenanceInfoConflict:
+		// Only a new catalog can help, and that changes the trigger.
+		p.Next = e.now.Add(maxRetryAfter)
+	}
+}
+
+// backOff puts off the next call for r. A stalled problem is retried slowly.
+func (e *engine) backOff(r *Resource, problem condition.Problem, telling bool) {
+	if r.Pace == nil {
+		r.Pace = &Pace{}
+	}
+	p := r.Pace
+	p.Failures++
+	p.Trigger = e.Trigger
+	p.Next = stamp(e.now.Add(Backoff(problem.Stalled, p.Failures, e.record.ID(r))))
+	if p.Telling && !telling {
+		p.Latest = problem.Message
+		return
+	}
+	p.Problem, p.Telling, p.Latest = problem, telling, ""
+	if p.Failures >= patience && (problem.Reason == condition.BrokerError || problem.Reason == condition.OperationFailed) {
+		p.Problem.Stalled = true
+	}
+}
+
+func (e *engine) advice(action Action, err *osb.Error) string {
+	broker := e.record.Broker.Namespace + "/" + e.record.Broker.Name
+	switch {
+	case err.Kind == osb.Unauthorized:
+		return "; an operator must check the login of broker " + broker
+	case err.Kind == osb.VersionRefused:
+		return "; an operator must check spec.apiVersion of broker " + broker
+	case err.Code == osb.CodeMaintenanceInfoConflict:
+		return "; the catalog is being fetched again, and a new version is tried at once"
+	case action == Delete && (err.Kind == osb.NotFound || err.Kind == osb.Garbled):
+		return "; if this is how it confirms a deletion, an operator can set lenientDelete on broker " + broker
+	}
+	return ""
+}
+
+// waiting reports whether r is backing off, and if so says why.
+func (e *engine) waiting(r *Resource) bool {
+	p := r.Pace
+	if p == nil || e.due(p.Next) {
+		return false
+	}
+	problem := p.Problem
+	if p.Latest != "" {
+		problem.Message += " (since then, " + p.Latest + ")"
+	}
+	problem.Message += fmt.Sprintf(". Next try at %s, or now with: %s", condition.Time(p.Next), e.command("retry"))
+	if e.Delete || r.Role == Orphan {
+		problem.Message += e.abandonHint(r)
+	}
+	e.report(&problem)
+	return true
+}
+
+func (e *engine) abandonHint(r *Resource) string {
+	return fmt.Sprintf(". To give up and leave %s at the broker: %s", e.record.ID(r), e.command("abandon"))
+}

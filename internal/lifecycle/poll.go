@@ -1,0 +1,179 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+const (
+	minPoll = 500 * time.Millisecond
+	maxPoll = time.Minute
+	// maxOperation is Chandler's own limit on an operation, which a plan can shorten.
+	maxOperation = 7 * 24 * time.Hour
+)
+
+// Deadline returns when the operation counts as failed.
+func (op *Operation) Deadline(abilities Abilities) time.Time {
+	if limit := abilities.MaxPolling; limit > 0 && limit < maxOperation {
+		return op.Started.Add(limit)
+	}
+	return op.Started.Add(maxOperation)
+}
+
+// accept starts polling.
+func (e *engine) accept(r *Resource, action Action, result osb.Result, started time.Time) {
+	r.Operation = &Operation{Action: action, Token: result.Operation, Started: started}
+	r.Stage, r.Vouched = "", false
+	e.pollLater(r, result.RetryAfter)
+}
+
+// pollLater sets the time of the next poll. The broker's wish is stored. Chandler's own follows
+// from the stored start, so it needs no write: a new process simply waits a whole interval.
+func (e *engine) pollLater(r *Resource, retryAfter time.Duration) {
+	op := r.Operation
+	if retryAfter > 0 {
+		op.Progress.NotBefore = e.now.Add(clampRetryAfter(retryAfter))
+		e.schedulePoll(r, op.Progress.NotBefore)
+		return
+	}
+	op.Progress.NotBefore = time.Time{}
+	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll), maxPoll)))
+}
+
+func (e *engine) schedulePoll(r *Resource, at time.Time) {
+	if e.memory.polls == nil {
+		e.memory.polls = map[string]time.Time{}
+	}
+	e.memory.polls[e.record.ID(r)] = at
+}
+
+// poll returns a poll if one is due. The last falls on the deadline.
+func (e *engine) poll(r *Resource) *Call {
+	op, id := r.Operation, e.record.ID(r)
+	next := op.Progress.NotBefore
+	if next.IsZero() {
+		if _, known := e.memory.polls[id]; !known {
+			e.pollLater(r, 0)
+		}
+		next = e.memory.polls[id]
+	}
+	if deadline := op.Deadline(e.Abilities); deadline.Before(next) {
+		next = deadline
+	}
+	if !e.due(next) {
+		e.report(e.progress(r))
+		return nil
+	}
+	call := e.call(Poll, r)
+	call.Token = op.Token
+	return call
+}
+
+// progress describes an operation.
+func (e *engine) progress(r *Resource) *condition.Problem {
+	op := r.Operation
+	reason, message := e.doing(r, op.Action)
+	if op.Uncancellable {
+		reason, _ = e.doing(r, Delete)
+		message = "the broker cannot cancel, so the deletion waits for the end of " + message
+	}
+	if p := op.Progress; p.Description != "" {
+		message += ": " + p.Description
+	}
+	if p := op.Progress; p.Trouble != "" {
+		message += " (the last poll failed: " + p.Trouble + ")"
+	}
+	if p := op.Progress; !p.NotBefore.IsZero() {
+		message += "; next poll at " + condition.Time(p.NotBefore)
+	}
+	message += "; deadline " + condition.Time(op.Deadline(e.Abilities))
+	if e.Delete && (op.Uncancellable || op.Progress.Trouble != "") {
+		message += e.abandonHint(r)
+	}
+	return condition.Wait(reason, "%s", message)
+}
+
+// polled records what a poll drew.
+func (e *engine) polled(r *Resource, out Outcome) {
+	op, err, progress := r.Operation, out.Err, out.Progress
+	switch {
+	case err == nil && progress.State == osb.StateSucceeded:
+		e.succeeded(r)
+	case err == nil && progress.State == osb.StateFailed:
+		why := progress.Description
+		if why == "" {
+			why = "the broker gave no reason"
+		}
+		e.ended(r, why, progress.Damage)
+	case err != nil && op.Action == Delete && err.Kind == osb.Gone:
+		e.confirmGone(r, Deleted, op.Started)
+	case err != nil && op.Action == Delete && (err.Kind == osb.NotFound || err.Kind == osb.Refused):
+		// Only the answer to another delete can tell "gone" from a wrong route.
+		r.Operation = nil
+		e.backOff(r, *condition.Wait(condition.BrokerError, "polling the deletion: %v", err), true)
+	case !e.now.Before(op.Deadline(e.Abilities)):
+		e.expired(r, err == nil)
+	case err != nil:
+		op.Progress.Trouble = err.Error()
+		e.pollLater(r, err.RetryAfter)
+	default:
+		op.Progress.Trouble = ""
+		if progress.Description != "" {
+			op.Progress.Description = progress.Description
+		}
+		e.pollLater(r, progress.RetryAfter)
+	}
+}
+
+func (e *engine) succeeded(r *Resource) {
+	op := r.Operation
+	r.Operation, r.Pace = nil, nil
+	delete(e.memory.polls, e.record.ID(r))
+	switch {
+	case op.Action == Delete:
+		e.confirmGone(r, Deleted, op.Started)
+	case op.Action == Update:
+		e.commitChange(r)
+	case r.DeleteSent || r.Role != Candidate:
+		r.State = Exists
+	case e.Kind == Binding:
+		r.State, r.Stage = Exists, StageFetch
+	default:
+		e.promote(r)
+	}
+}
+
+// ended records an operation that the broker says has failed.
+func (e *engine) ended(r *Resource, why string, damage osb.Damage) {
+	action := r.Operation.Action
+	r.Operation = nil
+	e.noteDamage(r, damage)
+	switch action {
+	case Create:
+		r.Stage, r.Failure, r.Pace = StageFailed, why, nil
+	case Update:
+		e.barChange(r, why)
+	default:
+		_, doing := e.doing(r, Delete)
+		e.backOff(r, *condition.Wait(condition.OperationFailed, "%s failed: %s", doing, why), true)
+	}
+}
+
+// expired records an operation that passed its deadline. answered says that the last poll worked.
+func (e *engine) expired(r *Resource, answered bool) {
+	op := r.Operation
+	why := "the operation timed out at " + condition.Time(op.Deadline(e.Abilities))
+	e.event(condition.OperationTimedOut, "%s", why)
+	switch {
+	case op.Action != Create || e.Delete || r.Role != Candidate:
+		r.Doubt = r.Doubt || op.Action == Update
+		e.ended(r, why, osb.Damage{})
+	case answered || e.Kind == Binding:
+		// The operation stays, as the mark of a create that is merely slow.
+		r.Stage, r.Failure, r.Pace = StageFailed, why, nil
+	default:
+		r.Operation, r.Stage, r.Failure, r.Pace = nil, StageParked, why, nil
+	}
+}

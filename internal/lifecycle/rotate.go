@@ -1,0 +1,120 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+const (
+	// minRotationGap keeps past dates from causing a loop. It doubles while they keep coming.
+	minRotationGap = 10 * time.Second
+	maxRotationGap = time.Hour
+	// maxRenewalLead bounds how far ahead of the broker's renew_before a rotation starts.
+	maxRenewalLead = time.Hour
+)
+
+// maintainBinding keeps a binding's credentials fresh. Bindings have no update, so every change
+// is a new binding.
+func (e *engine) maintainBinding(r *Resource) *Call {
+	id, lost := e.record.ID(r), e.credentialsLost(r)
+	asked := e.Want != nil && e.Want.Request.Rotate != "" && e.Want.Request.Rotate != r.Sent.Rotate
+	changed := e.Want != nil && e.Want.Request.Parameters.Sum != r.Sent.Parameters.Sum
+	broken := r.DeleteSent || r.Health == Missing || lost && !e.Abilities.Fetchable
+
+	if broken && r.Adopted != "" && !asked {
+		e.report(condition.Stall(condition.CredentialsLost,
+			"the broker does not give the credentials of the adopted binding %s. Replace it with: %s", id, e.command("rotate")))
+		return e.check(r)
+	}
+	renewal := NextRotation(&e.record, e.Stored[id], e.Rotation.Every)
+	if broken {
+		renewal = r.Created.Add(minRotationGap)
+	}
+	if asked || changed || !renewal.IsZero() && e.due(renewal) {
+		predecessor := ""
+		expires := e.Stored[id].ExpiresAt
+		if e.Abilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
+			predecessor = id
+		}
+		return e.startCreate(predecessor)
+	}
+
+	if candidate := e.record.Find(Candidate); candidate != nil {
+		// Nothing came of it, and it is no longer wanted.
+		e.forget(candidate)
+		r = e.record.Find(Current)
+	}
+	e.report(e.Blocked)
+	switch {
+	case broken:
+		e.report(condition.Wait(condition.CredentialsLost, "the credentials of %s are lost; replacing them at %s", id, condition.Time(renewal)))
+	case lost:
+		e.report(condition.Wait(condition.CredentialsLost, "asking the broker for the credentials of %s", id))
+		return e.check(r)
+	case r.Health == Unverified || e.Want != nil && e.Want.Request.Basis != r.Sent.Basis:
+		return e.check(r)
+	}
+	return nil
+}
+
+// predecessorRefused reports whether the broker refused to derive the last candidate. A plain
+// bind may still work.
+func (e *engine) predecessorRefused() bool {
+	r := e.record.Find(Candidate)
+	return r != nil && r.Pace != nil && r.Pace.Problem.Reason == condition.BrokerRefused
+}
+
+// NextRotation returns when the current binding is due to be replaced, or zero for never.
+func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Duration) time.Time {
+	r := record.Find(Current)
+	if r == nil {
+		return time.Time{}
+	}
+	next := renewalOf(r.Created, lifetime)
+	if scheduled := r.Created.Add(every); every > 0 && (next.IsZero() || scheduled.Before(next)) {
+		next = scheduled
+	}
+	if earliest := r.Created.Add(doubled(minRotationGap, record.Stale-1, maxRotationGap)); !next.IsZero() && next.Before(earliest) {
+		return earliest
+	}
+	return next
+}
+
+// renewalOf returns a little before renew_before, or else two thirds of the way to expiry.
+func renewalOf(created time.Time, lifetime osb.BindingMetadata) time.Time {
+	renew, expires := lifetime.RenewBefore, lifetime.ExpiresAt
+	switch {
+	case !renew.IsZero() && (expires.IsZero() || !renew.After(expires)):
+		return renew.Add(-min(max(renew.Sub(created)/10, 0), maxRenewalLead))
+	case !expires.IsZero():
+		return expires.Add(-max(expires.Sub(created)/3, 0))
+	}
+	return time.Time{}
+}
+
+// noteLifetime counts credentials that arrive already due for renewal.
+func (e *engine) noteLifetime(r *Resource) {
+	if renewal := renewalOf(r.Created, e.Stored[e.record.ID(r)]); !renewal.IsZero() && !renewal.After(e.now) {
+		e.record.Stale++
+	} else {
+		e.record.Stale = 0
+	}
+}
+
+// overlapEnded reports whether a retired binding may be revoked. Its overlap starts only once
+// applications have what replaces it.
+func (e *engine) overlapEnded(r *Resource) bool {
+	if r.DeleteSent {
+		return true
+	}
+	if r.Replaced.IsZero() {
+		current := e.record.Find(Current)
+		if current == nil || e.Rotation.Delivered != e.record.ID(current) {
+			return false
+		}
+		r.Replaced = e.now
+	}
+	return e.due(r.Replaced.Add(e.Rotation.Overlap))
+}

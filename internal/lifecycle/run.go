@@ -1,0 +1,65 @@
+package lifecycle
+
+import (
+	"maps"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// maxCalls ends a run early, so that one object cannot keep a worker.
+const maxCalls = 8
+
+// A World does the I/O that a run needs.
+type World interface {
+	Now() time.Time
+	// Admit says why the call may not be made now, or returns nil. Whatever holds a call back
+	// must run the object again when it lets go.
+	Admit(Record, Call) (*condition.Problem, error)
+	// Save stores the record, and fails if the object has changed since it was read.
+	Save(Record) error
+	// Send makes the call that was last admitted. It fails only if credentials could not be kept.
+	Send(Record, Call) (Outcome, error)
+}
+
+// Run makes the calls that are due. It returns the record to be saved, also with an error.
+func Run(world World, record Record, in Input, memory *Memory) (Record, Verdict, error) {
+	e := &engine{Input: in, record: record.Clone(), memory: memory, now: stamp(world.Now())}
+	e.Stored = map[string]osb.BindingMetadata{}
+	maps.Copy(e.Stored, in.Stored)
+	e.catchUp()
+
+	for calls := 0; ; calls++ {
+		e.verdict = Verdict{Events: e.verdict.Events}
+		call := e.decide()
+		if call == nil {
+			return e.record, e.verdict, nil
+		}
+		if calls == maxCalls || e.relinked {
+			e.wakeAt(e.now)
+			e.hold(*call, nil)
+			return e.record, e.verdict, nil
+		}
+		if problem, err := world.Admit(e.record, *call); problem != nil || err != nil {
+			e.hold(*call, problem)
+			return e.record, e.verdict, err
+		}
+
+		before := e.record.Clone()
+		if call.Action.Changes() {
+			e.intend(*call)
+			if err := world.Save(e.record); err != nil {
+				e.hold(*call, nil)
+				return before, e.verdict, err
+			}
+		}
+		outcome, err := world.Send(e.record, *call)
+		if err != nil {
+			e.hold(*call, nil)
+			return e.record, e.verdict, err
+		}
+		e.now = stamp(world.Now())
+		e.apply(*call, outcome)
+	}
+}

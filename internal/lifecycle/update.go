@@ -1,0 +1,118 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// maintainInstance keeps an instance that exists as it is wanted. Nothing here ever deletes.
+func (e *engine) maintainInstance(r *Resource) *Call {
+	if r.Operation != nil {
+		return e.poll(r)
+	}
+	if r.Health == Missing {
+		e.report(condition.Stall(condition.InstanceMissing,
+			"the broker does not find %s. Chandler keeps asking, and never re-creates a service. If it is lost for good, "+
+				"delete this instance and create it again without the annotation chandler.dev/record", e.record.ID(r)))
+		return e.check(r)
+	}
+	if r.Health == Unverified {
+		if call := e.check(r); call != nil {
+			return call
+		}
+	}
+	if call := e.update(r); call != nil {
+		return call
+	}
+	if r.Health == Unusable {
+		e.report(condition.Stall(condition.InstanceUnusable,
+			"the broker says that a failed operation left the instance unusable. Change the spec, or send it again with: %s",
+			e.command("retry")))
+	}
+	if e.verdict.Problem != nil {
+		return nil
+	}
+	return e.check(r)
+}
+
+// update returns the update that is due, if any.
+func (e *engine) update(r *Resource) *Call {
+	if e.Want == nil {
+		e.report(e.Blocked)
+		return nil
+	}
+	want := *e.Want
+	newPlan := want.Plan.ID != e.record.Plan.ID
+	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
+	upgrade := want.Request.Maintenance != "" && (newPlan || e.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
+	newContext := e.Abilities.ContextUpdates && want.Request.Context != r.Sent.Context
+	if !upgrade && !newPlan {
+		want.Request.Maintenance = r.Sent.Maintenance
+	}
+	if !newPlan {
+		e.record.Plan, e.record.Asked.Plan = want.Plan, want.Asked
+	}
+	// Withdrawing an update that broke the instance is itself the update that may repair it.
+	repair := r.Health == Unusable && r.Barred != ""
+
+	switch {
+	case !newPlan && !newParameters && !upgrade && !newContext && !r.Doubt && !repair:
+		r.Pace, r.Barred, r.Failure = nil, "", ""
+		return nil
+	case r.Barred == want.digest():
+		e.report(condition.Stall(condition.UpdateFailed,
+			"the update failed: %s. Change the spec, or send it again with: %s", r.Failure, e.command("retry")))
+		return nil
+	case e.waiting(r):
+		return nil
+	}
+	call := e.call(Update, r)
+	call.Plan, call.Request = want.Plan, want.Request
+	call.SendParameters, call.SendMaintenance = newParameters || r.Doubt || repair, upgrade
+	return call
+}
+
+// updated records what an update drew.
+func (e *engine) updated(r *Resource, out Outcome, sent time.Time) {
+	err := out.Err
+	if err == nil {
+		e.describe(out)
+		if out.Result.Outcome == osb.Accepted {
+			e.accept(r, Update, out.Result, sent)
+		} else {
+			e.commitChange(r)
+		}
+		return
+	}
+
+	e.noteDamage(r, err.Damage)
+	rule, change := ruleFor(err), *r.Change
+	if rule.update == unknown {
+		r.Doubt = true
+	} else if err.Kind == osb.Refused && change.digest() == (Change{Plan: e.record.Plan, Request: r.Sent}).digest() {
+		// The broker sees nothing to put right, and asking again would never end.
+		r.Doubt = false
+	}
+	if err.UpdateUnrepeatable || err.InstanceUnusable {
+		e.barChange(r, err.Error())
+		return
+	}
+	r.Change = nil
+	e.failed(r, Update, err)
+}
+
+// commitChange makes the update in flight the state in effect.
+func (e *engine) commitChange(r *Resource) {
+	e.record.Plan, e.record.Asked.Plan, r.Sent = r.Change.Plan, r.Change.Asked, r.Change.Request
+	r.Change, r.Doubt, r.Barred, r.Failure, r.Health, r.Drift, r.Pace = nil, false, "", "", "", nil, nil
+	e.record.Updates++
+	e.event(condition.Updated, "updated %s, on plan %s", e.record.ID(r), e.record.Plan.Name)
+}
+
+// barChange keeps a failed update from being sent again unasked: each try can mean downtime.
+func (e *engine) barChange(r *Resource, why string) {
+	r.Barred, r.Failure = r.Change.digest(), why
+	r.Change, r.Pace = nil, nil
+}

@@ -1,0 +1,95 @@
+// Package receipt is the format of receipts. A receipt is a ConfigMap in the global namespace that
+// records a service which has no instance of its own making, and grants its id to one namespace.
+package receipt
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+)
+
+// Label marks a receipt. Its value is the namespace that the id is granted to.
+const Label = "chandler.dev/receipt"
+
+// version is the format that this release writes.
+const version = 1
+
+// Reason says why a receipt was written.
+type Reason string
+
+// The reasons for a receipt.
+const (
+	// Retained: the instance was deleted under the policy Retain, or while protected.
+	Retained Reason = "Retained"
+	// Abandoned: a person gave up on deleting it.
+	Abandoned Reason = "Abandoned"
+	// Vanished: its finalizer was removed by hand.
+	Vanished Reason = "Vanished"
+	// Granted: an operator vouched for a service that Chandler did not create.
+	Granted Reason = "Granted"
+)
+
+// A Receipt records one service.
+type Receipt struct {
+	ID     string
+	Broker types.NamespacedName
+	Class  v1.CatalogEntry
+	Plan   v1.CatalogEntry
+	// Instance is the namespace that may adopt the id, and the name of the last or present holder.
+	Instance types.NamespacedName
+	Reason   Reason
+	// Adopted says that Instance holds the service now.
+	Adopted bool
+}
+
+// Name returns the name of the ConfigMap for an id. One name for each id keeps an id from being
+// granted twice.
+func Name(id string) string {
+	sum := sha256.Sum256([]byte(id))
+	return "receipt-" + hex.EncodeToString(sum[:12])
+}
+
+// fields maps the keys of the ConfigMap to the receipt's text fields.
+func (r *Receipt) fields() map[string]*string {
+	return map[string]*string{
+		"id": &r.ID, "brokerNamespace": &r.Broker.Namespace, "broker": &r.Broker.Name,
+		"classID": &r.Class.ID, "class": &r.Class.Name, "planID": &r.Plan.ID, "plan": &r.Plan.Name,
+		"namespace": &r.Instance.Namespace, "instance": &r.Instance.Name, "reason": (*string)(&r.Reason),
+	}
+}
+
+// ConfigMap returns the receipt as it is stored.
+func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
+	data := map[string]string{"version": strconv.Itoa(version), "adopted": strconv.FormatBool(r.Adopted)}
+	for key, value := range r.fields() {
+		data[key] = *value
+	}
+	return &corev1.ConfigMap{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: globalNamespace, Name: Name(r.ID), Labels: map[string]string{Label: r.Instance.Namespace},
+		},
+		Data: data,
+	}
+}
+
+// Parse reads a stored receipt.
+func Parse(cm *corev1.ConfigMap) (Receipt, error) {
+	if v, err := strconv.Atoi(cm.Data["version"]); err != nil || v < 1 || v > version {
+		return Receipt{}, fmt.Errorf("receipt %s has version %q, and this release reads up to version %d", cm.Name, cm.Data["version"], version)
+	}
+	r := Receipt{Adopted: cm.Data["adopted"] == "true"}
+	for key, value := range r.fields() {
+		*value = cm.Data[key]
+	}
+	if cm.Name != Name(r.ID) || r.Broker.Name == "" || r.Class.ID == "" || r.Plan.ID == "" || r.Instance.Namespace == "" {
+		return Receipt{}, fmt.Errorf("receipt %s lacks its id, broker, class, plan or namespace", cm.Name)
+	}
+	return r, nil
+}
