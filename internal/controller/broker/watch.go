@@ -1,0 +1,208 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/connection"
+)
+
+const (
+	// A hanging broker keeps one worker until its time-out, and idle workers cost next to nothing.
+	workers = 256
+	// gather folds a burst of instance events into one reconcile.
+	gather = 200 * time.Millisecond
+)
+
+type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+
+// Setup adds the broker loop, and the loop that holds brokers' Secrets, to a manager.
+func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool) error {
+	r := &reconciler{Cluster: c, pool: pool}
+	secretWaker := &cluster.Waker{}
+	pool.Listen(func(broker types.NamespacedName) {
+		c.Brokers.Wake(broker)
+		for _, secret := range r.cachedSecretsOf(context.Background(), broker) {
+			secretWaker.Wake(secret)
+		}
+	})
+	limiter := func() workqueue.TypedRateLimiter[reconcile.Request] {
+		return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
+	}
+	brokers := ctrl.NewControllerManagedBy(mgr).Named("broker").
+		WithOptions(controller.Options{MaxConcurrentReconciles: workers, RateLimiter: limiter()}).
+		WatchesRawSource(c.Brokers).
+		Watches(&v1.ServiceBroker{}, onChange(r.brokerChanged)).
+		Watches(&v1.ServiceClass{}, onChange(r.entryChanged)).
+		Watches(&v1.ServicePlan{}, onChange(r.entryChanged)).
+		Watches(&v1.ServiceInstance{}, onChange(r.wakeUsedBroker)).
+		Watches(&v1.ServiceBinding{}, onChange(r.wakeUsedBroker))
+	for _, source := range c.SecretSources(onChange(r.wakeNamingBrokers)) {
+		brokers = brokers.WatchesRawSource(source)
+	}
+	secrets := ctrl.NewControllerManagedBy(mgr).Named("broker-secret").
+		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: limiter()}).
+		WatchesRawSource(secretWaker).
+		Watches(&v1.ServiceBroker{}, onChange(r.wakeNamedSecrets)).
+		Watches(&v1.ServiceInstance{}, onChange(r.wakeUsedSecrets)).
+		Watches(&v1.ServiceBinding{}, onChange(r.wakeUsedSecrets))
+	for _, source := range c.SecretSources(onChange(r.secretChanged)) {
+		secrets = secrets.WatchesRawSource(source)
+	}
+	return errors.Join(brokers.Complete(r), secrets.Complete(reconcile.Func(r.holdSecret)))
+}
+
+// A change is an event. Before is nil for a creation, and after for a deletion.
+type change struct {
+	before, after client.Object
+	queue         queue
+}
+
+func (c change) name() types.NamespacedName { return client.ObjectKeyFromObject(c.sides()[0]) }
+
+func (c change) sides() []client.Object {
+	return slices.DeleteFunc([]client.Object{c.before, c.after}, func(obj client.Object) bool { return obj == nil })
+}
+
+func (c change) wake(name types.NamespacedName, wait time.Duration) {
+	c.queue.AddAfter(reconcile.Request{NamespacedName: name}, wait)
+}
+
+func onChange(handle func(context.Context, change)) handler.EventHandler {
+	return handler.Funcs{
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { handle(ctx, change{nil, e.Object, q}) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { handle(ctx, change{e.Object, nil, q}) },
+		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
+			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() {
+				handle(ctx, change{e.ObjectOld, e.ObjectNew, q})
+			}
+		},
+	}
+}
+
+func (r *reconciler) brokerChanged(_ context.Context, c change) {
+	if c.before != nil && (c.after == nil || c.before.GetGeneration() != c.after.GetGeneration() ||
+		c.before.GetAnnotations()[v1.RetryAnnotation] != c.after.GetAnnotations()[v1.RetryAnnotation]) {
+		r.memory.interrupt(c.name())
+	}
+	c.wake(c.name(), 0)
+}
+
+// entryChanged tells the entry's broker, or both if an edit has moved it to another.
+func (r *reconciler) entryChanged(_ context.Context, c change) {
+	var brokers []string
+	for _, side := range c.sides() {
+		broker, _, _ := describe(side)
+		brokers = append(brokers, broker)
+	}
+	for i, broker := range slices.Compact(brokers) {
+		name := types.NamespacedName{Namespace: c.name().Namespace, Name: broker}
+		m := r.memory.find(name)
+		switch {
+		case m == nil && c.after == nil:
+		case m == nil || i > 0:
+			// The entry may be a stray, but its own broker gets the first chance to take it back.
+			if m != nil {
+				m.mirror.observe(keyOf(c.after), c.before, c.after)
+			}
+			c.wake(name, gather)
+		case m.mirror.observe(keyOf(c.sides()[0]), c.before, c.after):
+			c.wake(name, 0)
+		}
+	}
+}
+
+func (r *reconciler) wakeNamingBrokers(ctx context.Context, c change) {
+	if c.name().Namespace != r.GlobalNamespace {
+		return
+	}
+	brokers, _ := brokersNaming(ctx, r.Client, c.name()) // The cache fails only on shutdown.
+	for _, broker := range brokers {
+		r.memory.interrupt(broker)
+		c.wake(broker, 0)
+	}
+}
+
+// use is the broker of an instance or a binding, and its keys. It is empty for one that uses none.
+type use struct {
+	broker types.NamespacedName
+	keys   []cluster.Key
+}
+
+func useOf(user client.Object) use {
+	if user == nil {
+		return use{}
+	}
+	record, ok := cluster.RecordOf(user)
+	if !ok || len(record.Resources) == 0 {
+		return use{}
+	}
+	keys := slices.DeleteFunc(cluster.Keys(user), func(key cluster.Key) bool { return key == cluster.UnsettledKey })
+	return use{types.NamespacedName(record.Broker), keys}
+}
+
+// brokersAffected returns the brokers whose use has changed, which for most events is none.
+func brokersAffected(c change) []types.NamespacedName {
+	if c.before != nil && c.after != nil && cluster.EncodedRecord(c.before) == cluster.EncodedRecord(c.after) {
+		return nil
+	}
+	was, is := useOf(c.before), useOf(c.after)
+	if slices.Equal(was.keys, is.keys) {
+		return nil
+	}
+	return slices.DeleteFunc([]types.NamespacedName{was.broker, is.broker}, func(n types.NamespacedName) bool { return n.Name == "" })
+}
+
+func (r *reconciler) wakeUsedBroker(_ context.Context, c change) {
+	for _, broker := range brokersAffected(c) {
+		c.wake(broker, gather)
+	}
+}
+
+// wakeUsedSecrets is prompt for a Secret that is not held yet, and gathers events for one that is.
+func (r *reconciler) wakeUsedSecrets(ctx context.Context, c change) {
+	for _, broker := range brokersAffected(c) {
+		for _, name := range r.cachedSecretsOf(ctx, broker) {
+			if secret, err := r.SecretMeta(ctx, name); err == nil && !slices.Contains(secret.Finalizers, v1.Finalizer) {
+				c.wake(name, 0)
+			} else {
+				c.wake(name, gather)
+			}
+		}
+	}
+}
+
+func (r *reconciler) cachedSecretsOf(ctx context.Context, broker types.NamespacedName) []types.NamespacedName {
+	var b v1.ServiceBroker
+	if r.Client.Get(ctx, broker, &b, client.UnsafeDisableDeepCopy) != nil {
+		return nil // A broker's own events cover its coming and going.
+	}
+	return r.secretsOf(&b)
+}
+
+func (r *reconciler) wakeNamedSecrets(_ context.Context, c change) {
+	for _, side := range c.sides() {
+		for _, name := range r.secretsOf(side.(*v1.ServiceBroker)) {
+			c.wake(name, 0)
+		}
+	}
+}
+
+func (r *reconciler) secretChanged(_ context.Context, c change) {
+	if c.after != nil && c.after.GetNamespace() == r.GlobalNamespace {
+		c.wake(c.name(), 0)
+	}
+}

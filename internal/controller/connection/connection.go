@@ -1,0 +1,146 @@
+package connection
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"maps"
+	"runtime"
+	"runtime/debug"
+	"slices"
+	"strings"
+	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Connection is the way to one broker. It never changes.
+type Connection struct {
+	// Provider speaks the API version that is pinned, or else the one in the broker's status.
+	// Call it only inside [Connection.Do].
+	Provider osb.Provider
+	// Version is a digest of the broker's uid and generation, and of its Secrets' uids and
+	// resource versions. It tells nothing of their content.
+	Version string
+
+	apiVersion string
+	timeout    time.Duration
+	route      *route
+}
+
+// route is what connections share while only their Secrets' metadata differs, as after a finalizer is added.
+type route struct {
+	// content is a hash of the login, so it must never leave the process.
+	content [sha256.Size]byte
+	// config and client are unset for a compiled-in provider.
+	config osb.ClientConfig
+	client *osb.Client
+}
+
+func (r *route) close() {
+	if r.client != nil {
+		r.client.CloseIdleConnections()
+	}
+}
+
+// SameRoute says whether two connections have the same spec and the same Secret content.
+func (c *Connection) SameRoute(other *Connection) bool {
+	return other != nil && c.route.content == other.route.content
+}
+
+func apiVersion(b *v1.ServiceBroker) string { return cmp.Or(b.Spec.APIVersion, b.Status.APIVersion) }
+
+func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, version string, old *Connection) (*Connection, error) {
+	conn := &Connection{Version: version, apiVersion: apiVersion(b), timeout: time.Minute}
+	if b.Spec.Timeout != nil {
+		conn.timeout = b.Spec.Timeout.Duration
+	}
+	in := inputs{broker: b, live: p.cluster.Live, content: fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)}
+	if name := cmp.Or(b.Spec.Provider, v1.ProviderOSB); name != v1.ProviderOSB {
+		if conn.Provider = p.providers[name]; conn.Provider == nil {
+			known := append([]string{v1.ProviderOSB}, slices.Sorted(maps.Keys(p.providers))...)
+			return nil, condition.Stall(ReasonUnknownProvider, "broker %q names the provider %q, which is not compiled into this controller; set spec.provider to one of: %s",
+				b.Name, name, strings.Join(known, ", "))
+		}
+		conn.route = &route{content: sha256.Sum256(in.content)}
+		return conn, nil
+	}
+
+	var auth osb.Authenticator
+	var trust *tls.Config
+	var err error
+	if auth, err = in.auth(ctx); err != nil {
+		return nil, err
+	}
+	if trust, err = in.tls(ctx); err != nil {
+		return nil, err
+	}
+	r := &route{content: sha256.Sum256(in.content), config: osb.ClientConfig{
+		URL: b.Spec.URL, Auth: auth, TLS: trust, APIVersion: b.Spec.APIVersion, Timeout: conn.timeout, LenientDelete: b.Spec.LenientDelete,
+	}}
+	if old != nil && old.route.content == r.content && old.apiVersion == conn.apiVersion {
+		r = old.route
+	} else {
+		pinned := r.config
+		pinned.APIVersion = conn.apiVersion
+		if r.client, err = osb.NewClient(pinned); err != nil {
+			return nil, condition.Stall(ReasonInvalidSpec, "broker %q: %v", b.Name, err)
+		}
+	}
+	conn.route, conn.Provider = r, r.client
+	return conn, nil
+}
+
+// Catalog fetches the catalog, and returns the API version that the broker accepted, if it speaks
+// HTTP. Unless that is pinned it is negotiated afresh, so that an upgraded broker is noticed.
+func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catalog osb.Catalog, apiVersion string, err error) {
+	if c.route.client != nil {
+		negotiator, err := osb.NewClient(c.route.config)
+		if err != nil {
+			return osb.Catalog{}, "", err
+		}
+		defer negotiator.CloseIdleConnections()
+		catalog, err = negotiator.Catalog(ctx, req)
+		return catalog, negotiator.APIVersion(), err
+	}
+	err = c.Do(ctx, func(ctx context.Context) (err error) {
+		catalog, err = c.Provider.Catalog(ctx, req)
+		return err
+	})
+	return catalog, "", err
+}
+
+// Do runs one call to the provider under the broker's time-out, and turns a panic into an
+// [osb.Unknown] error. It returns only once call has, so that no call outlives its request slot:
+// a provider must heed its context.
+func (c *Connection) Do(ctx context.Context, call func(context.Context) error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			// Any other value than a runtime error may hold parameters or credentials.
+			safe, ok := cause.(runtime.Error)
+			logged := fmt.Errorf("a value of type %T", cause)
+			if ok {
+				logged = safe
+			}
+			log.FromContext(ctx).Error(logged, "The provider panicked", "stack", string(debug.Stack()))
+			err = osb.Errorf(osb.Unknown, "the provider panicked; see the controller's log")
+		}
+	}()
+	if c.route.client != nil {
+		return call(ctx) // The client keeps the time itself, and knows whether a late request was sent.
+	}
+	limited, cancel := context.WithTimeout(ctx, c.timeout)
+	defer cancel()
+	err = call(limited)
+	if _, typed := errors.AsType[*osb.Error](err); err != nil && !typed && limited.Err() != nil && ctx.Err() == nil {
+		return &osb.Error{Kind: osb.Unknown, Description: fmt.Sprintf("the provider did not answer within %s", c.timeout), Err: err}
+	}
+	return err
+}

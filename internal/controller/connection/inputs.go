@@ -1,0 +1,160 @@
+package connection
+
+import (
+	"context"
+	"crypto/sha256"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/hex"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// The reasons why there is no connection to a broker.
+const (
+	ReasonPrivateBrokersOff condition.Reason = "PrivateBrokersOff"
+	ReasonUnknownProvider   condition.Reason = "UnknownProvider"
+	ReasonInvalidSpec       condition.Reason = "InvalidBrokerSpec"
+	ReasonSecretNotFound    condition.Reason = "BrokerSecretNotFound"
+	ReasonSecretInvalid     condition.Reason = "BrokerSecretInvalid"
+	ReasonInvalidCA         condition.Reason = "InvalidCA"
+	// ReasonSecretUnreadable is the only one that passes unaided, so it needs a retry.
+	ReasonSecretUnreadable condition.Reason = "BrokerSecretUnreadable"
+)
+
+const byteOrderMark = "\uFEFF"
+
+// AuthSecret returns the name of the Secret that holds a broker's login, if it has one.
+func AuthSecret(b *v1.ServiceBroker) string {
+	switch auth := b.Spec.Auth; {
+	case auth != nil && auth.Basic != nil:
+		return auth.Basic.SecretRef.Name
+	case auth != nil && auth.Bearer != nil:
+		return auth.Bearer.SecretRef.Name
+	}
+	return ""
+}
+
+// Secrets returns the names of the Secrets that a broker refers to.
+func Secrets(b *v1.ServiceBroker) []string {
+	var names []string
+	if name := AuthSecret(b); name != "" {
+		names = append(names, name)
+	}
+	if b.Spec.TLS != nil && b.Spec.TLS.CASecretRef != nil {
+		names = append(names, b.Spec.TLS.CASecretRef.Name)
+	}
+	return slices.Compact(names)
+}
+
+func (p *Pool) version(ctx context.Context, b *v1.ServiceBroker) (string, error) {
+	if b.Namespace != p.cluster.GlobalNamespace {
+		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s",
+			b.Name, p.cluster.GlobalNamespace)
+	}
+	versions := fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)
+	for _, name := range Secrets(b) {
+		secret, err := p.cluster.SecretMeta(ctx, client.ObjectKey{Namespace: b.Namespace, Name: name})
+		if err != nil {
+			return "", unreadable(b, name, err)
+		}
+		versions = fmt.Appendf(versions, " %s/%s", secret.UID, secret.ResourceVersion)
+	}
+	sum := sha256.Sum256(versions)
+	return hex.EncodeToString(sum[:8]), nil
+}
+
+func unreadable(b *v1.ServiceBroker, name string, err error) error {
+	if apierrors.IsNotFound(err) {
+		return condition.Stall(ReasonSecretNotFound, "broker %q needs Secret %q, which does not exist in namespace %s; create it", b.Name, name, b.Namespace)
+	}
+	return condition.Wait(ReasonSecretUnreadable, "cannot read Secret %q of broker %q: %v", name, b.Name, err)
+}
+
+// inputs reads a broker's Secrets live.
+type inputs struct {
+	broker *v1.ServiceBroker
+	live   client.Reader
+	// content gathers all that was read.
+	content []byte
+}
+
+// read returns the values of keys, less what editors and echo add around them.
+func (in *inputs) read(ctx context.Context, name string, keys ...string) ([]string, error) {
+	var secret corev1.Secret
+	if err := in.live.Get(ctx, client.ObjectKey{Namespace: in.broker.Namespace, Name: name}, &secret); err != nil {
+		return nil, unreadable(in.broker, name, err)
+	}
+	values := make([]string, len(keys))
+	for i, key := range keys {
+		value, ok := secret.Data[key]
+		if !ok {
+			return nil, in.invalid(name, "has no key %q, only %s; add it", key, text.Clean(fmt.Sprintf("%q", slices.Sorted(maps.Keys(secret.Data))), 200))
+		}
+		values[i] = strings.TrimRight(strings.TrimPrefix(string(value), byteOrderMark), "\r\n")
+		in.content = fmt.Appendf(in.content, " %q", values[i])
+	}
+	return values, nil
+}
+
+func (in *inputs) invalid(secret, format string, args ...any) error {
+	return condition.Stall(ReasonSecretInvalid, "Secret %q of broker %q in namespace %s %s", secret, in.broker.Name, in.broker.Namespace, fmt.Sprintf(format, args...))
+}
+
+func (in *inputs) auth(ctx context.Context) (osb.Authenticator, error) {
+	name := AuthSecret(in.broker)
+	if name == "" {
+		return nil, nil
+	}
+	if in.broker.Spec.Auth.Basic != nil {
+		login, err := in.read(ctx, name, "username", "password")
+		if err != nil {
+			return nil, err
+		}
+		return osb.BasicAuth(login[0], login[1]), nil
+	}
+	token, err := in.read(ctx, name, "token")
+	if err != nil {
+		return nil, err
+	}
+	if token[0] == "" || strings.ContainsFunc(token[0], unicode.IsControl) {
+		return nil, in.invalid(name, "has a token that is empty or holds control characters; store it as one line of UTF-8")
+	}
+	return osb.BearerToken(token[0]), nil
+}
+
+func (in *inputs) tls(ctx context.Context) (*tls.Config, error) {
+	spec := in.broker.Spec.TLS
+	if spec == nil {
+		return nil, nil
+	}
+	config := &tls.Config{MinVersion: tls.VersionTLS12, InsecureSkipVerify: spec.InsecureSkipVerify} //nolint:gosec // The operator asked for it.
+	if spec.CABundle != "" || spec.CASecretRef != nil {
+		config.RootCAs = x509.NewCertPool()
+	}
+	if spec.CABundle != "" && !config.RootCAs.AppendCertsFromPEM([]byte(strings.TrimPrefix(spec.CABundle, byteOrderMark))) {
+		return nil, condition.Stall(ReasonInvalidCA, "spec.tls.caBundle of broker %q holds no PEM certificate; give the text that starts with -----BEGIN CERTIFICATE-----, not its base64", in.broker.Name)
+	}
+	if ref := spec.CASecretRef; ref != nil {
+		pem, err := in.read(ctx, ref.Name, "ca.crt")
+		if err != nil {
+			return nil, err
+		}
+		if !config.RootCAs.AppendCertsFromPEM([]byte(pem[0])) {
+			return nil, condition.Stall(ReasonInvalidCA, "key ca.crt of Secret %q, which broker %q names, holds no PEM certificate; store the text that starts with -----BEGIN CERTIFICATE-----", ref.Name, in.broker.Name)
+		}
+	}
+	return config, nil
+}

@@ -1,0 +1,133 @@
+// Package connection gives the three loops their way to each broker, and paces their calls to it.
+package connection
+
+import (
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Pool holds one connection to each broker. It is safe for concurrent use.
+type Pool struct {
+	cluster   *cluster.Cluster
+	providers map[string]osb.Provider
+	gates     *gates
+	refreshes refreshes
+	listener  atomic.Pointer[func(types.NamespacedName)]
+
+	mu    sync.Mutex
+	slots map[types.NamespacedName]*slot
+}
+
+// slot has a lock of its own, so that one worker rebuilds a connection and other brokers do not wait.
+type slot struct {
+	mu      sync.Mutex
+	current *Connection
+}
+
+// NewPool returns a pool that also serves the given compiled-in providers.
+func NewPool(c *cluster.Cluster, providers map[string]osb.Provider) *Pool {
+	p := &Pool{
+		cluster:   c,
+		providers: providers,
+		refreshes: refreshes{brokers: map[types.NamespacedName]refresh{}},
+		slots:     map[types.NamespacedName]*slot{},
+	}
+	p.gates = newGates(p.notify)
+	return p
+}
+
+// Get returns the connection to a broker. It reads only the cache unless an input has changed.
+// Every error is a *condition.Problem.
+func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error) {
+	version, err := p.version(ctx, b)
+	if err != nil {
+		return nil, err
+	}
+	s := p.slot(client.ObjectKeyFromObject(b))
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	old := s.current
+	if old != nil && old.Version == version && old.apiVersion == apiVersion(b) {
+		return old, nil
+	}
+	conn, err := p.build(ctx, b, version, old)
+	if err != nil {
+		return nil, err
+	}
+	if old != nil && old.route != conn.route {
+		old.route.close()
+	}
+	s.current = conn
+	return conn, nil
+}
+
+func (p *Pool) slot(broker types.NamespacedName) *slot {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.slots[broker] == nil {
+		p.slots[broker] = &slot{}
+	}
+	return p.slots[broker]
+}
+
+// Forget drops what the pool keeps for a broker that is gone.
+func (p *Pool) Forget(broker types.NamespacedName) {
+	p.refreshes.forget(broker)
+	s := p.slot(broker)
+	p.mu.Lock()
+	delete(p.slots, broker)
+	p.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.current != nil {
+		s.current.route.close()
+	}
+}
+
+// Acquire takes one of the broker's request slots. When there is none, w joins the queue, once,
+// and is woken when a slot has been set aside for it. It must then call Acquire or [Pool.Leave].
+// Calling release again does nothing.
+func (p *Pool) Acquire(b *v1.ServiceBroker, w cluster.Waiter) (release func(), ok bool) {
+	return p.gates.acquire(client.ObjectKeyFromObject(b), max(1, int(b.Spec.MaxConcurrentRequests)), w)
+}
+
+// Leave takes w out of any queue, and passes on a slot that was set aside for it.
+func (p *Pool) Leave(w cluster.Waiter) { p.gates.leave(w) }
+
+// Busy says whether one of the broker's slots is held. If so, the listener hears when none is.
+func (p *Pool) Busy(broker types.NamespacedName) bool { return p.gates.busy(broker) }
+
+// RequestRefresh asks for a catalog that seems stale to be fetched in full. Such fetches are at
+// least 10 seconds apart, and further while they find no change. No request is dropped.
+func (p *Pool) RequestRefresh(broker types.NamespacedName) {
+	if p.refreshes.request(broker) {
+		p.notify(broker)
+	}
+}
+
+// TakeRefresh consumes a requested refresh that is due. For one that is not, it says when it will be.
+func (p *Pool) TakeRefresh(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
+	return p.refreshes.take(broker, now)
+}
+
+// CatalogChanged ends the back-off of requested refreshes.
+func (p *Pool) CatalogChanged(broker types.NamespacedName) { p.refreshes.changed(broker) }
+
+// Listen sets the function that hears when a refresh is requested, or a busy broker falls idle.
+// It must not block.
+func (p *Pool) Listen(listener func(broker types.NamespacedName)) { p.listener.Store(&listener) }
+
+func (p *Pool) notify(broker types.NamespacedName) {
+	if listener := p.listener.Load(); listener != nil {
+		(*listener)(broker)
+	}
+}
