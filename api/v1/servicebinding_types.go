@@ -3,6 +3,7 @@ package v1
 import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // ServiceBinding asks for credentials to an instance, which arrive in a Secret. Deleting it
@@ -76,6 +77,9 @@ type ServiceBindingStatus struct {
 	// Binding names the Secret, once it exists.
 	// +optional
 	Binding *LocalReference `json:"binding,omitempty"`
+	// SecretUID identifies that Secret, so that it is repaired even if an edit strips its metadata.
+	// +optional
+	SecretUID types.UID `json:"secretUID,omitempty"`
 }
 
 // ServiceBindingList is a list of bindings.

@@ -301,6 +301,10 @@ spec:
                   Record is the controller's own copy of the chandler.dev/record annotation, which it repairs.
                   Its content is private to Chandler.
                 type: string
+              secretUID:
+                description: SecretUID identifies that Secret, so that it is repaired
+                  even if an edit strips its metadata.
+                type: string
               warnings:
                 description: Warnings describe the parts of the broker's replies that
                   were not used.

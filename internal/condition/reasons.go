@@ -21,6 +21,7 @@ const (
 	Rotating       Reason = "Rotating"
 	Mitigating     Reason = "Mitigating"
 	Settling       Reason = "Settling"
+	CleaningUp     Reason = "CleaningUp"
 	Queued         Reason = "Queued"
 )
 

@@ -220,8 +220,7 @@ func (e *engine) hold(call Call, why *condition.Problem) {
 	case r != nil && r.Operation != nil && call.Action == Poll && (why == nil || why.Reason == condition.Queued):
 		why = e.progress(r)
 	case why == nil:
-		reason, doing := e.doing(r, call.Action)
-		why = condition.Wait(reason, "%s", doing)
+		why = call.Doing
 	}
 	e.verdict.Problem = condition.Worst(why, e.verdict.Problem)
 }

@@ -117,6 +117,8 @@ type Call struct {
 	Mitigation bool
 	// AcceptEmpty says that a binding with no credentials is to be stored all the same.
 	AcceptEmpty bool
+	// Doing describes the call while it runs.
+	Doing *condition.Problem
 }
 
 // An Outcome is what a call drew.

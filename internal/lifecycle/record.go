@@ -26,6 +26,8 @@ type Record struct {
 	Resources []Resource `json:"resources,omitempty"`
 	// Attempts describes the creates that failed and were cleaned up, since the last that worked.
 	Attempts Attempts `json:"attempts,omitzero"`
+	// Held is the id of the receipt that an instance holds, or the id that a binding adopted.
+	Held string `json:"held,omitempty"`
 	// Retry is the last retry request that was acted on.
 	Retry string `json:"retry,omitempty"`
 	// Updates counts an instance's updates, so that its bindings know when to look again.

@@ -36,6 +36,8 @@ func Run(world World, record Record, in Input, memory *Memory) (Record, Verdict,
 		if call == nil {
 			return e.record, e.verdict, nil
 		}
+		reason, doing := e.doing(e.byID(call.ID), call.Action)
+		call.Doing = condition.Wait(reason, "%s", doing)
 		if calls == maxCalls || e.relinked {
 			e.wakeAt(e.now)
 			e.hold(*call, nil)

@@ -41,6 +41,8 @@ type Cluster struct {
 	// ID identifies the cluster in records and to brokers.
 	ID              string
 	GlobalNamespace string
+	// Key makes fingerprints of secrets.
+	Key []byte
 
 	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
 	Brokers, Instances, Bindings *Waker

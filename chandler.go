@@ -1,0 +1,72 @@
+// Package chandler runs a service catalog for Kubernetes inside any Go program.
+//
+// An operator registers a broker that speaks the Open Service Broker API; a team applies a
+// ServiceInstance and a ServiceBinding; working credentials arrive in a Secret. [Start] runs the
+// loops that make this so. The kinds are in package api/v1, and a back end is an [osb.Provider].
+package chandler
+
+import (
+	"context"
+	"errors"
+
+	"github.com/go-logr/logr"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/chandler-catalog/chandler/control"
+	"github.com/chandler-catalog/chandler/internal/controller"
+	"github.com/chandler-catalog/chandler/internal/install"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// DefaultGlobalNamespace is where the brokers that serve the whole cluster live, unless
+// [Options] names another place.
+const DefaultGlobalNamespace = "chandler-catalog"
+
+// Options configure [Start]. The zero value runs one controller against installed types, with no
+// open port.
+type Options struct {
+	// GlobalNamespace holds the brokers that serve the whole cluster, and the receipts.
+	GlobalNamespace string
+	// ClusterID identifies the cluster in records and to brokers. The default is the uid of the
+	// namespace kube-system. Objects recorded under another id stall until they are claimed.
+	ClusterID string
+	// InstallTypes first installs the CRDs, the admission policies and the global namespace.
+	InstallTypes bool
+
+	// Providers are back ends in this process. A ServiceBroker picks one by name in spec.provider.
+	Providers map[string]osb.Provider
+	// Controls keep more things for each binding. They run after Chandler's own, in order.
+	Controls []control.Factory
+	// Reconcile takes brokers, instances and bindings that should be looked at now. Only their
+	// type, namespace and name count. A broker's catalog is fetched again.
+	Reconcile <-chan client.Object
+
+	// LeaderElect lets only one of several processes work at a time.
+	LeaderElect bool
+	// MetricsBindAddress and HealthProbeBindAddress are where /metrics, and /healthz and /readyz,
+	// are served. Empty or "0" turns each off.
+	MetricsBindAddress     string
+	HealthProbeBindAddress string
+	// Logger takes the log. The default is slog's. Verbosity above 4 is never used, because
+	// Kubernetes' client would then print the Secrets that it sends.
+	Logger logr.Logger
+}
+
+// Start runs the broker, instance and binding loops until ctx ends, and then returns nil.
+// Before that it returns only the first fatal error, such as lost leadership.
+func Start(ctx context.Context, config *rest.Config, opts Options) error {
+	if config == nil {
+		return errors.New("chandler: no Kubernetes configuration was given")
+	}
+	if opts.GlobalNamespace == "" {
+		opts.GlobalNamespace = DefaultGlobalNamespace
+	}
+	return controller.Run(ctx, config, controller.Options(opts))
+}
+
+// InstallTypes applies the CRDs and waits until each is served. It upgrades older ones, never
+// downgrades newer ones, and is safe for several processes at once. It returns every failure, joined.
+func InstallTypes(ctx context.Context, config *rest.Config) error {
+	return install.Types(ctx, config)
+}

@@ -1,0 +1,54 @@
+package cli
+
+import (
+	"fmt"
+	"log/slog"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
+
+	"github.com/chandler-catalog/chandler"
+)
+
+func controllerCommand() *cobra.Command {
+	var (
+		opts  chandler.Options
+		rules = clientcmd.NewDefaultClientConfigLoadingRules()
+		level string
+	)
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the controller",
+		Long: "Run the broker, instance and binding loops until interrupted. On an empty cluster it installs its own\n" +
+			"types, admission policies and global namespace. It logs JSON to standard error.",
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			levels := map[string]slog.Level{"error": slog.LevelError, "info": slog.LevelInfo, "debug": -1}
+			threshold, ok := levels[level]
+			if !ok {
+				return fmt.Errorf("--log-level is %q; use error, info or debug", level)
+			}
+			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
+			if clientcmd.IsEmptyConfig(err) {
+				return fmt.Errorf("no cluster is configured; pass --kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
+			} else if err != nil {
+				return fmt.Errorf("reading the kubeconfig: %w", err)
+			}
+			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: threshold}))
+			klog.SetLogger(opts.Logger)
+			return chandler.Start(cmd.Context(), config, opts)
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&rules.ExplicitPath, "kubeconfig", "", "the kubeconfig to use (default: as kubectl, or the pod's service account)")
+	flags.StringVar(&opts.GlobalNamespace, "global-namespace", chandler.DefaultGlobalNamespace, "the namespace whose brokers serve the whole cluster")
+	flags.StringVar(&opts.ClusterID, "cluster-id", "", "identifies this cluster in records and to brokers (default: the uid of kube-system)")
+	flags.BoolVar(&opts.InstallTypes, "install-types", true, "install the CRDs, the admission policies and the global namespace")
+	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding a lease in the global namespace")
+	flags.StringVar(&opts.MetricsBindAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 turns it off")
+	flags.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns it off")
+	flags.StringVar(&level, "log-level", "info", "error, info or debug; no level shows a secret")
+	return cmd
+}

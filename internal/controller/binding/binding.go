@@ -1,0 +1,174 @@
+// Package binding is the loop that keeps each ServiceBinding's credentials alive and delivered.
+package binding
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/control"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Setup adds the loop to a manager. The extra functions run after Chandler's own, with live.
+func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live client.Client) error {
+	b := &body{Shared: shared, vault: newVault(shared.Cluster), extra: extra, live: live}
+	loop := remote.NewLoop(shared, lifecycle.Binding, shared.Bindings, b)
+	return loop.Builder(mgr).
+		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey)).
+		Watches(&corev1.Secret{}, b.vault.handler()).
+		Complete(loop)
+}
+
+type body struct {
+	remote.Shared
+	vault *vault
+	extra []control.Factory
+	live  client.Client
+}
+
+func (*body) New() client.Object { return &v1.ServiceBinding{} }
+
+// work is one reconcile of one binding.
+type work struct {
+	*remote.Subject
+	body       *body
+	binding    *v1.ServiceBinding
+	namespace  *corev1.Namespace
+	parent     parent
+	offer      remote.Offer
+	parameters parameters.Set
+	replies    *replies
+	// reply is what the last call returned.
+	reply osb.Binding
+}
+
+func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
+	w := &work{Subject: s, body: b, binding: s.Object.(*v1.ServiceBinding)}
+	var err error
+	if w.namespace, err = w.Namespace(ctx); err != nil {
+		return remote.Result{}, err
+	}
+	if w.parent, err = w.findParent(ctx); err != nil {
+		return remote.Result{}, err
+	}
+	unchecked := w.checkRecord()
+	if w.Deleting() {
+		if result, left, err := w.leave(ctx, unchecked); left || err != nil {
+			return result, err
+		}
+	} else if unchecked != nil {
+		return remote.Blocked(unchecked), nil
+	}
+
+	in, err := w.input(ctx)
+	if err != nil {
+		return remote.Result{}, err
+	}
+	verdict, err := w.Run(ctx, w.offer, in, w)
+	w.Describe(in.Abilities)
+	result := remote.Result{Wake: verdict.Wake, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
+	switch {
+	case verdict.Gone && err == nil:
+		return w.unbound(ctx)
+	case in.Delete:
+		return result, err
+	}
+	return w.deliver(ctx, result, err)
+}
+
+// leave lets a deleted binding go with no call, where that is what the deletion means.
+func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result remote.Result, left bool, err error) {
+	if !w.Record.Live() {
+		return result, false, nil
+	}
+	ids, spec := strings.Join(w.Record.LiveIDs(), ", "), w.binding.Spec
+	going, err := w.TypeIsGoing(ctx)
+	switch {
+	case w.Abandoned():
+		if result, err = w.cleanUp(ctx); result.Release {
+			w.Leave(ctx, condition.Abandoned, "binding %s of instance %s stays at broker %s", ids, w.Record.Instance.ID, w.Record.Broker.Name)
+		}
+		return result, true, err
+	case err != nil:
+		return result, false, err
+	case going || unchecked != nil || remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record):
+		if err := w.retain(ctx); err != nil {
+			return result, true, err
+		}
+		w.Leave(ctx, condition.Retained, "binding %s of instance %s stays at broker %s, and its Secret stays too", ids, w.Record.Instance.ID, w.Record.Broker.Name)
+		return remote.Result{Release: true}, true, nil
+	}
+	return result, false, nil
+}
+
+// retain cuts the children loose from the garbage collector, and marks the kept reply, which then
+// serves as the binding's receipt.
+func (w *work) retain(ctx context.Context) error {
+	if err := w.owner().Disown(ctx); err != nil {
+		return err
+	}
+	return w.body.vault.markRetained(ctx, w.owner(), w.Record.LiveIDs())
+}
+
+// unbound removes the children once nothing is left at the broker.
+func (w *work) unbound(ctx context.Context) (remote.Result, error) {
+	if w.Record.Minted == 0 && w.Record.Instance.ID == "" || w.replies.retained() {
+		// Whatever is here belongs to an earlier binding of this name.
+		return remote.Result{Release: w.Deleting(), Report: condition.Report{Problem: w.parent.problem}}, nil
+	}
+	result, err := w.cleanUp(ctx)
+	if result.Release && w.Deleting() {
+		w.Note(condition.Unbound, "the credentials are revoked")
+	} else if result.Release {
+		result = remote.Blocked(w.parent.problem)
+	}
+	return result, err
+}
+
+// cleanupPoll is how often a clean-up that waits is looked at. A program's own function has no watch.
+const cleanupPoll = 2 * time.Second
+
+func (w *work) cleanUp(ctx context.Context) (remote.Result, error) {
+	var reply osb.Binding
+	if w.replies != nil {
+		reply, _ = w.replies.latest()
+	}
+	waitingFor, err := control.Cleanup(ctx, w.children(reply).all...)
+	if waitingFor != "" {
+		result := remote.Blocked(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
+		result.Wake = time.Now().Add(cleanupPoll)
+		return result, err
+	}
+	w.binding.Status.Binding, w.binding.Status.SecretUID = nil, ""
+	err = w.body.vault.discard(ctx, w.owner())
+	return remote.Result{Release: err == nil}, err
+}
+
+func (w *work) owner() child.Owner {
+	spec := w.binding.Spec
+	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record)}
+}
+
+// Vanished implements remote.Body. The log keeps the ids, and nothing keeps the credentials.
+func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
+	owner := child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)}
+	log.FromContext(ctx).Info("the binding went without its finalizer, and stays at the broker",
+		"ids", record.LiveIDs(), "instance", record.Instance.ID, "broker", record.Broker.Name)
+	if spec := owner.Binding.Spec; remote.Retains(spec.DeletionPolicy, spec.ExternalID, record) {
+		return true, b.vault.markRetained(ctx, owner, record.LiveIDs())
+	}
+	return true, b.vault.discard(ctx, owner)
+}

@@ -1,0 +1,92 @@
+package binding
+
+import (
+	"context"
+
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Prepare implements remote.Calls.
+func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+	if call.Action != lifecycle.Create || call.Repeat {
+		return nil, nil
+	}
+	// The binding has the instance's turn now, so this look is not overtaken by a deprovision.
+	p, err := w.findParent(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if problem := condition.Worst(remote.Terminating(w.namespace), p.problem); problem != nil {
+		return problem, nil
+	}
+	if plan := w.offer.Plan; plan != nil {
+		if !plan.Spec.Bindable {
+			return condition.Stall(condition.NotBindable,
+				"plan %q of %q gives no credentials; delete this binding, or move the instance to a plan that does", plan.Spec.Name, record.Service.Name), nil
+		}
+		if err := catalog.CheckParameters(plan.Spec.Schemas.Bind, w.parameters.JSON(), w.parameters.IsSecret); err != nil {
+			return condition.Stall(condition.InvalidParameters, "%v", err), nil
+		}
+	}
+	// Credentials may be revealed only once, so there must be somewhere to put them.
+	if problem, err := w.children(osb.Binding{}).secret.CheckFree(ctx); problem != nil || err != nil {
+		return problem, err
+	}
+	return nil, w.body.vault.checkWritable(ctx, w.replies)
+}
+
+// Send implements remote.Calls.
+func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+	ref := osb.Ref{InstanceID: record.Instance.ID, BindingID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}
+	w.reply = osb.Binding{}
+	switch call.Action {
+	case lifecycle.Create:
+		result, err := provider.Bind(ctx, osb.BindRequest{
+			Ref: ref, Parameters: w.parameters.JSON(), Context: w.Context().JSON(), AppGUID: string(w.namespace.UID),
+			PredecessorID: call.Request.Predecessor, AcceptsIncomplete: true,
+		})
+		w.reply = result.Binding
+		return lifecycle.Outcome{Result: result.Result}, err
+	case lifecycle.Delete:
+		result, err := provider.Unbind(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
+		return lifecycle.Outcome{Result: result}, err
+	case lifecycle.Poll:
+		return remote.Poll(ctx, provider, ref, call)
+	default:
+		fetcher, ok := provider.(osb.BindingFetcher)
+		if !ok {
+			return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not give credentials a second time")
+		}
+		var err error
+		w.reply, err = fetcher.FetchBinding(ctx, ref)
+		return lifecycle.Outcome{}, err
+	}
+}
+
+// Keep implements remote.Calls. A reply with no credentials never replaces one that had some.
+func (w *work) Keep(ctx context.Context, record lifecycle.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
+	gave := call.Action == lifecycle.Fetch || call.Action == lifecycle.Create && out.Result.Outcome != osb.Accepted
+	if out.Err != nil || !gave || !call.AcceptEmpty && !hasCredentials(w.reply) {
+		return nil
+	}
+	if err := w.body.vault.keep(ctx, w.replies, record, call.ID, w.reply); err != nil {
+		return err
+	}
+	out.Stored = new(w.reply.Metadata)
+	return nil
+}
+
+// Secrets implements remote.Calls.
+func (w *work) Secrets() []string {
+	secrets := append([]string(nil), w.parameters.Secrets...)
+	secrets = append(secrets, parameters.Leaves(w.reply.Credentials)...)
+	for _, kept := range w.replies.Replies {
+		secrets = append(secrets, parameters.Leaves(kept.Reply.Credentials)...)
+	}
+	return secrets
+}

@@ -1,0 +1,109 @@
+package binding
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/control"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// children are the control functions of one binding, in the order that they are kept.
+type children struct {
+	secret *child.Secret
+	all    []control.Function
+}
+
+func (w *work) children(reply osb.Binding) children {
+	c := children{secret: child.NewSecret(w.owner(), reply)}
+	c.all = []control.Function{c.secret}
+	for _, factory := range w.body.extra {
+		c.all = append(c.all, factory(control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
+	}
+	return c
+}
+
+// delivered reports whether applications have the credentials.
+func (c children) delivered(ctx context.Context) (bool, error) {
+	if err := c.secret.Sense(ctx); err != nil {
+		return false, withoutProblems(err)
+	}
+	return !c.secret.Compare(), nil
+}
+
+// deliver keeps the children of a binding that has credentials, and says whether it is usable.
+func (w *work) deliver(ctx context.Context, result remote.Result, failure error) (remote.Result, error) {
+	current := w.Record.Find(lifecycle.Current)
+	if current == nil {
+		return result, failure
+	}
+	status := &w.binding.Status
+	reply, kept := w.replies.get(w.Record.ID(current))
+	if !kept || w.namespace.DeletionTimestamp != nil {
+		// The Secret is left as it is, and is as good as it was.
+		result.Ready = condition.IsReady(status.CommonStatus) && current.Health != lifecycle.Missing
+		result.Problem = condition.Worst(result.Problem, remote.Terminating(w.namespace))
+		return result, failure
+	}
+
+	c := w.children(reply)
+	err := control.Run(ctx, c.all...)
+	if problem := problemIn(err); problem != nil {
+		result.Problem, result.InEffect = condition.Worst(problem, result.Problem), false
+	}
+	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unapplied(reply))
+	if secret := c.secret.Current(); secret != nil {
+		status.Binding, status.SecretUID = &v1.LocalReference{Name: secret.Name}, secret.UID
+		if result.Ready = current.Health != lifecycle.Missing && !current.DeleteSent; result.Ready {
+			result.Reason, result.Message = condition.Bound, "the credentials are in Secret "+secret.Name
+		}
+		if result.Ready && current.Health == lifecycle.Unverified {
+			result.Reason, result.Message = condition.Unverified, result.Message+", and the broker has not confirmed them"
+		}
+	}
+	return result, errors.Join(failure, withoutProblems(err))
+}
+
+// unapplied names the parts of a reply that only Cloud Foundry could act on.
+func unapplied(reply osb.Binding) []string {
+	var warnings []string
+	for name, present := range map[string]bool{
+		"route_service_url": reply.RouteServiceURL != "", "syslog_drain_url": reply.SyslogDrainURL != "", "volume_mounts": len(reply.VolumeMounts) > 2,
+	} {
+		if present {
+			warnings = append(warnings, "the broker's "+name+" is kept, but not applied")
+		}
+	}
+	slices.Sort(warnings)
+	return warnings
+}
+
+// failures splits the error of a run into that of each function.
+func failures(err error) []error {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the outermost join is meant.
+		return joined.Unwrap()
+	}
+	return []error{err}
+}
+
+// problemIn returns the worst of the failures that a watch will report the end of.
+func problemIn(err error) *condition.Problem {
+	var worst *condition.Problem
+	for _, failure := range failures(err) {
+		if problem, ok := errors.AsType[*condition.Problem](failure); ok {
+			worst = condition.Worst(worst, &condition.Problem{Reason: problem.Reason, Message: failure.Error(), Stalled: problem.Stalled})
+		}
+	}
+	return worst
+}
+
+// withoutProblems returns the failures that need a retry.
+func withoutProblems(err error) error {
+	return errors.Join(slices.DeleteFunc(slices.Clone(failures(err)), func(failure error) bool { return problemIn(failure) != nil })...)
+}

@@ -1,0 +1,141 @@
+package binding
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// input works out what the spec asks for. Where it cannot, it says why, and the engine still
+// finishes what is under way.
+func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
+	spec, record := w.binding.Spec, &w.Record
+	in := lifecycle.Input{Delete: w.Deleting() || w.parent.withdrawn && w.parent.id == record.Instance.ID && record.Instance.ID != ""}
+	var err error
+	if w.replies, err = w.body.vault.open(ctx, w.owner(), *record); err != nil {
+		return in, err
+	}
+	var unreadable *condition.Problem
+	if w.parameters, unreadable, err = w.Parameters(ctx, spec.Parameters, spec.ParametersFrom); err != nil {
+		return in, err
+	}
+	request := lifecycle.Request{Parameters: w.Fingerprinter().Of(w.parameters.Values), Basis: w.parent.record.Updates}
+
+	switch {
+	case in.Delete:
+	case record.Live():
+		in.Blocked = condition.Worst(w.checkEdit(), unreadable)
+	default:
+		if in.Blocked = condition.Worst(w.parent.problem, unreadable); in.Blocked == nil {
+			in.Blocked = w.begin(request)
+		}
+	}
+	if err := w.followParent(ctx); err != nil {
+		return in, err
+	}
+	if w.parent.id != record.Instance.ID && record.Main() != nil {
+		request.Basis = record.Main().Sent.Basis
+	}
+	if in.Blocked == nil && !in.Delete {
+		in.Want = &lifecycle.Change{Plan: record.Plan, Request: request}
+	}
+	in.Abilities, in.Stored = w.offer.Abilities(lifecycle.Binding), w.replies.lifetimes()
+	in.Rotation, err = w.rotation(ctx)
+	return in, err
+}
+
+// begin points a record that holds nothing at the instance, and adopts if the spec asks.
+func (w *work) begin(request lifecycle.Request) *condition.Problem {
+	record, p, id := &w.Record, w.parent, w.binding.Spec.ExternalID
+	if retained := w.replies.Retained; len(retained) > 0 && !w.replies.retains(id) {
+		return condition.Stall(condition.ReceiptExists,
+			"an earlier binding of this name left %s at the broker. To use it again, set spec.externalID to %s. "+
+				"To forget it and get new credentials: kubectl delete secret %s -n %s",
+			strings.Join(retained, ", "), retained[len(retained)-1], vaultName(w.Name.Name), w.Name.Namespace)
+	}
+	if id != "" && p.name.Namespace != w.Name.Namespace {
+		return condition.Stall(condition.NotGranted, "spec.externalID works only in the instance's own namespace; remove it to get new credentials")
+	}
+	if instance := (lifecycle.Parent{Name: lifecycle.Name(p.name), ID: p.id}); record.Instance != instance {
+		record.Instance, record.Resources = instance, nil
+	}
+	record.Broker, record.Service, record.Plan = p.record.Broker, p.record.Service, p.record.Plan
+	if id != "" {
+		record.Adopt(id, request, time.Now())
+		// Those that were in their overlap when the binding was retained are still to be revoked.
+		for _, older := range w.replies.Retained {
+			if older != id {
+				record.Resources = append(record.Resources, lifecycle.Resource{Adopted: older, Role: lifecycle.Retired, State: lifecycle.Exists})
+			}
+		}
+		w.Note(condition.Adopted, "adopted %s, with no bind call", id)
+	}
+	return nil
+}
+
+// checkEdit refuses the edits that could only be met by revoking the credentials.
+func (w *work) checkEdit() *condition.Problem {
+	record, id := &w.Record, w.binding.Spec.ExternalID
+	switch {
+	case cluster.InstanceOf(w.binding) != w.parent.name:
+		return condition.Stall(condition.ImpossibleEdit,
+			"this binding belongs to instance %s, and cannot move. Nothing was revoked: put spec.instanceRef back, and create a second binding", w.parent.name)
+	case w.parent.id != "" && w.parent.id != record.Instance.ID:
+		return condition.Stall(condition.ImpossibleEdit,
+			"instance %s is now another service than the one that was bound (%s); delete this binding and create it again", w.parent.name, record.Instance.ID)
+	case id != "" && id != record.Held && !w.holds(id):
+		return condition.Stall(condition.ImpossibleEdit,
+			"this binding has credentials already, so it cannot adopt %s; put spec.externalID back, and adopt under another name", id)
+	}
+	// It is remembered, so that the spec still fits once a rotation has replaced the id.
+	record.Held = id
+	return nil
+}
+
+func (w *work) holds(id string) bool {
+	main := w.Record.Main()
+	return main != nil && w.Record.ID(main) == id
+}
+
+// followParent keeps the record on the instance's current plan, and looks that up.
+func (w *work) followParent(ctx context.Context) error {
+	record := w.Record
+	if p := w.parent; p.id != "" && p.id == record.Instance.ID {
+		record.Service, record.Plan = p.record.Service, p.record.Plan
+	}
+	offer, err := w.OfferOf(ctx, record)
+	if err != nil {
+		return err
+	}
+	if next := offer.Successor; next != nil && next.Service.ID == w.Record.Service.ID && next.Plan.ID == w.Record.Plan.ID {
+		// The broker refused the instance's ids to this binding, before the instance found out.
+		w.offer, err = w.OfferOf(ctx, w.Record)
+		return err
+	}
+	w.Record, w.offer = record, offer
+	return nil
+}
+
+// defaultOverlap is how long old credentials last once applications have the new ones.
+const defaultOverlap = time.Hour
+
+func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
+	rotation := lifecycle.Rotation{Overlap: defaultOverlap}
+	current := w.Record.Find(lifecycle.Current)
+	if current == nil || w.Record.Find(lifecycle.Retired) == nil {
+		return rotation, nil
+	}
+	reply, ok := w.replies.get(w.Record.ID(current))
+	if !ok {
+		return rotation, nil
+	}
+	delivered, err := w.children(reply).delivered(ctx)
+	if delivered {
+		rotation.Delivered = w.Record.ID(current)
+	}
+	return rotation, err
+}

@@ -1,0 +1,116 @@
+package binding
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// repliesVersion is the format of the private Secret that this release writes.
+const repliesVersion = 1
+
+// replies is the content of a binding's private Secret: what the broker said, whole.
+type replies struct {
+	Version int `json:"v"`
+	// Replies is in the order of arrival.
+	Replies []keptReply `json:"replies,omitempty"`
+	// Retained lists the ids that a deleted binding left at the broker.
+	Retained []string `json:"retained,omitempty"`
+
+	owner child.Owner
+	// stored is the Secret as it was read, or nil if there is none.
+	stored *corev1.Secret
+}
+
+type keptReply struct {
+	ID    string      `json:"id"`
+	Reply osb.Binding `json:"reply"`
+	// Seal shows that Chandler wrote the reply, since whoever can write Secrets can write this one.
+	Seal lifecycle.Fingerprint `json:"seal"`
+}
+
+func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
+	encoded, err := json.Marshal(reply)
+	if err != nil {
+		return lifecycle.Fingerprint{}
+	}
+	sum := lifecycle.Fingerprinter{Key: key, Salt: "reply"}.Of(map[string]json.RawMessage{id: encoded})
+	sum.Parts = ""
+	return sum
+}
+
+// decodeReplies reads a private Secret. A reply that was edited counts as lost. One that was
+// sealed with another key, in another cluster, cannot be checked and is kept.
+func decodeReplies(key []byte, secret *corev1.Secret) (replies, error) {
+	var r replies
+	err := json.Unmarshal(secret.Data[vaultKey], &r)
+	if r.Version > repliesVersion {
+		return replies{}, fmt.Errorf("the Secret %s has version %d, and this release reads up to version %d; run the release that wrote it",
+			secret.Name, r.Version, repliesVersion)
+	}
+	if err != nil {
+		return replies{}, nil //nolint:nilerr // Its content is lost, which the engine knows how to mend.
+	}
+	r.Replies = slices.DeleteFunc(r.Replies, func(kept keptReply) bool {
+		want := seal(key, kept.ID, kept.Reply)
+		return kept.Seal.Key == want.Key && kept.Seal != want
+	})
+	return r, nil
+}
+
+func (r *replies) encode() ([]byte, error) {
+	r.Version = repliesVersion
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(r)
+	return buf.Bytes(), err
+}
+
+func (r *replies) get(id string) (osb.Binding, bool) {
+	for _, kept := range r.Replies {
+		if kept.ID == id {
+			return kept.Reply, true
+		}
+	}
+	return osb.Binding{}, false
+}
+
+func (r *replies) latest() (osb.Binding, bool) {
+	if len(r.Replies) == 0 {
+		return osb.Binding{}, false
+	}
+	return r.Replies[len(r.Replies)-1].Reply, true
+}
+
+// put adds a reply, and drops those that the record no longer needs.
+func (r *replies) put(record lifecycle.Record, reply keptReply) {
+	current := record.Find(lifecycle.Current)
+	r.Replies = append(slices.DeleteFunc(slices.Clone(r.Replies), func(kept keptReply) bool {
+		return kept.ID == reply.ID || current == nil || kept.ID != record.ID(current)
+	}), reply)
+}
+
+func (r *replies) lifetimes() map[string]osb.BindingMetadata {
+	lifetimes := map[string]osb.BindingMetadata{}
+	for _, kept := range r.Replies {
+		lifetimes[kept.ID] = kept.Reply.Metadata
+	}
+	return lifetimes
+}
+
+func (r *replies) retained() bool { return len(r.Retained) > 0 }
+
+func (r *replies) retains(id string) bool { return slices.Contains(r.Retained, id) }
+
+func hasCredentials(reply osb.Binding) bool {
+	var values map[string]json.RawMessage
+	return json.Unmarshal(reply.Credentials, &values) == nil && len(values) > 0
+}

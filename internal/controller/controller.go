@@ -1,0 +1,207 @@
+// Package controller puts the three loops together and runs them.
+package controller
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/go-logr/logr"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/validation"
+	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/config"
+	"sigs.k8s.io/controller-runtime/pkg/healthz"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/control"
+	"github.com/chandler-catalog/chandler/internal/controller/binding"
+	"github.com/chandler-catalog/chandler/internal/controller/broker"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/instance"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/install"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Options are those of chandler.Options, which documents them.
+type Options struct {
+	GlobalNamespace string
+	ClusterID       string
+	InstallTypes    bool
+
+	Providers map[string]osb.Provider
+	Controls  []control.Factory
+	Reconcile <-chan client.Object
+
+	LeaderElect            bool
+	MetricsBindAddress     string
+	HealthProbeBindAddress string
+	Logger                 logr.Logger
+}
+
+// Run runs the loops until ctx ends.
+func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
+	if err := opts.validate(); err != nil {
+		return err
+	}
+	opts.Logger = discreet(opts.Logger)
+	ctx = logr.NewContext(ctx, opts.Logger)
+	cfg = rest.CopyConfig(cfg)
+	if cfg.QPS == 0 {
+		// The API server's own fairness does this job better than a client's fixed rate.
+		cfg.QPS = -1
+	}
+
+	mgr, err := assemble(ctx, cfg, opts)
+	if err == nil {
+		err = mgr.Start(ctx)
+	} else if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+func (o Options) validate() error {
+	if problems := validation.IsDNS1123Label(o.GlobalNamespace); len(problems) > 0 {
+		return fmt.Errorf("the global namespace %q is no valid name: %s", o.GlobalNamespace, problems[0])
+	}
+	for name, provider := range o.Providers {
+		if name == v1.ProviderOSB || name == "" || provider == nil {
+			return fmt.Errorf("provider %q is nil, or has a name that is empty or reserved", name)
+		}
+	}
+	return nil
+}
+
+func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
+	if opts.InstallTypes {
+		if err := install.Types(ctx, cfg); err != nil {
+			return nil, err
+		}
+		if err := errors.Join(install.Namespace(ctx, cfg, opts.GlobalNamespace), install.Policies(ctx, cfg)); err != nil {
+			return nil, err
+		}
+	}
+	mgr, err := newManager(ctx, cfg, opts)
+	if err != nil {
+		return nil, err
+	}
+	live, err := client.New(cfg, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	if err != nil {
+		return nil, err
+	}
+	id, err := clusterID(ctx, live, opts.ClusterID)
+	if err != nil {
+		return nil, err
+	}
+	c, err := cluster.New(ctx, mgr, id, opts.GlobalNamespace)
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("Chandler's types are not installed; apply the CRDs, or let the controller install them: %w", err) //nolint:staticcheck // A name.
+	} else if err != nil {
+		return nil, err
+	}
+	if c.Key, err = cluster.LoadKey(ctx, live, opts.GlobalNamespace); err != nil {
+		return nil, err
+	}
+
+	shared := remote.Shared{Cluster: c, Pool: connection.NewPool(c, opts.Providers), Turns: &remote.Turns{}}
+	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace)
+	return mgr, errors.Join(
+		broker.Setup(mgr, c, shared.Pool),
+		instance.Setup(mgr, shared),
+		binding.Setup(mgr, shared, opts.Controls, live),
+		mgr.Add(requests(shared, opts.Reconcile)),
+		mgr.AddHealthzCheck("alive", healthz.Ping),
+		mgr.AddReadyzCheck("caches", cachesFilled(mgr)),
+	)
+}
+
+func newManager(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	if opts.MetricsBindAddress == "" {
+		opts.MetricsBindAddress = "0"
+	}
+	return ctrl.NewManager(cfg, ctrl.Options{
+		Scheme:      scheme,
+		Logger:      opts.Logger,
+		BaseContext: func() context.Context { return context.WithoutCancel(ctx) },
+		Cache:       cluster.CacheOptions(opts.GlobalNamespace),
+		// A program may call Start again after it returned.
+		Controller:                    config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
+		Metrics:                       metricsserver.Options{BindAddress: opts.MetricsBindAddress},
+		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
+		LeaderElection:                opts.LeaderElect,
+		LeaderElectionID:              "chandler",
+		LeaderElectionNamespace:       opts.GlobalNamespace,
+		LeaderElectionReleaseOnCancel: true,
+	})
+}
+
+func clusterID(ctx context.Context, c client.Reader, given string) (string, error) {
+	if given != "" {
+		return given, nil
+	}
+	var system corev1.Namespace
+	if err := c.Get(ctx, types.NamespacedName{Name: "kube-system"}, &system); err != nil {
+		return "", fmt.Errorf("reading the uid of kube-system, which is the default cluster id: %w", err)
+	}
+	return string(system.UID), nil
+}
+
+// requests passes a program's wishes on to the loops. It reads them on every replica, so that no
+// sender blocks on one that is not the leader.
+func requests(shared remote.Shared, objects <-chan client.Object) manager.Runnable {
+	return everyReplica(func(ctx context.Context) error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case obj, open := <-objects:
+				switch obj.(type) {
+				case *v1.ServiceBroker:
+					shared.Pool.RequestRefresh(client.ObjectKeyFromObject(obj))
+				case *v1.ServiceInstance:
+					shared.Instances.Wake(client.ObjectKeyFromObject(obj))
+				case *v1.ServiceBinding:
+					shared.Bindings.Wake(client.ObjectKeyFromObject(obj))
+				default:
+					if !open {
+						return nil
+					}
+					logr.FromContextOrDiscard(ctx).Info("only brokers, instances and bindings can be reconciled", "type", fmt.Sprintf("%T", obj))
+				}
+			}
+		}
+	})
+}
+
+type everyReplica manager.RunnableFunc
+
+func (f everyReplica) Start(ctx context.Context) error { return f(ctx) }
+func (everyReplica) NeedLeaderElection() bool          { return false }
+
+func cachesFilled(mgr ctrl.Manager) healthz.Checker {
+	return func(req *http.Request) error {
+		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
+		defer cancel()
+		if !mgr.GetCache().WaitForCacheSync(ctx) {
+			return errors.New("the caches are still filling")
+		}
+		return nil
+	}
+}

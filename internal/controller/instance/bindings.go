@@ -1,0 +1,72 @@
+package instance
+
+import (
+	"context"
+	"slices"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+// checkNoBindings says which bindings to an id must go before it does.
+func (w *work) checkNoBindings(ctx context.Context, id string) (*condition.Problem, error) {
+	var bindings v1.ServiceBindingList
+	if err := w.List(ctx, &bindings, cluster.InstanceKey(w.Name)); err != nil {
+		return nil, err
+	}
+	var bound []string
+	for i := range bindings.Items {
+		b := &bindings.Items[i]
+		if !w.binds(b, id) && w.Deleting() {
+			// The cache may be behind a bind that has just begun.
+			name, live := client.ObjectKeyFromObject(b), &v1.ServiceBinding{}
+			if err := w.Live.Get(ctx, name, live); apierrors.IsNotFound(err) {
+				continue
+			} else if err != nil {
+				return nil, err
+			}
+			b = live
+		}
+		switch {
+		case !w.binds(b, id):
+		case b.Namespace == w.Name.Namespace:
+			bound = append(bound, b.Name)
+		default:
+			bound = append(bound, b.Namespace+"/"+b.Name)
+		}
+	}
+	if len(bound) == 0 {
+		return nil, nil
+	}
+	slices.Sort(bound)
+	return condition.Wait(condition.WaitingForBindings,
+		"the deletion waits for binding %s. Delete each with: kubectl delete servicebindings.chandler.dev NAME -n %s", some(bound), w.Name.Namespace), nil
+}
+
+// binds reports whether a binding may exist at the broker. A record that Chandler has not checked
+// counts only in the instance's own namespace, or anyone could hold up its deletion.
+func (w *work) binds(b *v1.ServiceBinding, id string) bool {
+	record, ok := cluster.RecordOf(b)
+	return ok && record.Live() && record.Instance.ID == id && record.Holder.Cluster == w.ID &&
+		(b.Status.Record != "" || b.Namespace == w.Name.Namespace)
+}
+
+// forBinding wakes an instance that may be waiting for a binding to go.
+func (b *body) forBinding(ctx context.Context, obj client.Object) []reconcile.Request {
+	record, ok := cluster.RecordOf(obj)
+	if !ok || record.Instance.ID == "" {
+		return nil
+	}
+	name, instance := types.NamespacedName(record.Instance.Name), &v1.ServiceInstance{}
+	if err := b.Client.Get(ctx, name, instance, client.UnsafeDisableDeepCopy); err != nil ||
+		instance.DeletionTimestamp == nil && condition.IsReady(instance.Status.CommonStatus) {
+		return nil
+	}
+	return []reconcile.Request{{NamespacedName: name}}
+}

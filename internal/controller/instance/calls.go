@@ -1,0 +1,163 @@
+package instance
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// Prepare implements remote.Calls.
+func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+	switch call.Action {
+	case lifecycle.Create:
+		w.toSend = w.parameters
+		if problem := remote.Terminating(w.namespace); problem != nil || call.Repeat {
+			return problem, nil
+		}
+		return invalid(catalog.CheckParameters(w.schemas().Create, w.toSend.JSON(), w.toSend.IsSecret)), nil
+	case lifecycle.Update:
+		return w.prepareUpdate(record, call), nil
+	case lifecycle.Delete:
+		return w.checkNoBindings(ctx, call.ID)
+	default:
+		return nil, nil
+	}
+}
+
+func (w *work) schemas() v1.PlanSchemas {
+	if w.plan == nil {
+		return v1.PlanSchemas{}
+	}
+	return w.plan.Spec.Schemas
+}
+
+func invalid(err error) *condition.Problem {
+	if err == nil {
+		return nil
+	}
+	return condition.Stall(condition.InvalidParameters, "%v", err)
+}
+
+// prepareUpdate leaves out the unchanged parameters that the update schema does not allow.
+func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *condition.Problem {
+	if call.Plan.ID != record.Plan.ID {
+		from, err := w.currentPlan(record)
+		if err != nil {
+			return err
+		}
+		if !from.Spec.Updateable {
+			return condition.Stall(condition.ImpossibleEdit,
+				"the broker does not let an instance of plan %q change its plan. Nothing was deleted: put spec.plan back, "+
+					"or create a second instance of plan %q", record.Plan.Name, call.Plan.Name)
+		}
+	}
+	w.toSend = parameters.Set{}
+	if !call.SendParameters {
+		return nil
+	}
+	sent, schema := record.Find(lifecycle.Current).Sent.Parameters, w.schemas().Update
+	var fixed, changed []string
+	for _, name := range slices.Sorted(maps.Keys(w.parameters.Values)) {
+		switch {
+		case catalog.Updatable(schema, name):
+		case sent.Sum == call.Request.Parameters.Sum || w.Fingerprinter().Holds(sent, name, w.parameters.Values[name]):
+			fixed = append(fixed, name)
+		default:
+			changed = append(changed, parameters.Pointer(name))
+		}
+	}
+	if len(changed) > 0 {
+		return condition.Stall(condition.InvalidParameters,
+			"plan %q does not allow %s to change once the service exists; put the old value back", call.Plan.Name, some(changed))
+	}
+	w.toSend = w.parameters.Without(fixed...)
+	return invalid(catalog.CheckUpdateParameters(schema, w.toSend.JSON(), w.toSend.IsSecret))
+}
+
+// currentPlan returns the plan in effect, which an earlier call of this reconcile may have changed.
+func (w *work) currentPlan(record lifecycle.Record) (*v1.ServicePlan, *condition.Problem) {
+	if plan := w.offer.Plan; plan != nil && plan.Spec.ID == record.Plan.ID {
+		return plan, nil
+	}
+	return nil, condition.Wait(condition.WaitingForCatalog,
+		"plan %q is not in the catalog, so it is not known whether its instances may change plan", record.Plan.Name)
+}
+
+// Send implements remote.Calls.
+func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+	ref := osb.Ref{InstanceID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}
+	switch call.Action {
+	case lifecycle.Create:
+		return outcomeOf(provider.Provision(ctx, osb.ProvisionRequest{
+			Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), MaintenanceVersion: call.Request.Maintenance,
+			OrganizationGUID: w.ID, SpaceGUID: string(w.namespace.UID), AcceptsIncomplete: true,
+		}))
+	case lifecycle.Update:
+		return w.update(ctx, provider, ref, record, call)
+	case lifecycle.Delete:
+		result, err := provider.Deprovision(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
+		return lifecycle.Outcome{Result: result}, err
+	case lifecycle.Poll:
+		return remote.Poll(ctx, provider, ref, call)
+	default:
+		return w.fetch(ctx, provider, ref, record)
+	}
+}
+
+func outcomeOf(result osb.InstanceResult, err error) (lifecycle.Outcome, error) {
+	return lifecycle.Outcome{Result: result.Result, Dashboard: result.DashboardURL, Metadata: result.Metadata}, err
+}
+
+func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+	updater, ok := provider.(osb.Updater)
+	if !ok {
+		return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not update instances")
+	}
+	req := osb.UpdateRequest{
+		Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), AcceptsIncomplete: true,
+		PreviousPlanID: record.Plan.ID, PreviousMaintenanceVersion: record.Find(lifecycle.Current).Sent.Maintenance,
+	}
+	if call.SendMaintenance {
+		req.MaintenanceVersion = call.Request.Maintenance
+	}
+	return outcomeOf(updater.Update(ctx, req))
+}
+
+// fetch asks for the instance, and names what differs from what was sent.
+func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, record lifecycle.Record) (lifecycle.Outcome, error) {
+	fetcher, ok := provider.(osb.InstanceFetcher)
+	if !ok {
+		return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not describe instances")
+	}
+	found, err := fetcher.FetchInstance(ctx, ref)
+	out := lifecycle.Outcome{Dashboard: found.DashboardURL, Metadata: found.Metadata, Maintenance: found.MaintenanceVersion}
+	// A broker that changed its ids names a plan that is the same in all but its id.
+	if found.PlanID != "" && found.PlanID != ref.PlanID && w.offer.Successor == nil {
+		out.Drift = append(out.Drift, "the plan")
+	}
+	if record.Main().Sent.Parameters.Sum == w.Fingerprinter().Of(w.parameters.Values).Sum {
+		const most, longest = 8, 128
+		differences := w.parameters.Differences(found.Parameters)
+		for _, pointer := range differences[:min(len(differences), most)] {
+			out.Drift = append(out.Drift, "parameter "+text.Clean(pointer, longest))
+		}
+	}
+	return out, err
+}
+
+// Keep implements remote.Calls. The record holds all there is to keep of an instance.
+func (*work) Keep(context.Context, lifecycle.Record, lifecycle.Call, *lifecycle.Outcome) error {
+	return nil
+}
+
+// Secrets implements remote.Calls.
+func (w *work) Secrets() []string { return w.parameters.Secrets }

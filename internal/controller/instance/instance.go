@@ -1,0 +1,148 @@
+// Package instance is the loop that keeps each ServiceInstance in step with its broker.
+package instance
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+)
+
+// Setup adds the loop to a manager.
+func Setup(mgr ctrl.Manager, shared remote.Shared) error {
+	b := &body{Shared: shared}
+	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
+	return b.loop.Builder(mgr).
+		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(b.forReceipt)).
+		Watches(&v1.ServiceBinding{}, handler.EnqueueRequestsFromMapFunc(b.forBinding)).
+		Complete(b.loop)
+}
+
+type body struct {
+	remote.Shared
+	loop *remote.Loop
+}
+
+func (*body) New() client.Object { return &v1.ServiceInstance{} }
+
+// work is one reconcile of one instance.
+type work struct {
+	*remote.Subject
+	instance  *v1.ServiceInstance
+	namespace *corev1.Namespace
+	offer     remote.Offer
+	// plan is the wanted plan, where the catalog has it.
+	plan       *v1.ServicePlan
+	parameters parameters.Set
+	// toSend is the parameters of the call that was last prepared.
+	toSend parameters.Set
+}
+
+func (*body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
+	w := &work{Subject: s, instance: s.Object.(*v1.ServiceInstance)}
+
+	if problem, err := w.checkRecord(ctx); problem != nil || err != nil {
+		return w.disowned(ctx, problem), err
+	}
+	if w.Deleting() {
+		if result, kept, err := w.retain(ctx); kept || err != nil {
+			return result, err
+		}
+	}
+	in, err := w.input(ctx)
+	if err != nil {
+		return remote.Result{}, err
+	}
+	verdict, err := w.Run(ctx, w.offer, in, w)
+	if verdict.Gone && err == nil {
+		return w.deprovisioned(ctx)
+	}
+	return w.describe(verdict), err
+}
+
+// disowned is the result for an instance that may not act on its record.
+func (w *work) disowned(ctx context.Context, problem *condition.Problem) remote.Result {
+	if problem != nil && w.Deleting() {
+		w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))
+		return remote.Result{Release: true}
+	}
+	return remote.Blocked(problem)
+}
+
+func (w *work) deprovisioned(ctx context.Context) (remote.Result, error) {
+	if id := w.instance.Status.ExternalID; id != "" {
+		w.Note(condition.Deprovisioned, "%s is gone from the broker", id)
+	}
+	w.Describe(lifecycle.Abilities{})
+	return remote.Result{Release: true}, w.discardReceipt(ctx)
+}
+
+// describe fills in the status, and says whether the service is usable.
+func (w *work) describe(verdict lifecycle.Verdict) remote.Result {
+	record, status := &w.Record, &w.instance.Status
+	w.Describe(w.offer.Abilities(lifecycle.Instance))
+	status.Broker, status.Class, status.Plan, status.Metadata, status.Maintenance = nil, nil, nil, nil, nil
+	if len(record.Resources) > 0 {
+		status.Broker = &v1.Reference{Namespace: record.Broker.Namespace, Name: record.Broker.Name}
+		status.Class, status.Plan = new(record.Service), new(record.Plan)
+	}
+	status.DashboardURL = record.Dashboard
+	if m := record.Metadata; m != nil {
+		status.Metadata = &v1.InstanceMetadata{Labels: m.Labels, Attributes: m.Attributes}
+	}
+
+	result := remote.Result{Wake: verdict.Wake, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
+	current := record.Find(lifecycle.Current)
+	if current == nil || w.Deleting() && current.DeleteSent {
+		return result
+	}
+	if problem := w.describeMaintenance(current); problem != nil && result.Problem == nil {
+		result.Problem, result.InEffect = problem, false
+	}
+	if len(current.Drift) > 0 {
+		result.Drift = fmt.Sprintf("the broker reports other values for %s. Change the spec to match, or send it again with: %s",
+			strings.Join(current.Drift, ", "), w.Command("retry"))
+	}
+	switch current.Health {
+	case lifecycle.Missing:
+		result.Reason, result.Message = condition.InstanceMissing, "the broker does not find the service"
+	case lifecycle.Unusable:
+		result.Reason, result.Message = condition.InstanceUnusable, "the broker says that a failed operation left the service unusable"
+	case lifecycle.Unverified:
+		result.Ready, result.Reason, result.Message = true, condition.Unverified, "attached to an existing service, which the broker has not confirmed"
+	default:
+		result.Ready, result.Reason, result.Message = true, condition.Provisioned, "the service is ready"
+	}
+	return result
+}
+
+// describeMaintenance reports an upgrade on offer, and a requested version that is not.
+func (w *work) describeMaintenance(current *lifecycle.Resource) *condition.Problem {
+	plan := w.offer.Plan
+	if w.plan != nil && w.plan.Spec.ID == w.Record.Plan.ID {
+		plan = w.plan
+	}
+	offered := w.offer.MaintenanceOf(plan)
+	status := v1.MaintenanceStatus{Version: current.Sent.Maintenance}
+	if offered.Version != status.Version {
+		status.Available, status.Description = offered.Version, offered.Description
+	}
+	if status != (v1.MaintenanceStatus{}) {
+		w.instance.Status.Maintenance = &status
+	}
+	if m := w.instance.Spec.Maintenance; m != nil && m.Version != "" && m.Version != status.Version && m.Version != offered.Version {
+		return condition.Stall(condition.MaintenanceUnavailable,
+			"plan %s offers maintenance version %q, not %q; change or remove spec.maintenance", w.Record.Plan.Name, offered.Version, m.Version)
+	}
+	return nil
+}

@@ -1,0 +1,145 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+)
+
+// Parameters reads and merges an object's parameters. Sources are read live, since only their
+// metadata is cached.
+func (s *Subject) Parameters(ctx context.Context, inline *runtime.RawExtension, from []v1.ParameterSource) (parameters.Set, *condition.Problem, error) {
+	sources := make([]parameters.Source, 0, len(from))
+	for _, ref := range from {
+		source, problem, err := s.readSource(ctx, ref)
+		if problem != nil || err != nil {
+			return parameters.Set{}, problem, err
+		}
+		sources = append(sources, source)
+	}
+	var raw []byte
+	if inline != nil {
+		raw = inline.Raw
+	}
+	set, err := parameters.Merge(raw, sources)
+	if err != nil {
+		return set, condition.Stall(condition.InvalidParameters, "%v", err), nil
+	}
+	return set, nil, nil
+}
+
+func (s *Subject) readSource(ctx context.Context, from v1.ParameterSource) (parameters.Source, *condition.Problem, error) {
+	var (
+		secret    corev1.Secret
+		configMap corev1.ConfigMap
+		obj       client.Object = &secret
+	)
+	kind, ref := "Secret", from.SecretKeyRef
+	if ref == nil {
+		kind, ref, obj = "ConfigMap", from.ConfigMapKeyRef, &configMap
+	}
+	source := parameters.Source{Name: fmt.Sprintf("key %q of %s %q", ref.Key, kind, ref.Name), Secret: obj == &secret, Path: from.Path}
+	if err := s.Live.Get(ctx, types.NamespacedName{Namespace: s.Name.Namespace, Name: ref.Name}, obj); apierrors.IsNotFound(err) {
+		return source, condition.Wait(condition.ParametersUnavailable,
+			"parametersFrom names %s %q, which does not exist; create it in namespace %s", kind, ref.Name, s.Name.Namespace), nil
+	} else if err != nil {
+		return source, nil, fmt.Errorf("reading %s %q: %w", kind, ref.Name, err)
+	}
+
+	data := map[string][]byte{}
+	maps.Copy(data, secret.Data)
+	maps.Copy(data, configMap.BinaryData)
+	for key, value := range configMap.Data {
+		data[key] = []byte(value)
+	}
+	var found bool
+	if source.Data, found = data[ref.Key]; !found {
+		return source, condition.Stall(condition.ParametersUnavailable, "%s %q has no key %q; add it, or name one of its keys: %s",
+			kind, ref.Name, ref.Key, strings.Join(slices.Sorted(maps.Keys(data)), ", ")), nil
+	}
+	return source, nil, nil
+}
+
+// Fingerprinter returns what makes the object's fingerprints.
+func (s *Subject) Fingerprinter() lifecycle.Fingerprinter {
+	return lifecycle.Fingerprinter{Key: s.Key, Salt: string(s.kind) + "/" + s.Name.String()}
+}
+
+// Namespace returns the object's namespace, which is shared and must not be changed.
+func (s *Subject) Namespace(ctx context.Context) (*corev1.Namespace, error) {
+	namespace, name := &corev1.Namespace{}, types.NamespacedName{Name: s.Name.Namespace}
+	err := s.Client.Get(ctx, name, namespace, client.UnsafeDisableDeepCopy)
+	if apierrors.IsNotFound(err) {
+		err = s.Live.Get(ctx, name, namespace)
+	}
+	return namespace, err
+}
+
+// Terminating says why nothing may be created in a namespace, or returns nil.
+func Terminating(namespace *corev1.Namespace) *condition.Problem {
+	if namespace.DeletionTimestamp == nil {
+		return nil
+	}
+	return condition.Wait(condition.NamespaceTerminating, "namespace %s is being deleted, so nothing is created in it", namespace.Name)
+}
+
+// TypeIsGoing reports whether the object is being deleted along with its CRD, which is no wish to
+// delete a service. It reads live: the cache could be behind the very deletion that it explains.
+func (s *Subject) TypeIsGoing(ctx context.Context) (bool, error) {
+	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+	name := fmt.Sprintf("service%ss.%s", s.kind, v1.GroupVersion.Group)
+	if err := s.Live.Get(ctx, types.NamespacedName{Name: name}, crd); apierrors.IsNotFound(err) {
+		return true, nil
+	} else if err != nil {
+		return false, fmt.Errorf("checking that the type %s is not being deleted: %w", name, err)
+	}
+	return crd.DeletionTimestamp != nil, nil
+}
+
+// Retains reports whether a deletion policy keeps the resource. An adopted one is kept by default.
+func Retains(policy v1.DeletionPolicy, externalID string, record lifecycle.Record) bool {
+	if policy != "" {
+		return policy == v1.DeletionPolicyRetain
+	}
+	current := record.Find(lifecycle.Current)
+	return externalID != "" || current != nil && current.Adopted != ""
+}
+
+// Context is the Kubernetes profile's context object.
+type Context struct {
+	Platform             string            `json:"platform"`
+	Namespace            string            `json:"namespace"`
+	ClusterID            string            `json:"clusterid"`
+	InstanceName         string            `json:"instance_name,omitempty"`
+	NamespaceAnnotations map[string]string `json:"namespace_annotations,omitempty"`
+	InstanceAnnotations  map[string]string `json:"instance_annotations,omitempty"`
+}
+
+// Context returns the context that every request of the object carries.
+func (s *Subject) Context() Context {
+	return Context{Platform: "kubernetes", Namespace: s.Name.Namespace, ClusterID: s.ID}
+}
+
+// JSON returns the context as it is sent.
+func (c Context) JSON() json.RawMessage {
+	data, err := json.Marshal(c)
+	if err != nil {
+		panic(fmt.Sprintf("a context holds only strings: %v", err))
+	}
+	return data
+}

@@ -1,0 +1,132 @@
+// Package remote is the shell that the instance and binding loops share. It loads an object's
+// record, decides whose the object is, gives the lifecycle engine its I/O, and writes the result.
+package remote
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// shutdownGrace is how long a call that is under way may go on once the controller is told to stop.
+const shutdownGrace = 2 * time.Second
+
+// Shared is what both loops use.
+type Shared struct {
+	*cluster.Cluster
+	Pool  *connection.Pool
+	Turns *Turns
+}
+
+// A Body is what differs between instances and bindings.
+type Body interface {
+	// New returns an empty object of the kind.
+	New() client.Object
+	// Reconcile works on an object that holds its record, and fills in the status fields of its
+	// own kind. The loop writes them.
+	Reconcile(context.Context, *Subject) (Result, error)
+	// Vanished deals with an object that went without Chandler's leave, and says whether it is done.
+	Vanished(context.Context, client.Object, lifecycle.Record) (bool, error)
+}
+
+// A Result is what a reconcile found.
+type Result struct {
+	condition.Report
+	// Release lets a deleted object go.
+	Release bool
+	// Wake is when to look again. Zero means when something changes.
+	Wake time.Time
+}
+
+// WakeBy makes sure that the object is looked at again no later than t, unless t is zero.
+func (r *Result) WakeBy(t time.Time) {
+	if !t.IsZero() && (r.Wake.IsZero() || t.Before(r.Wake)) {
+		r.Wake = t
+	}
+}
+
+// Blocked returns the result for an object that can do nothing.
+func Blocked(problem *condition.Problem) Result {
+	return Result{Report: condition.Report{Problem: problem}}
+}
+
+// A Loop reconciles one kind.
+type Loop struct {
+	Shared
+	kind  lifecycle.Kind
+	waker *cluster.Waker
+	body  Body
+
+	mu sync.Mutex
+	// states is touched only by the one worker that has the name, apart from the map itself.
+	states map[types.NamespacedName]*state
+	// sightings is what the watch saw and the worker has yet to take.
+	sightings map[types.NamespacedName]*sighting
+}
+
+// NewLoop returns the loop for a kind. It must be built with [Loop.Builder].
+func NewLoop(shared Shared, kind lifecycle.Kind, waker *cluster.Waker, body Body) *Loop {
+	return &Loop{
+		Shared: shared, kind: kind, waker: waker, body: body,
+		states: map[types.NamespacedName]*state{}, sightings: map[types.NamespacedName]*sighting{},
+	}
+}
+
+// Reconcile implements reconcile.Reconciler.
+func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, error) {
+	ctx, cancel := withGrace(stop)
+	defer cancel()
+	if req.NamespacedName == unsettled {
+		l.wakeAll(ctx, cluster.UnsettledKey)
+		return ctrl.Result{}, nil
+	}
+
+	s := &Subject{Loop: l, Name: req.NamespacedName, Object: l.body.New(), state: l.stateOf(req.NamespacedName), stop: stop}
+	defer s.leaveQueues()
+	if done, err := l.bury(ctx, s.state); !done || err != nil {
+		return retry(time.Second, err)
+	}
+	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
+		s.state.operating = false
+		l.drop(s.Name)
+		return ctrl.Result{}, nil
+	} else if !fresh || err != nil {
+		return retry(staleLimit, err)
+	}
+
+	s.state.operating = false
+	result, owned := s.identify(ctx)
+	var err error
+	if owned {
+		result, err = l.body.Reconcile(ctx, s)
+	}
+	return s.finish(ctx, result, err)
+}
+
+func retry(after time.Duration, err error) (ctrl.Result, error) {
+	if err != nil {
+		return ctrl.Result{}, err
+	}
+	return ctrl.Result{RequeueAfter: after}, nil
+}
+
+// withGrace returns a context that ends a little after its parent, so that a stop does not cut
+// off a reply that is about to be saved.
+func withGrace(parent context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(parent))
+	stop := context.AfterFunc(parent, func() { time.AfterFunc(shutdownGrace, cancel) })
+	return ctx, func() {
+		stop()
+		cancel()
+	}
+}

@@ -1,0 +1,114 @@
+package remote
+
+import (
+	"context"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// state is what this process remembers of one name. A crash loses it, and that is always safe.
+type state struct {
+	uid    types.UID
+	memory lifecycle.Memory
+	// superseded lists the resource versions that this process has written over, since supersededAt.
+	superseded   []string
+	supersededAt time.Time
+	// unsaved is an outcome that could not be written over the stored record unsavedOver.
+	unsaved     *lifecycle.Record
+	unsavedOver string
+	unsaid      []lifecycle.Event
+	// queuedSince is when the object began to wait in line.
+	queuedSince time.Time
+	// turn names the instance whose turn the object waits for, or keeps while it is operating.
+	turn      string
+	operating bool
+	// released is the uid that this process let go, and buried the last that the watch saw deleted.
+	released, buried types.UID
+	// vanished are the objects that went unasked, and are still to be dealt with.
+	vanished []client.Object
+}
+
+// sighting is what only the watch can tell.
+type sighting struct {
+	created types.UID
+	deleted []client.Object
+}
+
+func (l *Loop) sight(obj client.Object, note func(*sighting)) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name := client.ObjectKeyFromObject(obj)
+	if l.sightings[name] == nil {
+		l.sightings[name] = &sighting{}
+	}
+	note(l.sightings[name])
+}
+
+func (l *Loop) stateOf(name types.NamespacedName) *state {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	st := l.states[name]
+	if st == nil {
+		st = &state{}
+		l.states[name] = st
+	}
+	if seen := l.sightings[name]; seen != nil {
+		for _, obj := range seen.deleted {
+			if st.buried = obj.GetUID(); st.buried != st.released {
+				st.vanished = append(st.vanished, obj)
+			}
+		}
+		if seen.deleted = nil; seen.created == "" {
+			delete(l.sightings, name)
+		}
+	}
+	return st
+}
+
+// witnessed reports, once, that the watch saw the object created.
+func (l *Loop) witnessed(obj client.Object) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	name := client.ObjectKeyFromObject(obj)
+	seen := l.sightings[name]
+	if seen == nil || seen.created != obj.GetUID() {
+		return false
+	}
+	if seen.created = ""; len(seen.deleted) == 0 {
+		delete(l.sightings, name)
+	}
+	return true
+}
+
+// drop forgets a name whose object is gone, once the watch has said so: the cache can be ahead
+// of the event, which must still find out that the object was released.
+func (l *Loop) drop(name types.NamespacedName) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if st := l.states[name]; st != nil && (st.uid == "" || st.buried == st.uid) {
+		delete(l.states, name)
+	}
+}
+
+// bury deals with the objects of this name that vanished, before any successor is looked at.
+func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
+	for len(st.vanished) > 0 {
+		obj := st.vanished[0]
+		record, ok := cluster.RecordOf(obj)
+		if st.uid == obj.GetUID() && st.unsaved != nil {
+			record, ok = *st.unsaved, true
+		}
+		if ok && record.Holder.Cluster == l.ID && record.Live() {
+			if done, err := l.body.Vanished(ctx, obj, record); !done || err != nil {
+				return false, err
+			}
+		}
+		st.vanished = st.vanished[1:]
+	}
+	return true, nil
+}

@@ -1,0 +1,233 @@
+package remote
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// queuePatience is how long an object waits its turn before its status says so.
+const queuePatience = 2 * time.Second
+
+// saveIntent stores a record that announces a call. The copy that counts goes first, so that the
+// annotation never holds an intent that a crash then takes back.
+func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
+	if status := cluster.StatusOf(s.Object); status.Record != "" {
+		status.Record = record.Encode()
+		if err := s.writeStatus(ctx); err != nil {
+			return err
+		}
+	}
+	return s.writeAnnotation(ctx, record)
+}
+
+// writeAnnotation stores the record and the finalizer, unless they are there.
+func (s *Subject) writeAnnotation(ctx context.Context, record lifecycle.Record) error {
+	encoded, finalizers := record.EncodeDurable(), s.Object.GetFinalizers()
+	if !s.Deleting() && !slices.Contains(finalizers, v1.Finalizer) {
+		finalizers = append(slices.Clone(finalizers), v1.Finalizer)
+	} else if s.Object.GetAnnotations()[v1.RecordAnnotation] == encoded {
+		return nil
+	}
+	return s.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: encoded}, finalizers)
+}
+
+// patchMetadata writes annotations and finalizers under a version check, and never touches the spec.
+func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]string, finalizers []string) error {
+	type metadata struct {
+		ResourceVersion string            `json:"resourceVersion"`
+		Annotations     map[string]string `json:"annotations,omitempty"`
+		Finalizers      []string          `json:"finalizers"`
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": {s.Object.GetResourceVersion(), annotations, finalizers}})
+	if err != nil {
+		return err
+	}
+	gvk, err := s.Client.GroupVersionKindFor(s.Object)
+	if err != nil {
+		return err
+	}
+	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name.Namespace, Name: s.Name.Name}}
+	target.SetGroupVersionKind(gvk)
+	if err := s.Client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("saving the record: %w", err)
+	}
+	merged := map[string]string{}
+	maps.Copy(merged, s.Object.GetAnnotations())
+	maps.Copy(merged, annotations)
+	s.wrote(s.Object.GetResourceVersion(), target.ResourceVersion)
+	for _, obj := range []client.Object{s.Object, s.stored} {
+		obj.SetResourceVersion(target.ResourceVersion)
+		obj.SetAnnotations(merged)
+		obj.SetFinalizers(finalizers)
+	}
+	return nil
+}
+
+// writeStatus stores the status under a version check, unless it is there.
+func (s *Subject) writeStatus(ctx context.Context) error {
+	if equality.Semantic.DeepEqual(s.Object, s.stored) {
+		return nil
+	}
+	sent := copyOf(s.Object)
+	if err := s.Client.Status().Update(ctx, sent); err != nil {
+		return fmt.Errorf("saving the status: %w", err)
+	}
+	s.wrote(s.Object.GetResourceVersion(), sent.GetResourceVersion())
+	s.Object.SetResourceVersion(sent.GetResourceVersion())
+	s.stored = copyOf(s.Object)
+	return nil
+}
+
+func copyOf(obj client.Object) client.Object {
+	return obj.DeepCopyObject().(client.Object)
+}
+
+func (s *Subject) wrote(before, after string) {
+	if before != after {
+		s.state.superseded, s.state.supersededAt = append(s.state.superseded, before), time.Now()
+	}
+}
+
+// finish is the one exit of a reconcile: it turns the result into the record, the conditions,
+// events and a requeue.
+func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctrl.Result, error) {
+	now, status := time.Now(), cluster.StatusOf(s.Object)
+	was := condition.Headline(status.CommonStatus)
+	if failure != nil && !apierrors.IsConflict(failure) && s.stop.Err() == nil {
+		result.Problem = condition.Worst(condition.Wait(condition.WriteFailed, "%v; trying again", failure), result.Problem)
+	}
+	if !s.tooSoonToSay(&result, now) && !result.Release && (failure == nil || result.Problem != nil) {
+		condition.Set(&status.CommonStatus, s.Object.GetGeneration(), now, result.Report)
+	}
+
+	if err := s.save(ctx); err != nil {
+		failure = errors.Join(failure, err)
+	} else {
+		s.announce(ctx, was)
+		if result.Release && failure == nil {
+			failure = s.release(ctx)
+		}
+	}
+
+	switch {
+	case apierrors.IsConflict(failure) || apierrors.IsNotFound(failure):
+		// Most likely the object changed meanwhile, and its event comes sooner than this.
+		return ctrl.Result{RequeueAfter: time.Second}, nil
+	case failure != nil:
+		if !result.Wake.IsZero() {
+			s.waker.WakeAfter(s.Name, max(time.Until(result.Wake), time.Second))
+		}
+		return ctrl.Result{}, failure
+	case result.Wake.IsZero():
+		return ctrl.Result{}, nil
+	}
+	return ctrl.Result{RequeueAfter: max(time.Until(result.Wake), time.Millisecond)}, nil
+}
+
+// tooSoonToSay saves the write for a wait in line that is usually over in a moment.
+func (s *Subject) tooSoonToSay(result *Result, now time.Time) bool {
+	if result.Problem == nil || result.Problem.Reason != condition.Queued {
+		s.state.queuedSince = time.Time{}
+		return false
+	}
+	if s.state.queuedSince.IsZero() {
+		s.state.queuedSince = now
+	}
+	say := s.state.queuedSince.Add(queuePatience)
+	if now.Before(say) {
+		result.WakeBy(say)
+	}
+	return now.Before(say)
+}
+
+// save stores the outcome. The annotation goes first, so that a backup of an object that says
+// Ready knows that it is. An outcome that cannot be stored is kept for the next reconcile.
+func (s *Subject) save(ctx context.Context) error {
+	if !s.Trusted || cluster.EncodedRecord(s.stored) == "" && len(s.Record.Resources) == 0 {
+		return s.writeStatus(ctx)
+	}
+	err := s.writeAnnotation(ctx, s.Record)
+	if err == nil {
+		cluster.StatusOf(s.Object).Record = s.Record.Encode()
+		err = s.writeStatus(ctx)
+	}
+	s.state.unsaved = nil
+	if err != nil {
+		s.state.unsaved, s.state.unsavedOver = &s.Record, cluster.StatusOf(s.stored).Record
+		s.state.unsaid = s.events
+	}
+	return err
+}
+
+func (s *Subject) release(ctx context.Context) error {
+	finalizers := s.Object.GetFinalizers()
+	s.state.released = s.Object.GetUID()
+	if !slices.Contains(finalizers, v1.Finalizer) {
+		return nil
+	}
+	return s.patchMetadata(ctx, nil, slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == v1.Finalizer }))
+}
+
+// announce logs the transitions of a reconcile, and makes events of them.
+func (s *Subject) announce(ctx context.Context, was metav1.Condition) {
+	say := func(eventType string, reason condition.Reason, message string) {
+		log.FromContext(ctx).Info(message, "reason", reason)
+		s.emit(eventType, reason, message)
+	}
+	if s.Trusted {
+		for _, event := range s.events {
+			say(corev1.EventTypeNormal, event.Reason, event.Message)
+		}
+	}
+	s.events = nil
+	is := condition.Headline(cluster.StatusOf(s.Object).CommonStatus)
+	reason := condition.Reason(is.Reason)
+	switch {
+	case is.Reason == was.Reason && is.Type == was.Type:
+	case reason == condition.Queued || strings.HasPrefix(is.Reason, "WaitingFor") && !s.Deleting():
+	case is.Type == v1.ConditionStalled || is.Type == v1.ConditionDrifted || strings.HasPrefix(is.Reason, "Broker"):
+		say(corev1.EventTypeWarning, reason, is.Message)
+	default:
+		say(corev1.EventTypeNormal, reason, is.Message)
+	}
+}
+
+// Describe fills in the status fields that instances and bindings share.
+func (s *Subject) Describe(abilities lifecycle.Abilities) {
+	status := cluster.StatusOf(s.Object)
+	status.ExternalID, status.Operation, status.Warnings = "", nil, s.Record.Warnings
+	if main := s.Record.Main(); main != nil {
+		status.ExternalID = s.Record.ID(main)
+	}
+	for _, r := range s.Record.Resources {
+		if op := r.Operation; op != nil {
+			status.Operation = &v1.Operation{
+				Type: string(op.Action), Description: op.Progress.Description,
+				StartedAt: Timestamp(op.Started), Deadline: Timestamp(op.Deadline(abilities)),
+			}
+		}
+	}
+}
+
+// Timestamp returns a time as it will read back from a status.
+func Timestamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

@@ -1,0 +1,164 @@
+package remote
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/text"
+)
+
+// staleLimit is how long the cache is given to show this process's own write.
+const staleLimit = 5 * time.Second
+
+// A Subject is one object during one reconcile.
+type Subject struct {
+	*Loop
+	Name   types.NamespacedName
+	Object client.Object
+	Record lifecycle.Record
+	// Trusted says that the record is known to be Chandler's own work. One that came from the
+	// annotation is not saved until the body has checked it and set this.
+	Trusted bool
+
+	state *state
+	// stop ends when the controller is told to stop.
+	stop context.Context
+	// stored is the object as the API server has it.
+	stored client.Object
+	// refusedTurn and refusedSlot say that the object joined a queue.
+	refusedTurn, refusedSlot bool
+	events                   []lifecycle.Event
+}
+
+// read loads the object, and reports false if the cache is behind this process's own writes.
+func (s *Subject) read(ctx context.Context) (bool, error) {
+	if err := s.Client.Get(ctx, s.Name, s.Object); err != nil {
+		return false, err
+	}
+	st := s.state
+	if st.uid == s.Object.GetUID() && slices.Contains(st.superseded, s.Object.GetResourceVersion()) {
+		if time.Since(st.supersededAt) < staleLimit {
+			return false, nil
+		}
+		s.Object = s.body.New()
+		if err := s.Live.Get(ctx, s.Name, s.Object); err != nil {
+			return false, err
+		}
+	} else {
+		st.superseded = nil
+	}
+	if uid := s.Object.GetUID(); st.uid != uid {
+		st.uid, st.memory, st.unsaved = uid, lifecycle.Memory{}, nil
+	}
+	if s.witnessed(s.Object) {
+		st.memory.Witnessed = cluster.EncodedRecord(s.Object) == ""
+	}
+	s.stored = copyOf(s.Object)
+	return true, nil
+}
+
+// Self identifies the object as the holder of a record.
+func (s *Subject) Self() lifecycle.Holder {
+	return lifecycle.Holder{Cluster: s.ID, Namespace: s.Name.Namespace, Name: s.Name.Name, UID: string(s.Object.GetUID())}
+}
+
+// Deleting reports whether the user deleted the object.
+func (s *Subject) Deleting() bool { return s.Object.GetDeletionTimestamp() != nil }
+
+// Abandoned reports whether the deleted object is to go with no call.
+func (s *Subject) Abandoned() bool { return s.Deleting() && s.requested(v1.AbandonAnnotation) }
+
+// requested reports whether a request names this very object, so that no backup replays one.
+func (s *Subject) requested(annotation string) bool {
+	return s.Object.GetAnnotations()[annotation] == string(s.Object.GetUID())
+}
+
+// Command returns the command line that applies a verb to the object.
+func (s *Subject) Command(verb string) string { return lifecycle.Command(verb, s.kind, s.Self()) }
+
+// identify loads the record and reports whether the object may act on it.
+func (s *Subject) identify(ctx context.Context) (Result, bool) {
+	encoded, self := cluster.EncodedRecord(s.Object), s.Self()
+	inStatus := cluster.StatusOf(s.Object).Record != ""
+	if st := s.state; st.unsaved != nil && (!inStatus || encoded == st.unsavedOver) {
+		s.Record, s.Trusted, s.events = st.unsaved.Clone(), true, st.unsaid
+		return Result{}, true
+	}
+	s.state.unsaved = nil
+	if encoded == "" {
+		s.Record, s.Trusted = lifecycle.Record{Holder: self}, true
+		return Result{}, true
+	}
+
+	record, err := lifecycle.Decode(encoded)
+	if err == nil && len(record.Resources) > 0 && (record.Instance.ID != "") != (s.kind == lifecycle.Binding) {
+		err = fmt.Errorf("it is not the record of a service %s", s.kind)
+	}
+	if err != nil {
+		if s.Abandoned() {
+			s.Leave(ctx, condition.Abandoned, "its record cannot be read, and its last known id is %q", cluster.StatusOf(s.Object).ExternalID)
+			return Result{Release: true}, false
+		}
+		return Blocked(condition.Stall(condition.RecordUnreadable,
+			"the record cannot be read: %v. Nothing is sent to the broker. Run the release that wrote it, or restore the "+
+				"annotation %s from a backup. To let the object go and leave what it has at the broker: %s",
+			err, v1.RecordAnnotation, s.Command("abandon"))), false
+	}
+
+	var problem *condition.Problem
+	switch standing, holder := record.Standing(self), record.Holder; {
+	case standing == lifecycle.Copy:
+		problem = condition.Stall(condition.Copied,
+			"this is a copy of %s/%s, whose service it will neither use nor delete. To get a new one: "+
+				"kubectl annotate service%ss.chandler.dev %s -n %s %s-",
+			holder.Namespace, holder.Name, s.kind, self.Name, self.Namespace, v1.RecordAnnotation)
+	case standing == lifecycle.Elsewhere && !s.requested(v1.ClaimAnnotation):
+		problem = condition.Stall(condition.HeldElsewhere,
+			"this was restored from cluster %s, which may still use it, so nothing is sent to the broker, even on deletion. "+
+				"Once that cluster has let go, take it over with: %s", holder.Cluster, s.Command("claim"))
+	case standing != lifecycle.Own:
+		record.Reattach(self)
+		s.Note(condition.Reattached, "took over %s from a backup, with no create call", strings.Join(record.LiveIDs(), ", "))
+	}
+	if problem == nil {
+		s.Record, s.Trusted = record, inStatus
+		return Result{}, true
+	}
+	if s.Deleting() {
+		s.Leave(ctx, problem.Reason, "its record belongs to %s/%s in cluster %s", record.Holder.Namespace, record.Holder.Name, record.Holder.Cluster)
+		return Result{Release: true}, false
+	}
+	return Blocked(problem), false
+}
+
+// Note records a transition, which becomes an event once the record is saved.
+func (s *Subject) Note(reason condition.Reason, format string, args ...any) {
+	s.events = append(s.events, lifecycle.Event{Reason: reason, Message: fmt.Sprintf(format, args...)})
+}
+
+// Leave reports that the object goes with no call to the broker. It is logged too, because an
+// event goes with its namespace.
+func (s *Subject) Leave(ctx context.Context, reason condition.Reason, format string, args ...any) {
+	message := "deleted with no call to the broker: " + fmt.Sprintf(format, args...)
+	log.FromContext(ctx).Info(text.Clean(message, 2*maxEvent), "reason", reason)
+	s.emit(corev1.EventTypeWarning, reason, message)
+}
+
+// maxEvent is the API server's limit on the note of an event.
+const maxEvent = 1024
+
+func (s *Subject) emit(eventType string, reason condition.Reason, message string) {
+	s.Events.Eventf(s.Object, nil, eventType, string(reason), "Reconcile", "%s", text.Clean(message, maxEvent))
+}

@@ -1,0 +1,148 @@
+package remote
+
+import (
+	"context"
+	"maps"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/workqueue"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+	"sigs.k8s.io/controller-runtime/pkg/source"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+const (
+	// workers is far above a broker's request limit, so that brokers that hang leave some free.
+	workers = 160
+	// newborn is how old an object can be when the watch shows its creation. An older one has
+	// come back with a restored etcd snapshot.
+	newborn = 2 * time.Minute
+	// fanOutDelay folds a catalog's many events into a few passes over the unsettled instances.
+	fanOutDelay = 20 * time.Millisecond
+)
+
+// unsettled is a queue key that stands for every instance under cluster.UnsettledKey.
+var unsettled = types.NamespacedName{Name: "(unsettled)"}
+
+// Builder returns a controller for the loop, with the watches that both kinds need.
+func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
+	b := ctrl.NewControllerManagedBy(mgr).
+		Named(string(l.kind)).
+		WithOptions(controller.Options{
+			MaxConcurrentReconciles: workers,
+			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
+		}).
+		For(l.body.New(), builder.WithPredicates(predicate.Funcs{CreateFunc: l.created, DeleteFunc: l.deleted})).
+		WatchesRawSource(l.waker).
+		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: brokerChanged})).
+		Watches(&v1.ServiceClass{}, l.catalogHandler()).
+		Watches(&v1.ServicePlan{}, l.catalogHandler()).
+		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(l.inNamespace), builder.WithPredicates(namespaceChanged)).
+		WatchesRawSource(source.Kind[client.Object](l.Metadata, cluster.Partial("ConfigMap"), l.Dependents(cluster.ConfigMapKey)))
+	for _, secrets := range l.SecretSources(l.Dependents(cluster.SecretKey)) {
+		b = b.WatchesRawSource(secrets)
+	}
+	return b
+}
+
+func (l *Loop) created(e event.CreateEvent) bool {
+	if !e.IsInInitialList && time.Since(e.Object.GetCreationTimestamp().Time) < newborn && cluster.EncodedRecord(e.Object) == "" {
+		l.sight(e.Object, func(s *sighting) { s.created = e.Object.GetUID() })
+	}
+	return true
+}
+
+func (l *Loop) deleted(e event.DeleteEvent) bool {
+	l.sight(e.Object, func(s *sighting) { s.created, s.deleted = "", append(s.deleted, e.Object) })
+	return true
+}
+
+func brokerChanged(e event.UpdateEvent) bool {
+	old, okOld := e.ObjectOld.(*v1.ServiceBroker)
+	now, okNew := e.ObjectNew.(*v1.ServiceBroker)
+	return !okOld || !okNew || old.Generation != now.Generation || len(old.Finalizers) != len(now.Finalizers) ||
+		brokerTrigger(old) != brokerTrigger(now) || (old.Status.Catalog == nil) != (now.Status.Catalog == nil) ||
+		condition.Headline(old.Status.CommonStatus).Reason != condition.Headline(now.Status.CommonStatus).Reason
+}
+
+var namespaceChanged = predicate.Funcs{
+	CreateFunc: func(event.CreateEvent) bool { return false },
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		return !maps.Equal(e.ObjectOld.GetLabels(), e.ObjectNew.GetLabels()) ||
+			!maps.Equal(e.ObjectOld.GetAnnotations(), e.ObjectNew.GetAnnotations())
+	},
+}
+
+// catalogHandler wakes what uses a broker, class or plan, and the instances that wait for one.
+func (l *Loop) catalogHandler() handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		if l.kind == lifecycle.Instance {
+			l.waker.WakeAfter(unsettled, fanOutDelay)
+		}
+		if keys := cluster.Keys(obj); len(keys) > 0 {
+			return l.Requests(ctx, keys[len(keys)-1])
+		}
+		return l.Requests(ctx, cluster.BrokerKey(client.ObjectKeyFromObject(obj)))
+	})
+}
+
+// Dependents returns a handler that wakes the objects filed under a changed object's name.
+func (l *Loop) Dependents(keyOf func(types.NamespacedName) cluster.Key) handler.EventHandler {
+	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+		return l.Requests(ctx, keyOf(client.ObjectKeyFromObject(obj)))
+	})
+}
+
+func (l *Loop) newList() client.ObjectList {
+	if l.kind == lifecycle.Binding {
+		return &v1.ServiceBindingList{}
+	}
+	return &v1.ServiceInstanceList{}
+}
+
+// Requests returns a request for each of the loop's objects under a key.
+func (l *Loop) Requests(ctx context.Context, key cluster.Key) []reconcile.Request {
+	list := l.newList()
+	return requestsFor(ctx, list, l.List(ctx, list, key))
+}
+
+func (l *Loop) inNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {
+	list := l.newList()
+	return requestsFor(ctx, list, l.Client.List(ctx, list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy))
+}
+
+func requestsFor(ctx context.Context, list client.ObjectList, err error) []reconcile.Request {
+	var requests []reconcile.Request
+	if err == nil {
+		err = meta.EachListItem(list, func(item runtime.Object) error {
+			requests = append(requests, reconcile.Request{NamespacedName: client.ObjectKeyFromObject(item.(client.Object))})
+			return nil
+		})
+	}
+	if err != nil && ctx.Err() == nil {
+		log.FromContext(ctx).Error(err, "finding what to wake")
+	}
+	return requests
+}
+
+func (l *Loop) wakeAll(ctx context.Context, key cluster.Key) {
+	for _, request := range l.Requests(ctx, key) {
+		l.waker.Wake(request.NamespacedName)
+	}
+}
