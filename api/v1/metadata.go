@@ -11,6 +11,8 @@ const RecordAnnotation = "chandler.dev/record"
 const (
 	// RetryAnnotation ends any wait when its value changes. On a broker, it refreshes the catalog.
 	RetryAnnotation = "chandler.dev/retry"
+	// RotateAnnotation replaces a binding's credentials when its value changes.
+	RotateAnnotation = "chandler.dev/rotate"
 	// AbandonAnnotation, set to the object's uid, lets a deleted object go with no call to the broker.
 	AbandonAnnotation = "chandler.dev/abandon"
 	// ClaimAnnotation, set to the object's uid, takes over an object restored from another cluster.

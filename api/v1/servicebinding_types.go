@@ -17,6 +17,8 @@ import (
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.status.binding.name`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[0].reason`
+// +kubebuilder:printcolumn:name="Expires",type=string,JSONPath=`.status.expiresAt`,priority=1
+// +kubebuilder:printcolumn:name="Next Rotation",type=string,JSONPath=`.status.nextRotation`,priority=1
 // +kubebuilder:printcolumn:name="ID",type=string,JSONPath=`.status.externalID`,priority=1
 // +kubebuilder:printcolumn:name="Age",type=date,JSONPath=`.metadata.creationTimestamp`
 // +kubebuilder:printcolumn:name="Message",type=string,JSONPath=`.status.conditions[0].message`
@@ -60,6 +62,53 @@ type ServiceBindingSpec struct {
 	// Secret shapes the Secret that receives the credentials.
 	// +optional
 	Secret BindingSecret `json:"secret,omitzero"`
+	// Rotation replaces the credentials on a schedule. Without it they are still replaced on
+	// request, on a change of parameters, and before they expire.
+	// +optional
+	Rotation *Rotation `json:"rotation,omitempty"`
+	// Restart lists the workloads, in this namespace, that are rolled when the Secret's data
+	// changes. Old credentials stay until each has finished its rollout.
+	// +kubebuilder:validation:MaxItems=16
+	// +listType=map
+	// +listMapKey=kind
+	// +listMapKey=name
+	// +optional
+	Restart []Workload `json:"restart,omitempty"`
+}
+
+// Rotation says when credentials are replaced, and how long the old ones last.
+type Rotation struct {
+	// Every is how old the credentials may get.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('10s')",message="must be a duration of at least 10s, such as 720h (units: s, m, h)"
+	// +optional
+	Every *metav1.Duration `json:"every,omitempty"`
+	// Overlap is how long old credentials keep working once the new ones are in the Secret and
+	// every workload in restart has rolled out. The default is 1h.
+	// +kubebuilder:validation:Type=string
+	// +kubebuilder:validation:MaxLength=32
+	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 1h (units: s, m, h)"
+	// +optional
+	Overlap *metav1.Duration `json:"overlap,omitempty"`
+}
+
+// WorkloadKind is a kind of workload that can be rolled.
+// +kubebuilder:validation:Enum=Deployment;StatefulSet;DaemonSet
+type WorkloadKind string
+
+// The kinds of workload.
+const (
+	WorkloadDeployment  WorkloadKind = "Deployment"
+	WorkloadStatefulSet WorkloadKind = "StatefulSet"
+	WorkloadDaemonSet   WorkloadKind = "DaemonSet"
+)
+
+// Workload names a workload in the binding's namespace.
+type Workload struct {
+	// Kind of the workload.
+	Kind           WorkloadKind `json:"kind"`
+	LocalReference `json:",inline"`
 }
 
 // BindingSecret shapes the Secret that receives the credentials. A change needs no broker.
@@ -80,6 +129,15 @@ type ServiceBindingStatus struct {
 	// SecretUID identifies that Secret, so that it is repaired even if an edit strips its metadata.
 	// +optional
 	SecretUID types.UID `json:"secretUID,omitempty"`
+	// FirstSecretRevision identifies the Secret's first data, which needs no workload restarted.
+	// +optional
+	FirstSecretRevision string `json:"firstSecretRevision,omitempty"`
+	// ExpiresAt is when the broker says that the credentials stop working.
+	// +optional
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
+	// NextRotation is when they are due to be replaced.
+	// +optional
+	NextRotation *metav1.Time `json:"nextRotation,omitempty"`
 }
 
 // ServiceBindingList is a list of bindings.

@@ -74,6 +74,21 @@ type ServiceInstanceSpec struct {
 	// +kubebuilder:validation:Pattern=`^[[:graph:]]*$`
 	// +optional
 	ExternalID string `json:"externalID,omitempty"`
+	// ShareWith lists the other namespaces that may bind to this instance. Taking one off the
+	// list, or deleting the instance, revokes that namespace's bindings.
+	// +kubebuilder:validation:MaxItems=256
+	// +listType=map
+	// +listMapKey=namespace
+	// +optional
+	ShareWith []Share `json:"shareWith,omitempty"`
+}
+
+// Share names a namespace that may bind to an instance.
+type Share struct {
+	// Namespace that may bind.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?$`
+	Namespace string `json:"namespace"`
 }
 
 // Maintenance says when an instance is upgraded.

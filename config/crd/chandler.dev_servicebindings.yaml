@@ -33,6 +33,14 @@ spec:
     - jsonPath: .status.conditions[0].reason
       name: Status
       type: string
+    - jsonPath: .status.expiresAt
+      name: Expires
+      priority: 1
+      type: string
+    - jsonPath: .status.nextRotation
+      name: Next Rotation
+      priority: 1
+      type: string
     - jsonPath: .status.externalID
       name: ID
       priority: 1
@@ -173,6 +181,59 @@ spec:
                 maxItems: 32
                 type: array
                 x-kubernetes-list-type: atomic
+              restart:
+                description: |-
+                  Restart lists the workloads, in this namespace, that are rolled when the Secret's data
+                  changes. Old credentials stay until each has finished its rollout.
+                items:
+                  description: Workload names a workload in the binding's namespace.
+                  properties:
+                    kind:
+                      description: Kind of the workload.
+                      enum:
+                      - Deployment
+                      - StatefulSet
+                      - DaemonSet
+                      type: string
+                    name:
+                      description: Name of the object.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                maxItems: 16
+                type: array
+                x-kubernetes-list-map-keys:
+                - kind
+                - name
+                x-kubernetes-list-type: map
+              rotation:
+                description: |-
+                  Rotation replaces the credentials on a schedule. Without it they are still replaced on
+                  request, on a change of parameters, and before they expire.
+                properties:
+                  every:
+                    description: Every is how old the credentials may get.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of at least 10s, such as 720h (units:
+                        s, m, h)'
+                      rule: duration(self) >= duration('10s')
+                  overlap:
+                    description: |-
+                      Overlap is how long old credentials keep working once the new ones are in the Secret and
+                      every workload in restart has rolled out. The default is 1h.
+                    maxLength: 32
+                    type: string
+                    x-kubernetes-validations:
+                    - message: 'must be a duration, such as 1h (units: s, m, h)'
+                      rule: duration(self) >= duration('0s')
+                type: object
               secret:
                 description: Secret shapes the Secret that receives the credentials.
                 properties:
@@ -265,9 +326,22 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              expiresAt:
+                description: ExpiresAt is when the broker says that the credentials
+                  stop working.
+                format: date-time
+                type: string
               externalID:
                 description: ExternalID is the id under which the broker knows this
                   resource.
+                type: string
+              firstSecretRevision:
+                description: FirstSecretRevision identifies the Secret's first data,
+                  which needs no workload restarted.
+                type: string
+              nextRotation:
+                description: NextRotation is when they are due to be replaced.
+                format: date-time
                 type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this status

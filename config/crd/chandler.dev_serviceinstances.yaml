@@ -214,6 +214,26 @@ spec:
                   default plan, or only one. A change updates the service, if the current plan allows that.
                 maxLength: 1024
                 type: string
+              shareWith:
+                description: |-
+                  ShareWith lists the other namespaces that may bind to this instance. Taking one off the
+                  list, or deleting the instance, revokes that namespace's bindings.
+                items:
+                  description: Share names a namespace that may bind to an instance.
+                  properties:
+                    namespace:
+                      description: Namespace that may bind.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                  required:
+                  - namespace
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - namespace
+                x-kubernetes-list-type: map
             required:
             - class
             type: object

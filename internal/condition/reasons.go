@@ -44,6 +44,7 @@ const (
 	InstanceUnusable    Reason = "InstanceUnusable"
 	InstanceMissing     Reason = "InstanceMissing"
 	ChangedOutside      Reason = "ChangedOutside"
+	Expired             Reason = "Expired"
 	CredentialsLost     Reason = "CredentialsLost"
 )
 
@@ -65,6 +66,7 @@ const (
 	NamespaceTerminating   Reason = "NamespaceTerminating"
 	WaitingForInstance     Reason = "WaitingForInstance"
 	WaitingForBindings     Reason = "WaitingForBindings"
+	WaitingForRollout      Reason = "WaitingForRollout"
 	NotBindable            Reason = "NotBindable"
 	NotShared              Reason = "NotShared"
 	SecretConflict         Reason = "SecretConflict"

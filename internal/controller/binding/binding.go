@@ -7,9 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
+	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/control"
@@ -26,10 +28,14 @@ import (
 func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live client.Client) error {
 	b := &body{Shared: shared, vault: newVault(shared.Cluster), extra: extra, live: live}
 	loop := remote.NewLoop(shared, lifecycle.Binding, shared.Bindings, b)
-	return loop.Builder(mgr).
+	builder := loop.Builder(mgr).
 		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey)).
-		Watches(&corev1.Secret{}, b.vault.handler()).
-		Complete(loop)
+		Watches(&corev1.Secret{}, b.vault.handler())
+	for _, kind := range []v1.WorkloadKind{v1.WorkloadDeployment, v1.WorkloadStatefulSet, v1.WorkloadDaemonSet} {
+		workload := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: string(kind)}}
+		builder = builder.WatchesRawSource(source.Kind[client.Object](shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
+	}
+	return builder.Complete(loop)
 }
 
 type body struct {
@@ -152,7 +158,7 @@ func (w *work) cleanUp(ctx context.Context) (remote.Result, error) {
 		result.Wake = time.Now().Add(cleanupPoll)
 		return result, err
 	}
-	w.binding.Status.Binding, w.binding.Status.SecretUID = nil, ""
+	w.binding.Status = v1.ServiceBindingStatus{ResourceStatus: w.binding.Status.ResourceStatus}
 	err = w.body.vault.discard(ctx, w.owner())
 	return remote.Result{Release: err == nil}, err
 }

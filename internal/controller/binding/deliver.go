@@ -16,25 +16,22 @@ import (
 
 // children are the control functions of one binding, in the order that they are kept.
 type children struct {
-	secret *child.Secret
-	all    []control.Function
+	secret   *child.Secret
+	restarts []*child.Restart
+	all      []control.Function
 }
 
 func (w *work) children(reply osb.Binding) children {
 	c := children{secret: child.NewSecret(w.owner(), reply)}
 	c.all = []control.Function{c.secret}
+	for _, workload := range w.binding.Spec.Restart {
+		restart := child.NewRestart(w.owner(), workload, c.secret, w.undelivered())
+		c.restarts, c.all = append(c.restarts, restart), append(c.all, restart)
+	}
 	for _, factory := range w.body.extra {
 		c.all = append(c.all, factory(control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
 	}
 	return c
-}
-
-// delivered reports whether applications have the credentials.
-func (c children) delivered(ctx context.Context) (bool, error) {
-	if err := c.secret.Sense(ctx); err != nil {
-		return false, withoutProblems(err)
-	}
-	return !c.secret.Compare(), nil
 }
 
 // deliver keeps the children of a binding that has credentials, and says whether it is usable.
@@ -60,6 +57,9 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unapplied(reply))
 	if secret := c.secret.Current(); secret != nil {
 		status.Binding, status.SecretUID = &v1.LocalReference{Name: secret.Name}, secret.UID
+		if status.FirstSecretRevision == "" {
+			status.FirstSecretRevision = w.owner().Revision(secret)
+		}
 		if result.Ready = current.Health != lifecycle.Missing && !current.DeleteSent; result.Ready {
 			result.Reason, result.Message = condition.Bound, "the credentials are in Secret "+secret.Name
 		}
@@ -67,6 +67,7 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 			result.Reason, result.Message = condition.Unverified, result.Message+", and the broker has not confirmed them"
 		}
 	}
+	w.describeRotation(&result, c, reply)
 	return result, errors.Join(failure, withoutProblems(err))
 }
 

@@ -5,6 +5,7 @@ import (
 	"strings"
 	"time"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
@@ -24,6 +25,9 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 		return in, err
 	}
 	request := lifecycle.Request{Parameters: w.Fingerprinter().Of(w.parameters.Values), Basis: w.parent.record.Updates}
+	if asked := w.binding.Annotations[v1.RotateAnnotation]; asked != "" {
+		request.Rotate = lifecycle.Digest(asked)
+	}
 
 	switch {
 	case in.Delete:
@@ -118,24 +122,4 @@ func (w *work) followParent(ctx context.Context) error {
 	}
 	w.Record, w.offer = record, offer
 	return nil
-}
-
-// defaultOverlap is how long old credentials last once applications have the new ones.
-const defaultOverlap = time.Hour
-
-func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
-	rotation := lifecycle.Rotation{Overlap: defaultOverlap}
-	current := w.Record.Find(lifecycle.Current)
-	if current == nil || w.Record.Find(lifecycle.Retired) == nil {
-		return rotation, nil
-	}
-	reply, ok := w.replies.get(w.Record.ID(current))
-	if !ok {
-		return rotation, nil
-	}
-	delivered, err := w.children(reply).delivered(ctx)
-	if delivered {
-		rotation.Delivered = w.Record.ID(current)
-	}
-	return rotation, err
 }

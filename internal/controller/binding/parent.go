@@ -57,7 +57,7 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 		}
 	}
 	switch headline := condition.Headline(instance.Status.CommonStatus); {
-	case !local && !shares(instance, w.Name.Namespace):
+	case !local && !slices.Contains(instance.Spec.ShareWith, v1.Share{Namespace: w.Name.Namespace}):
 		p.problem, p.withdrawn = notShared, true
 	case instance.DeletionTimestamp != nil:
 		p.problem = condition.Stall(condition.WaitingForInstance, "instance %s is being deleted; delete this binding, or name another instance", p.name)
@@ -70,8 +70,6 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 	}
 	return p, nil
 }
-
-func shares(*v1.ServiceInstance, string) bool { return false }
 
 // checkRecord says why a record that came from the annotation cannot be trusted yet: users can
 // write one, and it names an instance's id outright.

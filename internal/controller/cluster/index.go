@@ -41,6 +41,9 @@ func SecretKey(name types.NamespacedName) Key { return key("secret", name.Namesp
 // ConfigMapKey files the instances and bindings that read a ConfigMap.
 func ConfigMapKey(name types.NamespacedName) Key { return key("configmap", name.Namespace, name.Name) }
 
+// WorkloadKey files the bindings that restart a workload of that name.
+func WorkloadKey(name types.NamespacedName) Key { return key("workload", name.Namespace, name.Name) }
+
 // InstanceKey files an instance's bindings and receipts.
 func InstanceKey(name types.NamespacedName) Key { return key("instance", name.Namespace, name.Name) }
 
@@ -98,6 +101,9 @@ func Keys(obj client.Object) []Key {
 		return keys
 	case *v1.ServiceBinding:
 		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		for _, workload := range o.Spec.Restart {
+			keys = append(keys, WorkloadKey(local(workload.Name)))
+		}
 		return append(keys, InstanceKey(InstanceOf(o)), SecretKey(local(SecretNameOf(o))))
 	case *corev1.ConfigMap:
 		if r, err := receipt.Parse(o); err == nil {

@@ -1,0 +1,151 @@
+package child
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"strings"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// Restart rolls one workload when the Secret's data changes, by noting the data's revision in its
+// pod template.
+type Restart struct {
+	owner  Owner
+	target v1.Workload
+	secret *Secret
+	// rotating says that the workload may hold credentials that are about to be revoked.
+	rotating bool
+
+	// workload is nil if it does not exist, or the Secret is not up to date.
+	workload client.Object
+}
+
+// NewRestart returns the function for one workload. It must run after the Secret's.
+func NewRestart(owner Owner, target v1.Workload, secret *Secret, rotating bool) *Restart {
+	return &Restart{owner: owner, target: target, secret: secret, rotating: rotating}
+}
+
+// Describe implements control.Function.
+func (r *Restart) Describe() string { return fmt.Sprintf("%s %q", r.target.Kind, r.target.Name) }
+
+// annotation is one for each binding, since a workload can use several.
+func (r *Restart) annotation() string {
+	const maxName = 63
+	return "restart.chandler.dev/" + Suffixed(r.owner.Binding.Name, "secret", maxName)
+}
+
+// Revision identifies a Secret's data, and tells nothing of it.
+func (o Owner) Revision(secret *corev1.Secret) string {
+	values := map[string]json.RawMessage{"": nil}
+	for key, value := range secret.Data {
+		values[key] = value
+	}
+	sum := lifecycle.Fingerprinter{Key: o.Key, Salt: o.stamp(secret)}.Of(values)
+	return sum.Key + "." + sum.Sum
+}
+
+// Sense implements control.Function. Only the metadata of workloads is cached, so it reads live.
+func (r *Restart) Sense(ctx context.Context) error {
+	if r.workload != nil || r.secret.Current() == nil || r.secret.Compare() {
+		return nil
+	}
+	var workload client.Object
+	switch r.target.Kind {
+	case v1.WorkloadStatefulSet:
+		workload = &appsv1.StatefulSet{}
+	case v1.WorkloadDaemonSet:
+		workload = &appsv1.DaemonSet{}
+	default:
+		workload = &appsv1.Deployment{}
+	}
+	err := r.owner.Live.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
+	if err == nil {
+		r.workload = workload
+	}
+	return client.IgnoreNotFound(err)
+}
+
+// Compare implements control.Function. A workload that was never rolled is taken to have the
+// Secret's first data, so that merely naming it restarts nothing.
+func (r *Restart) Compare() bool {
+	if r.workload == nil {
+		return false
+	}
+	want, has := r.owner.Revision(r.secret.Current()), templateOf(r.workload).Annotations[r.annotation()]
+	if r.rotating {
+		return has != want
+	}
+	if has == "" {
+		has = r.owner.Binding.Status.FirstSecretRevision
+	}
+	// A revision made with another key cannot be compared.
+	key, _, _ := strings.Cut(want, ".")
+	return has != want && strings.HasPrefix(has, key+".")
+}
+
+// Respond implements control.Function.
+func (r *Restart) Respond(ctx context.Context) error {
+	patch := client.MergeFrom(r.workload.DeepCopyObject().(client.Object))
+	template := templateOf(r.workload)
+	template.Annotations = with(template.Annotations, r.annotation(), r.owner.Revision(r.secret.Current()))
+	err := r.owner.Client.Patch(ctx, r.workload, patch)
+	if err != nil {
+		r.workload = nil
+	}
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
+}
+
+// Cleanup implements control.Function. Taking the annotation off would restart the workload.
+func (*Restart) Cleanup(context.Context) (bool, error) { return true, nil }
+
+// Pending says why some of the workload's pods may still have older data, or returns "".
+func (r *Restart) Pending() string {
+	switch {
+	case r.workload == nil:
+		return r.Describe() + " does not exist; create it, or take it out of spec.restart"
+	case r.Compare() || !rolledOut(r.workload):
+		return r.Describe() + " has not finished its rollout"
+	}
+	return ""
+}
+
+func templateOf(workload client.Object) *corev1.PodTemplateSpec {
+	switch w := workload.(type) {
+	case *appsv1.StatefulSet:
+		return &w.Spec.Template
+	case *appsv1.DaemonSet:
+		return &w.Spec.Template
+	default:
+		return &workload.(*appsv1.Deployment).Spec.Template
+	}
+}
+
+// rolledOut reports whether every pod is of the current template, and available. A partition or
+// the strategy OnDelete therefore holds the old credentials until a person finishes the rollout.
+func rolledOut(workload client.Object) bool {
+	switch w := workload.(type) {
+	case *appsv1.StatefulSet:
+		s, want := w.Status, ptr.Deref(w.Spec.Replicas, 1)
+		return s.ObservedGeneration >= w.Generation && s.UpdatedReplicas >= want && s.Replicas == s.UpdatedReplicas && s.ReadyReplicas >= want
+	case *appsv1.DaemonSet:
+		s := w.Status
+		return s.ObservedGeneration >= w.Generation && s.UpdatedNumberScheduled >= s.DesiredNumberScheduled && s.NumberAvailable >= s.DesiredNumberScheduled
+	default:
+		d := workload.(*appsv1.Deployment)
+		s, want := d.Status, ptr.Deref(d.Spec.Replicas, 1)
+		return s.ObservedGeneration >= d.Generation && s.UpdatedReplicas >= want && s.Replicas == s.UpdatedReplicas && s.AvailableReplicas >= want
+	}
+}

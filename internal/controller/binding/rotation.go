@@ -1,0 +1,85 @@
+package binding
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// defaultOverlap is how long old credentials last once applications have the new ones.
+const defaultOverlap = time.Hour
+
+// schedule returns what the spec says of rotation.
+func (w *work) schedule() lifecycle.Rotation {
+	if r := w.binding.Spec.Rotation; r != nil {
+		return lifecycle.Rotation{Every: remote.Duration(r.Every, 0), Overlap: remote.Duration(r.Overlap, defaultOverlap)}
+	}
+	return lifecycle.Rotation{Overlap: defaultOverlap}
+}
+
+// undelivered reports whether old credentials are waiting for their overlap to start.
+func (w *work) undelivered() bool {
+	return slices.ContainsFunc(w.Record.Resources, func(r lifecycle.Resource) bool {
+		return r.Role == lifecycle.Retired && r.Replaced.IsZero() && !r.DeleteSent
+	})
+}
+
+// rotation adds to the schedule whether applications have the current credentials. Each change
+// to the Secret or a workload brings another reconcile, so this need only look.
+func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
+	rotation, current := w.schedule(), w.Record.Find(lifecycle.Current)
+	if current == nil || !w.undelivered() {
+		return rotation, nil
+	}
+	reply, ok := w.replies.get(w.Record.ID(current))
+	if !ok {
+		return rotation, nil
+	}
+	c := w.children(reply)
+	if err := c.secret.Sense(ctx); err != nil || c.secret.Compare() {
+		return rotation, withoutProblems(err)
+	}
+	for _, restart := range c.restarts {
+		if err := restart.Sense(ctx); err != nil || restart.Pending() != "" {
+			// Delivery meets the same error, and reports it without holding up the engine.
+			return rotation, nil //nolint:nilerr // See above.
+		}
+	}
+	rotation.Delivered = w.Record.ID(current)
+	return rotation, nil
+}
+
+// describeRotation fills in the times of the status, and reports a rollout that is waited for
+// and credentials that have expired.
+func (w *work) describeRotation(result *remote.Result, c children, reply osb.Binding) {
+	status, expires := &w.binding.Status, reply.Metadata.ExpiresAt
+	status.ExpiresAt, status.NextRotation = nil, nil
+	if next := lifecycle.NextRotation(&w.Record, reply.Metadata, w.schedule().Every); !next.IsZero() {
+		status.NextRotation = new(remote.Timestamp(next))
+	}
+	if !expires.IsZero() {
+		status.ExpiresAt = new(remote.Timestamp(expires))
+	}
+	if expires.After(time.Now()) {
+		result.WakeBy(expires)
+	} else if !expires.IsZero() {
+		result.Ready, result.Reason, result.Message = false, condition.Expired, "the credentials expired at "+condition.Time(expires)
+	}
+
+	if !w.undelivered() || result.Problem != nil {
+		return
+	}
+	for _, restart := range c.restarts {
+		if pending := restart.Pending(); pending != "" {
+			result.Problem, result.InEffect = condition.Wait(condition.WaitingForRollout, "the old credentials stay, because %s", pending), false
+			return
+		}
+	}
+	// The next reconcile starts the overlap, and a Secret that needed no change would bring none.
+	result.WakeBy(time.Now().Add(time.Second))
+}
