@@ -201,7 +201,10 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 		return outcome, w.ctx.Err()
 	}
 
-	outcome = sanitize(outcome, err, w.calls.Secrets)
+	if w.kind == lifecycle.Instance && (call.Action == lifecycle.Create || call.Action == lifecycle.Update) {
+		w.state.rememberSecrets(w.calls.Secrets())
+	}
+	outcome = sanitize(outcome, err, func() []string { return slices.Concat(w.calls.Secrets(), w.state.secrets) })
 	result := "ok"
 	if e := outcome.Err; e != nil {
 		result = e.Kind.String()

@@ -2,6 +2,7 @@ package remote
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -31,6 +32,16 @@ type state struct {
 	released, buried types.UID
 	// vanished are the objects that went unasked, and are still to be dealt with.
 	vanished []client.Object
+	// secrets are the secret parameters that were sent, oldest first. A broker can repeat one
+	// after its Secret has changed or gone.
+	secrets []string
+}
+
+// rememberSecrets keeps the values just sent, and a bounded number of earlier ones.
+func (st *state) rememberSecrets(sent []string) {
+	const maxEarlier = 64
+	earlier := slices.DeleteFunc(st.secrets, func(s string) bool { return slices.Contains(sent, s) })
+	st.secrets = slices.Concat(earlier[max(0, len(earlier)-maxEarlier):], sent)
 }
 
 // sighting is what only the watch can tell.
