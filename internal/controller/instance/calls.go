@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"encoding/json"
 	"maps"
 	"slices"
 
@@ -50,14 +51,8 @@ func invalid(err error) *condition.Problem {
 // prepareUpdate leaves out the unchanged parameters that the update schema does not allow.
 func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *condition.Problem {
 	if call.Plan.ID != record.Plan.ID {
-		from, err := w.currentPlan(record)
-		if err != nil {
-			return err
-		}
-		if !from.Spec.Updateable {
-			return condition.Stall(condition.ImpossibleEdit,
-				"the broker does not let an instance of plan %q change its plan. Nothing was deleted: put spec.plan back, "+
-					"or create a second instance of plan %q", record.Plan.Name, call.Plan.Name)
+		if problem := w.checkPlanChange(record, call.Plan); problem != nil {
+			return problem
 		}
 	}
 	w.toSend = parameters.Set{}
@@ -83,13 +78,21 @@ func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *cond
 	return invalid(catalog.CheckUpdateParameters(schema, w.toSend.JSON(), w.toSend.IsSecret))
 }
 
-// currentPlan returns the plan in effect, which an earlier call of this reconcile may have changed.
-func (w *work) currentPlan(record lifecycle.Record) (*v1.ServicePlan, *condition.Problem) {
-	if plan := w.offer.Plan; plan != nil && plan.Spec.ID == record.Plan.ID {
-		return plan, nil
+// checkPlanChange says why the instance may not leave the plan in effect.
+func (w *work) checkPlanChange(record lifecycle.Record, to v1.CatalogEntry) *condition.Problem {
+	switch from := w.offer.Plan; {
+	case record.Plan.ID != w.Record.Plan.ID:
+		// The wish was resolved before this reconcile changed the plan. Saving the change starts another.
+		return condition.Wait(condition.Queued, "updating waits for the change to plan %q to be recorded", record.Plan.Name)
+	case from == nil:
+		return condition.Wait(condition.WaitingForCatalog,
+			"plan %q is not in the catalog, so it is not known whether its instances may change plan", record.Plan.Name)
+	case !from.Spec.Updateable:
+		return condition.Stall(condition.ImpossibleEdit,
+			"the broker does not let an instance of plan %q change its plan. Nothing was deleted: put spec.plan back, "+
+				"or create a second instance of plan %q", record.Plan.Name, to.Name)
 	}
-	return nil, condition.Wait(condition.WaitingForCatalog,
-		"plan %q is not in the catalog, so it is not known whether its instances may change plan", record.Plan.Name)
+	return nil
 }
 
 // Send implements remote.Calls.
@@ -122,9 +125,14 @@ func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, r
 	if !ok {
 		return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not update instances")
 	}
+	sent := record.Find(lifecycle.Current).Sent
 	req := osb.UpdateRequest{
 		Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), AcceptsIncomplete: true,
-		PreviousPlanID: record.Plan.ID, PreviousMaintenanceVersion: record.Find(lifecycle.Current).Sent.Maintenance,
+		PreviousPlanID: record.Plan.ID, PreviousMaintenanceVersion: sent.Maintenance,
+	}
+	if call.SendParameters && len(w.parameters.Values) == 0 && sent.Parameters.Sum != "" {
+		// The last parameter was removed. Leaving the field out would mean "no change".
+		req.Parameters = json.RawMessage("{}")
 	}
 	if call.SendMaintenance {
 		req.MaintenanceVersion = call.Request.Maintenance

@@ -140,9 +140,14 @@ func (w *work) describeMaintenance(current *lifecycle.Resource) *condition.Probl
 	if status != (v1.MaintenanceStatus{}) {
 		w.instance.Status.Maintenance = &status
 	}
-	if m := w.instance.Spec.Maintenance; m != nil && m.Version != "" && m.Version != status.Version && m.Version != offered.Version {
+	switch m := w.instance.Spec.Maintenance; {
+	case m == nil || m.Version == "" || m.Version == status.Version || m.Version == offered.Version:
+		return nil
+	case offered.Version == "":
 		return condition.Stall(condition.MaintenanceUnavailable,
-			"plan %s offers maintenance version %q, not %q; change or remove spec.maintenance", w.Record.Plan.Name, offered.Version, m.Version)
+			"plan %q offers no maintenance version, so %q cannot be had; remove spec.maintenance", w.Record.Plan.Name, m.Version)
+	default:
+		return condition.Stall(condition.MaintenanceUnavailable,
+			"plan %q offers maintenance version %q, not %q; change or remove spec.maintenance", w.Record.Plan.Name, offered.Version, m.Version)
 	}
-	return nil
 }
