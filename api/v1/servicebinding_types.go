@@ -17,6 +17,7 @@ import (
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.status.binding.name`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[0].reason`
+// +kubebuilder:printcolumn:name="Service",type=string,JSONPath=`.status.service.name`,priority=1
 // +kubebuilder:printcolumn:name="Expires",type=string,JSONPath=`.status.expiresAt`,priority=1
 // +kubebuilder:printcolumn:name="Next Rotation",type=string,JSONPath=`.status.nextRotation`,priority=1
 // +kubebuilder:printcolumn:name="ID",type=string,JSONPath=`.status.externalID`,priority=1
@@ -74,6 +75,9 @@ type ServiceBindingSpec struct {
 	// +listMapKey=name
 	// +optional
 	Restart []Workload `json:"restart,omitempty"`
+	// Expose lets applications reach the service at a name that never changes.
+	// +optional
+	Expose *Expose `json:"expose,omitempty"`
 }
 
 // Rotation says when credentials are replaced, and how long the old ones last.
@@ -123,6 +127,7 @@ type BindingSecret struct {
 // ServiceBindingStatus describes the credentials in use.
 type ServiceBindingStatus struct {
 	ResourceStatus `json:",inline"`
+	ExposeStatus   `json:",inline"`
 	// Binding names the Secret, once it exists.
 	// +optional
 	Binding *LocalReference `json:"binding,omitempty"`

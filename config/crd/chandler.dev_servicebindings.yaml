@@ -33,6 +33,10 @@ spec:
     - jsonPath: .status.conditions[0].reason
       name: Status
       type: string
+    - jsonPath: .status.service.name
+      name: Service
+      priority: 1
+      type: string
     - jsonPath: .status.expiresAt
       name: Expires
       priority: 1
@@ -86,6 +90,134 @@ spec:
                 - Delete
                 - Retain
                 type: string
+              expose:
+                description: Expose lets applications reach the service at a name
+                  that never changes.
+                properties:
+                  ingress:
+                    description: Ingress routes HTTP requests from outside the cluster
+                      to the Service.
+                    properties:
+                      className:
+                        description: ClassName picks the ingress controller. Without
+                          it, the Ingress's class is left to others.
+                        maxLength: 253
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
+                        type: string
+                      host:
+                        description: Host is the name that clients outside use.
+                        maxLength: 253
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be a lower-case host name with no scheme,
+                            port or path, as in orders.example.com
+                          rule: self.matches('^([*][.])?[a-z0-9]([-a-z0-9]*[a-z0-9])?([.][a-z0-9]([-a-z0-9]*[a-z0-9])?)*$')
+                            && !isIP(self)
+                      port:
+                        description: Port of the Service, which gains it if it lacks
+                          it. The default is its first TCP port.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                      tlsSecretName:
+                        description: TLSSecretName names the Secret, in this namespace,
+                          with the host's certificate.
+                        maxLength: 253
+                        pattern: ^([a-z0-9]([-a-z0-9.]*[a-z0-9])?)?$
+                        type: string
+                    required:
+                    - host
+                    type: object
+                  service:
+                    description: |-
+                      Service is a name that follows the broker's address through every rotation: an ExternalName
+                      for a host name, or a Service with EndpointSlices for IP addresses.
+                    properties:
+                      name:
+                        description: |-
+                          Name of the Service. The default is the binding's name. A Service that already carries the
+                          binding's label is adopted under its own name, which status.service shows. A change of this
+                          field replaces the Service.
+                        maxLength: 63
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must be lower-case letters, digits and hyphens,
+                            and start with a letter, as in orders-db
+                          rule: self.matches('^([a-z]([-a-z0-9]*[a-z0-9])?)?$')
+                      ports:
+                        description: 'Ports replace those of the broker''s reply:
+                          its endpoints, else its host and port, else its URI.'
+                        items:
+                          description: ExposedPort is one port of the Service.
+                          properties:
+                            name:
+                              description: Name of the port. The default is its protocol
+                                and number, as in tcp-5432.
+                              maxLength: 63
+                              pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                              type: string
+                            port:
+                              description: Port is what applications connect to.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                            protocol:
+                              default: TCP
+                              description: Protocol of the port.
+                              enum:
+                              - TCP
+                              - UDP
+                              - SCTP
+                              type: string
+                            targetPort:
+                              description: |-
+                                TargetPort is where the service listens. The default is port. Another works only with IP
+                                addresses, since a host name is a mere alias in DNS.
+                              format: int32
+                              maximum: 65535
+                              minimum: 1
+                              type: integer
+                          required:
+                          - port
+                          type: object
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-map-keys:
+                        - port
+                        - protocol
+                        x-kubernetes-list-type: map
+                        x-kubernetes-validations:
+                        - message: two ports have the same name
+                          rule: self.all(p, !has(p.name) || self.exists_one(q, has(q.name)
+                            && q.name == p.name))
+                    type: object
+                  serviceMonitor:
+                    description: |-
+                      ServiceMonitor has Prometheus scrape the Service. It needs IP addresses from the broker, and
+                      the Prometheus Operator's type, which may be installed later.
+                    properties:
+                      path:
+                        description: Path of the metrics. The default is /metrics.
+                        maxLength: 1024
+                        type: string
+                        x-kubernetes-validations:
+                        - message: must start with a slash, as in /metrics
+                          rule: self.startsWith('/')
+                      port:
+                        description: Port of the Service, which gains it if it lacks
+                          it. The default is its first TCP port.
+                        format: int32
+                        maximum: 65535
+                        minimum: 1
+                        type: integer
+                    type: object
+                type: object
+                x-kubernetes-validations:
+                - message: 'an ingress or a serviceMonitor needs the Service: add
+                    ''service: {}'''
+                  rule: has(self.service) || !(has(self.ingress) || has(self.serviceMonitor))
               externalID:
                 description: |-
                   ExternalID adopts a binding that exists, in place of creating one. It works only in the
@@ -331,6 +463,29 @@ spec:
                   stop working.
                 format: date-time
                 type: string
+              exposed:
+                description: Exposed lists the objects, so that each is repaired and
+                  deleted even if an edit strips its metadata.
+                items:
+                  description: ExposedObject identifies an object in the binding's
+                    namespace.
+                  properties:
+                    kind:
+                      description: Kind is Service, EndpointSlice, Ingress or ServiceMonitor.
+                      type: string
+                    name:
+                      description: Name of the object.
+                      type: string
+                    uid:
+                      description: UID of the object.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  - uid
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               externalID:
                 description: ExternalID is the id under which the broker knows this
                   resource.
@@ -379,6 +534,19 @@ spec:
                 description: SecretUID identifies that Secret, so that it is repaired
                   even if an edit strips its metadata.
                 type: string
+              service:
+                description: Service names the Service, once there is one.
+                properties:
+                  name:
+                    description: Name is what applications connect to.
+                    type: string
+                  requestedName:
+                    description: RequestedName is the name that the spec asked for,
+                      if a Service of another name was adopted.
+                    type: string
+                required:
+                - name
+                type: object
               warnings:
                 description: Warnings describe the parts of the broker's replies that
                   were not used.
