@@ -3,8 +3,10 @@ package connection
 import (
 	"cmp"
 	"context"
+	"crypto/hmac"
 	"crypto/sha256"
 	"crypto/tls"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
@@ -26,10 +28,12 @@ type Connection struct {
 	// Provider speaks the API version that is pinned, or else the one in the broker's status.
 	// Call it only inside [Connection.Do].
 	Provider osb.Provider
-	// Version is a digest of the broker's uid and generation, and of its Secrets' uids and
-	// resource versions. It tells nothing of their content.
+	// Version is a keyed digest of the broker's uid and generation, and of what it takes from its
+	// Secrets. It outlasts restarts and changes to their metadata, and helps nobody to guess a login.
 	Version string
 
+	// revision tells from the cache alone that no input has changed.
+	revision   string
 	apiVersion string
 	timeout    time.Duration
 	route      *route
@@ -37,8 +41,6 @@ type Connection struct {
 
 // route is what connections share while only their Secrets' metadata differs, as after a finalizer is added.
 type route struct {
-	// content is a hash of the login, so it must never leave the process.
-	content [sha256.Size]byte
 	// config and client are unset for a compiled-in provider.
 	config osb.ClientConfig
 	client *osb.Client
@@ -52,13 +54,20 @@ func (r *route) close() {
 
 // SameRoute says whether two connections have the same spec and the same Secret content.
 func (c *Connection) SameRoute(other *Connection) bool {
-	return other != nil && c.route.content == other.route.content
+	return other != nil && c.Version == other.Version
+}
+
+func (p *Pool) digest(content []byte) string {
+	mac := hmac.New(sha256.New, p.cluster.Key)
+	mac.Write([]byte("connection.v1\x00"))
+	mac.Write(content)
+	return hex.EncodeToString(mac.Sum(nil)[:16])
 }
 
 func apiVersion(b *v1.ServiceBroker) string { return cmp.Or(b.Spec.APIVersion, b.Status.APIVersion) }
 
-func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, version string, old *Connection) (*Connection, error) {
-	conn := &Connection{Version: version, apiVersion: apiVersion(b), timeout: time.Minute}
+func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, old *Connection) (*Connection, error) {
+	conn := &Connection{revision: revision, apiVersion: apiVersion(b), timeout: time.Minute}
 	if b.Spec.Timeout != nil {
 		conn.timeout = b.Spec.Timeout.Duration
 	}
@@ -69,7 +78,7 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, version string, o
 			return nil, condition.Stall(ReasonUnknownProvider, "broker %q names the provider %q, which is not compiled into this controller; set spec.provider to one of: %s",
 				b.Name, name, strings.Join(known, ", "))
 		}
-		conn.route = &route{content: sha256.Sum256(in.content)}
+		conn.Version, conn.route = p.digest(in.content), &route{}
 		return conn, nil
 	}
 
@@ -82,10 +91,11 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, version string, o
 	if trust, err = in.tls(ctx); err != nil {
 		return nil, err
 	}
-	r := &route{content: sha256.Sum256(in.content), config: osb.ClientConfig{
+	conn.Version = p.digest(in.content)
+	r := &route{config: osb.ClientConfig{
 		URL: b.Spec.URL, Auth: auth, TLS: trust, APIVersion: b.Spec.APIVersion, Timeout: conn.timeout, LenientDelete: b.Spec.LenientDelete,
 	}}
-	if old != nil && old.route.content == r.content && old.apiVersion == conn.apiVersion {
+	if conn.SameRoute(old) && old.apiVersion == conn.apiVersion {
 		r = old.route
 	} else {
 		pinned := r.config

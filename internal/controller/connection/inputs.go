@@ -2,10 +2,8 @@ package connection
 
 import (
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/hex"
 	"fmt"
 	"maps"
 	"slices"
@@ -59,7 +57,7 @@ func Secrets(b *v1.ServiceBroker) []string {
 	return slices.Compact(names)
 }
 
-func (p *Pool) version(ctx context.Context, b *v1.ServiceBroker) (string, error) {
+func (p *Pool) revision(ctx context.Context, b *v1.ServiceBroker) (string, error) {
 	if b.Namespace != p.cluster.GlobalNamespace {
 		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s",
 			b.Name, p.cluster.GlobalNamespace)
@@ -72,8 +70,7 @@ func (p *Pool) version(ctx context.Context, b *v1.ServiceBroker) (string, error)
 		}
 		versions = fmt.Appendf(versions, " %s/%s", secret.UID, secret.ResourceVersion)
 	}
-	sum := sha256.Sum256(versions)
-	return hex.EncodeToString(sum[:8]), nil
+	return string(versions), nil
 }
 
 func unreadable(b *v1.ServiceBroker, name string, err error) error {

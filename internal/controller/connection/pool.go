@@ -48,7 +48,7 @@ func NewPool(c *cluster.Cluster, providers map[string]osb.Provider) *Pool {
 // Get returns the connection to a broker. It reads only the cache unless an input has changed.
 // Every error is a *condition.Problem.
 func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error) {
-	version, err := p.version(ctx, b)
+	revision, err := p.revision(ctx, b)
 	if err != nil {
 		return nil, err
 	}
@@ -56,10 +56,10 @@ func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	old := s.current
-	if old != nil && old.Version == version && old.apiVersion == apiVersion(b) {
+	if old != nil && old.revision == revision && old.apiVersion == apiVersion(b) {
 		return old, nil
 	}
-	conn, err := p.build(ctx, b, version, old)
+	conn, err := p.build(ctx, b, revision, old)
 	if err != nil {
 		return nil, err
 	}
