@@ -168,6 +168,11 @@ func (w *work) owner() child.Owner {
 	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record)}
 }
 
+// AbandonUnread implements remote.Body. Nothing else would ever delete the private Secret.
+func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, error) {
+	return true, b.vault.discard(ctx, child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)})
+}
+
 // Vanished implements remote.Body. The log keeps the ids, and nothing keeps the credentials.
 func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
 	owner := child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)}

@@ -146,12 +146,12 @@ func useOf(user client.Object) use {
 	if user == nil {
 		return use{}
 	}
-	record, ok := cluster.RecordOf(user)
-	if !ok || len(record.Resources) == 0 {
+	broker := cluster.UseOf(user).Broker
+	if broker.Name == "" {
 		return use{}
 	}
 	keys := slices.DeleteFunc(cluster.Keys(user), func(key cluster.Key) bool { return key == cluster.UnsettledKey })
-	return use{types.NamespacedName(record.Broker), keys}
+	return use{types.NamespacedName(broker), keys}
 }
 
 // brokersAffected returns the brokers whose use has changed, which for most events is none.

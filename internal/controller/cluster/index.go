@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 )
@@ -49,6 +50,9 @@ func InstanceKey(name types.NamespacedName) Key { return key("instance", name.Na
 
 // ExternalIDKey files the instances that ask to adopt an id, or have it.
 func ExternalIDKey(id string) Key { return key("id", id) }
+
+// OverQuotaKey files the instances that wait for quota in a namespace.
+func OverQuotaKey(namespace string) Key { return key("over quota", namespace) }
 
 // UnsettledKey files the instances whose spec is not wholly in effect, which any new catalog
 // entry might help.
@@ -98,6 +102,9 @@ func Keys(obj client.Object) []Key {
 		if len(o.Status.Conditions) != 1 || o.Status.ObservedGeneration != o.Generation {
 			keys = append(keys, UnsettledKey)
 		}
+		if condition.Headline(o.Status.CommonStatus).Reason == string(condition.QuotaExceeded) {
+			keys = append(keys, OverQuotaKey(o.Namespace))
+		}
 		return keys
 	case *v1.ServiceBinding:
 		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
@@ -119,7 +126,10 @@ func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
 
 func recordKeys(obj client.Object) []Key {
 	record, ok := RecordOf(obj)
-	if !ok || len(record.Resources) == 0 {
+	if !ok {
+		return UseOf(obj).keys()
+	}
+	if len(record.Resources) == 0 {
 		return nil
 	}
 	broker := types.NamespacedName(record.Broker)

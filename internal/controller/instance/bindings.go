@@ -53,17 +53,21 @@ func (w *work) checkNoBindings(ctx context.Context, id string) (*condition.Probl
 // counts only in the instance's own namespace, or anyone could hold up its deletion.
 func (w *work) binds(b *v1.ServiceBinding, id string) bool {
 	record, ok := cluster.RecordOf(b)
+	if !ok && cluster.Unreadable(b) {
+		return b.Status.ExternalID != "" || b.Namespace == w.Name.Namespace
+	}
 	return ok && record.Live() && record.Instance.ID == id && record.Holder.Cluster == w.ID &&
 		(b.Status.Record != "" || b.Namespace == w.Name.Namespace)
 }
 
 // forBinding wakes an instance that may be waiting for a binding to go.
 func (b *body) forBinding(ctx context.Context, obj client.Object) []reconcile.Request {
-	record, ok := cluster.RecordOf(obj)
-	if !ok || record.Instance.ID == "" {
+	name, instance := cluster.InstanceOf(obj.(*v1.ServiceBinding)), &v1.ServiceInstance{}
+	if record, ok := cluster.RecordOf(obj); ok && record.Instance.ID != "" {
+		name = types.NamespacedName(record.Instance.Name)
+	} else if !cluster.Unreadable(obj) {
 		return nil
 	}
-	name, instance := types.NamespacedName(record.Instance.Name), &v1.ServiceInstance{}
 	if err := b.Client.Get(ctx, name, instance, client.UnsafeDisableDeepCopy); err != nil ||
 		instance.DeletionTimestamp == nil && condition.IsReady(instance.Status.CommonStatus) {
 		return nil

@@ -80,6 +80,19 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	return written, err
 }
 
+// AbandonUnread implements remote.Body. The status still says enough for a receipt.
+func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, error) {
+	id, use := cluster.StatusOf(obj).ExternalID, cluster.UseOf(obj)
+	if id == "" || use.Service.ID == "" || use.Plan.ID == "" {
+		return true, nil
+	}
+	return leaveReceipts(ctx, b.Cluster, lifecycle.Record{
+		Holder: lifecycle.Holder{Namespace: obj.GetNamespace(), Name: obj.GetName()},
+		Broker: use.Broker, Service: use.Service, Plan: use.Plan,
+		Resources: []lifecycle.Resource{{Adopted: id, State: lifecycle.MayExist}},
+	}, receipt.Abandoned)
+}
+
 // leaveReceipts writes a receipt for each id that the record holds. It reports true only once
 // the cache shows them, so that a new instance of the same name cannot miss one.
 func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Record, reason receipt.Reason) (bool, error) {
@@ -188,7 +201,7 @@ func (b *body) forReceipt(ctx context.Context, obj client.Object) []reconcile.Re
 	if err != nil {
 		return nil
 	}
-	requests := b.loop.Requests(ctx, cluster.ExternalIDKey(r.ID))
+	requests := append(b.loop.Requests(ctx, cluster.ExternalIDKey(r.ID)), b.loop.Requests(ctx, cluster.OverQuotaKey(r.Instance.Namespace))...)
 	if r.Instance.Name != "" {
 		requests = append(requests, reconcile.Request{NamespacedName: r.Instance})
 	}

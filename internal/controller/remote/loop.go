@@ -37,6 +37,17 @@ type Body interface {
 	Reconcile(context.Context, *Subject) (Result, error)
 	// Vanished deals with an object that went without Chandler's leave, and says whether it is done.
 	Vanished(context.Context, client.Object, lifecycle.Record) (bool, error)
+	// AbandonUnread does what can be done without a record for an object that was abandoned, and
+	// says whether it is done.
+	AbandonUnread(context.Context, client.Object) (bool, error)
+}
+
+// A Counter is a Body that counts objects, and so must hear when one goes.
+type Counter interface {
+	// Deleted is called by the watch, and must not block.
+	Deleted(client.Object)
+	// Gone is called once nothing is left to do for a name that has no object.
+	Gone(context.Context, types.NamespacedName)
 }
 
 // A Result is what a reconcile found.
@@ -69,16 +80,15 @@ type Loop struct {
 
 	mu sync.Mutex
 	// states is touched only by the one worker that has the name, apart from the map itself.
-	states map[types.NamespacedName]*state
-	// sightings is what the watch saw and the worker has yet to take.
-	sightings map[types.NamespacedName]*sighting
+	states    map[types.NamespacedName]*state
+	sightings *sightings
 }
 
 // NewLoop returns the loop for a kind. It must be built with [Loop.Builder].
 func NewLoop(shared Shared, kind lifecycle.Kind, waker *cluster.Waker, body Body) *Loop {
 	return &Loop{
 		Shared: shared, kind: kind, waker: waker, body: body,
-		states: map[types.NamespacedName]*state{}, sightings: map[types.NamespacedName]*sighting{},
+		states: map[types.NamespacedName]*state{}, sightings: newSightings(time.Now),
 	}
 }
 
@@ -98,6 +108,9 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	}
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
+		if counter, ok := l.body.(Counter); ok {
+			counter.Gone(ctx, s.Name)
+		}
 		l.drop(s.Name)
 		return ctrl.Result{}, nil
 	} else if !fresh || err != nil {

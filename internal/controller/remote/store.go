@@ -175,8 +175,24 @@ func (s *Subject) save(ctx context.Context) error {
 	if err != nil {
 		s.state.unsaved, s.state.unsavedOver = &s.Record, cluster.StatusOf(s.stored).Record
 		s.state.unsaid = s.events
+		return err
 	}
-	return err
+	return s.spendClaim(ctx)
+}
+
+// spendClaim removes a claim that has taken effect. An etcd snapshot keeps uids, and would replay it.
+func (s *Subject) spendClaim(ctx context.Context) error {
+	if !s.requested(v1.ClaimAnnotation) || s.Deleting() {
+		return nil
+	}
+	version := s.Object.GetResourceVersion()
+	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}}}`, version, v1.ClaimAnnotation)
+	patched := copyOf(s.Object)
+	if err := s.Client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, patch)); err != nil {
+		return fmt.Errorf("removing the claim: %w", err)
+	}
+	s.wrote(version, patched.GetResourceVersion())
+	return nil
 }
 
 func (s *Subject) release(ctx context.Context) error {

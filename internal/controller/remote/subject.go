@@ -42,28 +42,23 @@ type Subject struct {
 	events                   []lifecycle.Event
 }
 
-// read loads the object, and reports false if the cache is behind this process's own writes.
+// read loads the object, and reports false if the cache is ahead of the watch, or behind this
+// process's own writes.
 func (s *Subject) read(ctx context.Context) (bool, error) {
-	if err := s.Client.Get(ctx, s.Name, s.Object); err != nil {
+	st := s.state
+	if err := s.Client.Get(ctx, s.Name, s.Object); err != nil || !st.meet(s.Object) {
 		return false, err
 	}
-	st := s.state
-	if st.uid == s.Object.GetUID() && slices.Contains(st.superseded, s.Object.GetResourceVersion()) {
+	if slices.Contains(st.superseded, s.Object.GetResourceVersion()) {
 		if time.Since(st.supersededAt) < staleLimit {
 			return false, nil
 		}
 		s.Object = s.body.New()
-		if err := s.Live.Get(ctx, s.Name, s.Object); err != nil {
+		if err := s.Live.Get(ctx, s.Name, s.Object); err != nil || !st.meet(s.Object) {
 			return false, err
 		}
 	} else {
 		st.superseded = nil
-	}
-	if uid := s.Object.GetUID(); st.uid != uid {
-		st.uid, st.memory, st.unsaved = uid, lifecycle.Memory{}, nil
-	}
-	if s.witnessed(s.Object) {
-		st.memory.Witnessed = cluster.EncodedRecord(s.Object) == ""
 	}
 	s.stored = copyOf(s.Object)
 	return true, nil
@@ -108,6 +103,13 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 	}
 	if err != nil {
 		if s.Abandoned() {
+			if done, err := s.body.AbandonUnread(ctx, s.Object); !done || err != nil {
+				result := Blocked(condition.Wait(condition.Queued, "writing a receipt"))
+				if result.Wake = time.Now().Add(time.Second); err != nil {
+					result.Problem = condition.Wait(condition.WriteFailed, "%v; trying again", err)
+				}
+				return result, false
+			}
 			s.Leave(ctx, condition.Abandoned, "its record cannot be read, and its last known id is %q", cluster.StatusOf(s.Object).ExternalID)
 			return Result{Release: true}, false
 		}
@@ -120,6 +122,9 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 	var problem *condition.Problem
 	switch standing, holder := record.Standing(self), record.Holder; {
 	case standing == lifecycle.Copy:
+		// A restored status would outlast the annotation's removal, and pass for the holder's.
+		status := cluster.StatusOf(s.Object)
+		status.Record, status.ExternalID = "", ""
 		problem = condition.Stall(condition.Copied,
 			"this is a copy of %s/%s, whose service it will neither use nor delete. To get a new one: "+
 				"kubectl annotate service%ss.chandler.dev %s -n %s %s-",
