@@ -14,8 +14,11 @@ import (
 
 // state is what this process remembers of one name. A crash loses it, and that is always safe.
 type state struct {
+	// uid is the object that was last read, and memory is of that one.
 	uid    types.UID
 	memory lifecycle.Memory
+	// watched is what the watch last said is under the name. The cache can be ahead of it.
+	watched arrival
 	// superseded lists the resource versions that this process has written over, since supersededAt.
 	superseded   []string
 	supersededAt time.Time
@@ -28,8 +31,8 @@ type state struct {
 	// turn names the instance whose turn the object waits for, or keeps while it is operating.
 	turn      string
 	operating bool
-	// released is the uid that this process let go, and buried the last that the watch saw deleted.
-	released, buried types.UID
+	// released is the uid that this process let go.
+	released types.UID
 	// vanished are the objects that went unasked, and are still to be dealt with.
 	vanished []client.Object
 	// secrets are the secret parameters that were sent, oldest first. A broker can repeat one
@@ -44,20 +47,13 @@ func (st *state) rememberSecrets(sent []string) {
 	st.secrets = slices.Concat(earlier[max(0, len(earlier)-maxEarlier):], sent)
 }
 
-// sighting is what only the watch can tell.
-type sighting struct {
-	created types.UID
-	deleted []client.Object
-}
-
-func (l *Loop) sight(obj client.Object, note func(*sighting)) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	name := client.ObjectKeyFromObject(obj)
-	if l.sightings[name] == nil {
-		l.sightings[name] = &sighting{}
-	}
-	note(l.sightings[name])
+// An arrival is an object that the watch announced. The zero value stands for none.
+type arrival struct {
+	uid types.UID
+	// newborn says that the object has just been created, and has not come back from the past.
+	newborn bool
+	// read says that a worker has looked at it.
+	read bool
 }
 
 func (l *Loop) stateOf(name types.NamespacedName) *state {
@@ -68,30 +64,27 @@ func (l *Loop) stateOf(name types.NamespacedName) *state {
 		st = &state{}
 		l.states[name] = st
 	}
-	if seen := l.sightings[name]; seen != nil {
+	if seen := l.sightings.take(name); seen != nil {
+		st.watched = seen.present
 		for _, obj := range seen.deleted {
-			if st.buried = obj.GetUID(); st.buried != st.released {
+			if obj.GetUID() != st.released {
 				st.vanished = append(st.vanished, obj)
 			}
-		}
-		if seen.deleted = nil; seen.created == "" {
-			delete(l.sightings, name)
 		}
 	}
 	return st
 }
 
-// witnessed reports, once, that the watch saw the object created.
-func (l *Loop) witnessed(obj client.Object) bool {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	name := client.ObjectKeyFromObject(obj)
-	seen := l.sightings[name]
-	if seen == nil || seen.created != obj.GetUID() {
+// meet reports whether the watch has announced the object. Until it has, it is not known whether
+// the object is new, nor what its predecessor left behind. The announcement wakes the loop.
+func (st *state) meet(obj client.Object) bool {
+	if st.watched.uid != obj.GetUID() {
 		return false
 	}
-	if seen.created = ""; len(seen.deleted) == 0 {
-		delete(l.sightings, name)
+	if !st.watched.read {
+		st.watched.read = true
+		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
+		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}
 	return true
 }
@@ -101,7 +94,7 @@ func (l *Loop) witnessed(obj client.Object) bool {
 func (l *Loop) drop(name types.NamespacedName) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if st := l.states[name]; st != nil && (st.uid == "" || st.buried == st.uid) {
+	if st := l.states[name]; st != nil && st.watched.uid == "" {
 		delete(l.states, name)
 	}
 }
@@ -119,7 +112,7 @@ func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 				return false, err
 			}
 		}
-		st.vanished = st.vanished[1:]
+		st.vanished = slices.Delete(st.vanished, 0, 1)
 	}
 	return true, nil
 }

@@ -30,9 +30,6 @@ import (
 const (
 	// workers is far above a broker's request limit, so that brokers that hang leave some free.
 	workers = 160
-	// newborn is how old an object can be when the watch shows its creation. An older one has
-	// come back with a restored etcd snapshot.
-	newborn = 2 * time.Minute
 	// fanOutDelay folds a catalog's many events into a few passes over the unsettled instances.
 	fanOutDelay = 20 * time.Millisecond
 )
@@ -48,7 +45,7 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
 		}).
-		For(l.body.New(), builder.WithPredicates(predicate.Funcs{CreateFunc: l.created, DeleteFunc: l.deleted})).
+		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.count}, l.sightings)).
 		WatchesRawSource(l.waker).
 		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: brokerChanged})).
 		Watches(&v1.ServiceClass{}, l.catalogHandler()).
@@ -61,15 +58,10 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 	return b
 }
 
-func (l *Loop) created(e event.CreateEvent) bool {
-	if !e.IsInInitialList && time.Since(e.Object.GetCreationTimestamp().Time) < newborn && cluster.EncodedRecord(e.Object) == "" {
-		l.sight(e.Object, func(s *sighting) { s.created = e.Object.GetUID() })
+func (l *Loop) count(e event.DeleteEvent) bool {
+	if counter, ok := l.body.(Counter); ok {
+		counter.Deleted(e.Object)
 	}
-	return true
-}
-
-func (l *Loop) deleted(e event.DeleteEvent) bool {
-	l.sight(e.Object, func(s *sighting) { s.created, s.deleted = "", append(s.deleted, e.Object) })
 	return true
 }
 
