@@ -108,6 +108,13 @@ type ServiceBrokerSpec struct {
 	// Suspend stops every call to the broker. Instances and bindings stay usable, and changes wait.
 	// +optional
 	Suspend bool `json:"suspend,omitempty"`
+	// Offers says who may order what. Without it, every plan is offered to every namespace.
+	// With it, the first rule that matches decides, and what no rule matches is not offered.
+	// +kubebuilder:validation:MinItems=1
+	// +kubebuilder:validation:MaxItems=64
+	// +listType=atomic
+	// +optional
+	Offers []Offer `json:"offers,omitempty"`
 }
 
 // OrphanMitigation says who deletes what a failed create may have left behind.

@@ -93,6 +93,14 @@ type ServicePlanStatus struct {
 	// Removed says that the plan has left the catalog, and is kept for the instances that use it.
 	// +optional
 	Removed bool `json:"removed,omitempty"`
+	// Restricted says that the broker has rules, so that only a namespace which one of Offers
+	// admits may order the plan.
+	// +optional
+	Restricted bool `json:"restricted,omitempty"`
+	// Offers holds the broker's rules that apply to this plan. The first that matches a namespace decides.
+	// +listType=atomic
+	// +optional
+	Offers []PlanOffer `json:"offers,omitempty"`
 }
 
 // ServicePlanList is a list of plans.

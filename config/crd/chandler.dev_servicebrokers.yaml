@@ -156,6 +156,117 @@ spec:
                 maximum: 128
                 minimum: 1
                 type: integer
+              offers:
+                description: |-
+                  Offers says who may order what. Without it, every plan is offered to every namespace.
+                  With it, the first rule that matches decides, and what no rule matches is not offered.
+                items:
+                  description: |-
+                    Offer is one rule on who may order what. It matches when all of its filters do. Tightening a
+                    rule stops new orders and plan changes, and never deletes anything.
+                  properties:
+                    classes:
+                      description: Classes filters by the broker's names or ids. A
+                        * matches any text.
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                    defaultParameters:
+                      description: |-
+                        DefaultParameters fill in what a new instance leaves out, up to 16 KiB. An instance keeps
+                        the defaults that it was created with. Tenants can read them, so they must hold no secret.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    defaultPlan:
+                      description: DefaultPlan is the name or id of the plan, among
+                        this rule's, that an instance gets when it names none.
+                      maxLength: 1024
+                      type: string
+                    exclude:
+                      description: Exclude withholds what the rule matches.
+                      type: boolean
+                    free:
+                      description: Free filters for the free plans, or for the paid
+                        ones.
+                      type: boolean
+                    maxInstances:
+                      description: MaxInstances limits each namespace's instances
+                        and receipts, over the plans that this rule decides.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    namespaceSelector:
+                      description: |-
+                        NamespaceSelector filters by the labels of the namespace that orders. One that is not valid
+                        offers nothing to anyone.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    plans:
+                      description: Plans filters by the broker's names or ids. A *
+                        matches any text.
+                      items:
+                        maxLength: 1024
+                        type: string
+                      maxItems: 256
+                      minItems: 1
+                      type: array
+                      x-kubernetes-list-type: atomic
+                  type: object
+                  x-kubernetes-validations:
+                  - message: a rule that excludes has no defaults and no quota
+                    rule: '!(has(self.exclude) && self.exclude && (has(self.defaultPlan)
+                      || has(self.defaultParameters) || has(self.maxInstances)))'
+                maxItems: 64
+                minItems: 1
+                type: array
+                x-kubernetes-list-type: atomic
               orphanMitigation:
                 default: Automatic
                 description: |-

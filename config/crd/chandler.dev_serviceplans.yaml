@@ -154,9 +154,98 @@ spec:
           status:
             description: Status says whether the plan is on offer.
             properties:
+              offers:
+                description: Offers holds the broker's rules that apply to this plan.
+                  The first that matches a namespace decides.
+                items:
+                  description: PlanOffer is a broker's rule, as it applies to one
+                    plan.
+                  properties:
+                    default:
+                      description: Default says that this is the rule's default plan.
+                      type: boolean
+                    defaultParameters:
+                      description: |-
+                        DefaultParameters fill in what a new instance leaves out, up to 16 KiB. An instance keeps
+                        the defaults that it was created with. Tenants can read them, so they must hold no secret.
+                      type: object
+                      x-kubernetes-map-type: atomic
+                      x-kubernetes-preserve-unknown-fields: true
+                    exclude:
+                      description: Exclude withholds what the rule matches.
+                      type: boolean
+                    maxInstances:
+                      description: MaxInstances limits each namespace's instances
+                        and receipts, over the plans that this rule decides.
+                      format: int32
+                      minimum: 0
+                      type: integer
+                    namespaceSelector:
+                      description: |-
+                        NamespaceSelector filters by the labels of the namespace that orders. One that is not valid
+                        offers nothing to anyone.
+                      properties:
+                        matchExpressions:
+                          description: matchExpressions is a list of label selector
+                            requirements. The requirements are ANDed.
+                          items:
+                            description: |-
+                              A label selector requirement is a selector that contains values, a key, and an operator that
+                              relates the key and values.
+                            properties:
+                              key:
+                                description: key is the label key that the selector
+                                  applies to.
+                                type: string
+                              operator:
+                                description: |-
+                                  operator represents a key's relationship to a set of values.
+                                  Valid operators are In, NotIn, Exists and DoesNotExist.
+                                type: string
+                              values:
+                                description: |-
+                                  values is an array of string values. If the operator is In or NotIn,
+                                  the values array must be non-empty. If the operator is Exists or DoesNotExist,
+                                  the values array must be empty. This array is replaced during a strategic
+                                  merge patch.
+                                items:
+                                  type: string
+                                type: array
+                                x-kubernetes-list-type: atomic
+                            required:
+                            - key
+                            - operator
+                            type: object
+                          type: array
+                          x-kubernetes-list-type: atomic
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: |-
+                            matchLabels is a map of {key,value} pairs. A single {key,value} in the matchLabels
+                            map is equivalent to an element of matchExpressions, whose key field is "key", the
+                            operator is "In", and the values array contains only "value". The requirements are ANDed.
+                          type: object
+                      type: object
+                      x-kubernetes-map-type: atomic
+                    rule:
+                      description: Rule is the rule's index in the broker's spec.offers.
+                        Plans that one rule decides share its quota.
+                      format: int32
+                      type: integer
+                  required:
+                  - rule
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               removed:
                 description: Removed says that the plan has left the catalog, and
                   is kept for the instances that use it.
+                type: boolean
+              restricted:
+                description: |-
+                  Restricted says that the broker has rules, so that only a namespace which one of Offers
+                  admits may order the plan.
                 type: boolean
             type: object
         required:

@@ -46,8 +46,6 @@ type Imported struct {
 	Entries
 	// Warnings name what was left out. The same catalog always gives the same warnings.
 	Warnings []string
-	// Digest identifies the entries' content, whatever their order in the catalog.
-	Digest string
 }
 
 // Import returns the objects that mirror a broker's catalog. Entries that are already stored keep
@@ -74,7 +72,7 @@ func Import(catalog osb.Catalog, broker types.NamespacedName, stored Entries) (I
 	for _, warning := range catalog.Warnings {
 		im.warn("%s", warning)
 	}
-	return Imported{Entries: im.entries, Warnings: im.warnings(), Digest: im.entries.Digest()}, nil
+	return Imported{Entries: im.entries, Warnings: im.warnings()}, nil
 }
 
 type importer struct {
@@ -287,7 +285,12 @@ func ClassSum(class *v1.ServiceClass) Sum {
 func PlanSum(plan *v1.ServicePlan) Sum {
 	spec := plan.Spec
 	spec.Metadata = canonical(spec.Metadata)
-	return sumOf(v1.ServicePlan{Spec: spec, Status: plan.Status})
+	status := plan.Status
+	status.Offers = slices.Clone(status.Offers)
+	for i := range status.Offers {
+		status.Offers[i].DefaultParameters = canonical(status.Offers[i].DefaultParameters)
+	}
+	return sumOf(v1.ServicePlan{Spec: spec, Status: status})
 }
 
 func sumOf[T v1.ServiceClass | v1.ServicePlan](entry T) Sum {

@@ -40,7 +40,7 @@ func mustImport(t testing.TB, broker types.NamespacedName, stored Entries, servi
 func checkStorable(t testing.TB, got Imported) {
 	t.Helper()
 	stored := Entries{Classes: roundTrip(t, got.Classes), Plans: roundTrip(t, got.Plans)}
-	if stored.Digest() != got.Digest {
+	if stored.Digest() != got.Digest() {
 		t.Error("the entries have another digest once they are stored")
 	}
 	if len(got.Warnings) > maxWarnings+1 {
@@ -100,7 +100,7 @@ func TestStoredEntriesKeepTheirNamesThroughRenamesAndEdits(t *testing.T) {
 	if after.Classes[0].Name != before.Classes[0].Name || after.Plans[0].Name != before.Plans[0].Name {
 		t.Errorf("renamed to %s and %s", after.Classes[0].Name, after.Plans[0].Name)
 	}
-	if after.Digest == before.Digest {
+	if after.Digest() == before.Digest() {
 		t.Error("the digest missed the rename")
 	}
 }
@@ -164,7 +164,7 @@ func TestTheDigestIgnoresOrderAndSpelling(t *testing.T) {
 	a.Metadata = json.RawMessage(`{"z": 1.0, "a": [-0.0, 1e3, 12345678901234567890, "<"]}`)
 	first := mustImport(t, data, Entries{}, service("s", "s", a, b))
 	a.Metadata = json.RawMessage(`{"a":[0,1000,12345678901234567000,"\u003c"],"z":1}`)
-	if second := mustImport(t, data, Entries{}, service("s", "s", b, a)); first.Digest != second.Digest {
+	if second := mustImport(t, data, Entries{}, service("s", "s", b, a)); first.Digest() != second.Digest() {
 		t.Error("the digests differ")
 	}
 }

@@ -14,6 +14,8 @@ type Listing struct {
 	Classes []*v1.ServiceClass
 	// Plans returns the plans of a class.
 	Plans func(*v1.ServiceClass) []*v1.ServicePlan
+	// Offer returns the rule under which the asker may order a plan. If it is nil, all is on offer.
+	Offer func(*v1.ServicePlan) (v1.PlanOffer, bool)
 }
 
 // LookupKind says why a look-up failed.
@@ -28,6 +30,8 @@ const (
 	Ambiguous LookupKind = "Ambiguous"
 	// Removed means that the entry has left its broker's catalog.
 	Removed LookupKind = "Removed"
+	// NotOffered means that the broker's rules keep the entry from the asker.
+	NotOffered LookupKind = "NotOffered"
 	// Incomplete means that an import is under way, so no answer can be trusted yet.
 	Incomplete LookupKind = "Incomplete"
 )
@@ -69,6 +73,16 @@ func (l Listing) Class(ref string, broker *v1.Reference) (*v1.ServiceClass, erro
 		}
 	}
 	matches = slices.DeleteFunc(matches, func(c *v1.ServiceClass) bool { return c.Spec.ID != ref && hasID[brokerOf(c)] })
+	if len(matches) > 1 {
+		// A class of which nothing can be ordered is no rival.
+		withheld := func(c *v1.ServiceClass) bool {
+			live := livePlans(l.Plans(c))
+			return len(live) == int(c.Status.Plans) && len(live) > 0 && len(l.onOffer(live)) == 0
+		}
+		if open := slices.DeleteFunc(slices.Clone(matches), withheld); len(open) > 0 {
+			matches = open
+		}
+	}
 	switch {
 	case len(matches) == 1:
 		return matches[0], nil
@@ -129,10 +143,11 @@ func objectNameHint(name string) string {
 }
 
 // Plan returns the live plan of class that has ref as its id or, failing that, as its name.
-// An empty ref picks the only plan.
+// An empty ref picks the default plan, or the only one. Only plans on offer count.
 func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, error) {
 	all := l.Plans(class)
-	live := livePlans(all)
+	inCatalog := livePlans(all)
+	live := l.onOffer(inCatalog)
 	var matches []*v1.ServicePlan
 	for _, plan := range live {
 		if plan.Spec.ID == ref {
@@ -147,7 +162,7 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 	}
 	of := quote(class.Spec.Name)
 	see := "See: kubectl get serviceplans -n " + class.Namespace
-	if len(live) != int(class.Status.Plans) {
+	if len(inCatalog) != int(class.Status.Plans) {
 		return nil, failure(Incomplete, "the plans of class %s are still being imported; if this lasts, check broker %s. %s", of, quote(class.Spec.Broker), see)
 	}
 	names := collect(live, func(p *v1.ServicePlan) string { return p.Spec.Name })
@@ -155,9 +170,16 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 	if len(live) == 0 {
 		offer = "It has no plans on offer"
 	}
-	switch {
+	named := func(p *v1.ServicePlan) bool { return p.Spec.ID == ref || p.Spec.Name == ref }
+	switch preferred := l.defaultPlan(live); {
+	case ref == "" && preferred != nil:
+		return preferred, nil
 	case ref == "" && len(live) == 1:
 		return live[0], nil
+	case len(live) == 0 && len(inCatalog) > 0:
+		return nil, failure(NotOffered, "no plan of class %s is offered to this namespace; choose another class, or ask an operator. %s", of, see)
+	case len(matches) == 0 && slices.ContainsFunc(inCatalog, named):
+		return nil, failure(NotOffered, "plan %s of class %s is not offered to this namespace; choose another, or ask an operator. %s. %s", quote(ref), of, offer, see)
 	case ref == "" && len(live) == 0:
 		return nil, failure(PlanNotFound, "class %s has no plans on offer; choose another class. %s", of, see)
 	case ref == "":
@@ -165,7 +187,7 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 	case len(matches) > 1:
 		return nil, failure(Ambiguous, "class %s has several plans named %s; set spec.plan to one of their ids: %s. %s",
 			of, quote(ref), choices(collect(matches, func(p *v1.ServicePlan) string { return p.Spec.ID })), see)
-	case slices.ContainsFunc(all, func(p *v1.ServicePlan) bool { return p.Spec.ID == ref || p.Spec.Name == ref }):
+	case slices.ContainsFunc(all, named):
 		return nil, failure(Removed, "plan %s has left the catalog of class %s, so it takes no new instances; choose another. %s. %s", quote(ref), of, offer, see)
 	}
 	hint := suggestion(ref, names)

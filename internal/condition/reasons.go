@@ -58,6 +58,8 @@ const (
 	ClassNotFound          Reason = "ClassNotFound"
 	PlanNotFound           Reason = "PlanNotFound"
 	Ambiguous              Reason = "Ambiguous"
+	NotOffered             Reason = "NotOffered"
+	QuotaExceeded          Reason = "QuotaExceeded"
 	RemovedFromCatalog     Reason = "RemovedFromCatalog"
 	ParametersUnavailable  Reason = "ParametersUnavailable"
 	InvalidParameters      Reason = "InvalidParameters"

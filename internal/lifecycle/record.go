@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"encoding/json"
 	"slices"
 	"time"
 
@@ -19,6 +20,8 @@ type Record struct {
 	Plan    v1.CatalogEntry `json:"plan"`
 	// Asked is the part of an instance's spec that Broker, Service and Plan were resolved from.
 	Asked Asked `json:"asked,omitzero"`
+	// Defaults are the default parameters that an instance was created with.
+	Defaults json.RawMessage `json:"defaults,omitempty"`
 	// Instance is what a binding belongs to.
 	Instance Parent `json:"instance,omitzero"`
 	// Minted counts the ids ever made, so that none is made twice.

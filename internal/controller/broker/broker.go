@@ -48,7 +48,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 	}
 
 	m := r.memory.of(b)
-	mendErr := r.mend(ctx, b, m)
+	mendErr := errors.Join(r.mend(ctx, b, m), r.republish(ctx, b, m))
 	conn, err := r.pool.Get(ctx, b)
 	blocked, _ := errors.AsType[*condition.Problem](err)
 	switch {

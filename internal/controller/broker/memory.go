@@ -22,6 +22,9 @@ type memory struct {
 	mirror mirror
 	// recalled says that the stored entries have been compared with the status.
 	recalled bool
+	// published is the generation whose rules are on the plans, and badOffer what is wrong with them.
+	published int64
+	badOffer  *condition.Problem
 
 	// tried and request are the connection and the retry annotation of the last fetch.
 	tried   *connection.Connection

@@ -100,18 +100,19 @@ func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, m *
 	if err != nil {
 		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
 	}
-	if err := r.store(ctx, name, &m.mirror, entriesOf(imported.Entries)); err != nil {
+	digest, err := r.publish(ctx, b, m, imported.Entries)
+	if err != nil {
 		return condition.Wait(condition.WriteFailed, "cannot store the catalog: %s", text.Clean(err.Error(), maxCause))
 	}
 	changedAt := metav1.NewTime(time.Now().Truncate(time.Second))
-	if m.catalog != nil && m.catalog.Digest == imported.Digest {
+	if m.catalog != nil && m.catalog.Digest == digest {
 		changedAt = m.catalog.ChangedAt
 	} else {
 		r.pool.CatalogChanged(name)
 	}
 	m.catalog = &v1.CatalogStatus{
 		Classes: int32(len(imported.Classes)), Plans: int32(len(imported.Plans)), //nolint:gosec // At most catalog.MaxPlans.
-		ChangedAt: changedAt, Digest: imported.Digest, Warnings: imported.Warnings,
+		ChangedAt: changedAt, Digest: digest, Warnings: imported.Warnings,
 	}
 	return nil
 }

@@ -102,6 +102,8 @@ func summary(b *v1.ServiceBroker, m *memory, held, blocked *condition.Problem) c
 		problem.Message += nextTry + condition.Time(m.retry.At.Time)
 	case m.catalog == nil || m.next.IsZero():
 		problem = fetching
+	default:
+		problem = m.badOffer
 	}
 	report := condition.Report{Ready: m.catalog != nil, Problem: problem, InEffect: problem == nil}
 	if held != nil {

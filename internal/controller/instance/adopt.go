@@ -28,6 +28,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	if !w.Trusted {
 		record.Held = ""
 	}
+	unvouched := false
 	for i := range record.Resources {
 		r := &record.Resources[i]
 		if !r.Live() {
@@ -39,11 +40,21 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 		case err != nil:
 			return nil, err
 		case stored == nil && (w.Trusted || r.Adopted == ""):
+			unvouched = unvouched || r.Role != lifecycle.Orphan
 			continue
 		case stored == nil || found.Broker != types.NamespacedName(record.Broker):
 			return w.notGranted(id), nil
 		}
 		if problem, err := w.hold(ctx, id, found, stored); problem != nil || err != nil {
+			return problem, err
+		}
+		if !w.Trusted && r.Role != lifecycle.Orphan && (found.Class.ID != record.Service.ID || found.Plan.ID != record.Plan.ID) {
+			// Quota goes by the plan, so the receipt's word counts for more than the annotation's.
+			record.Service, record.Plan, record.Asked.Plan = found.Class, found.Plan, ""
+		}
+	}
+	if unvouched && !w.Trusted && !w.Deleting() {
+		if problem, err := w.admitRestored(ctx); problem != nil || err != nil {
 			return problem, err
 		}
 	}

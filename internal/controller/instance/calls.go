@@ -21,12 +21,20 @@ func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecy
 	switch call.Action {
 	case lifecycle.Create:
 		w.toSend = w.parameters
-		if problem := remote.Terminating(w.namespace); problem != nil || call.Repeat {
+		if problem := remote.Terminating(w.namespace); problem != nil {
 			return problem, nil
 		}
-		return invalid(catalog.CheckParameters(w.schemas().Create, w.toSend.JSON(), w.toSend.IsSecret)), nil
+		if !call.Repeat {
+			if problem := invalid(catalog.CheckParameters(w.schemas().Create, w.toSend.JSON(), w.toSend.IsSecret)); problem != nil {
+				return problem, nil
+			}
+		}
+		return w.admit(ctx, record, call.Plan)
 	case lifecycle.Update:
-		return w.prepareUpdate(record, call), nil
+		if problem := w.prepareUpdate(record, call); problem != nil || call.Plan.ID == record.Plan.ID {
+			return problem, nil
+		}
+		return w.admit(ctx, record, call.Plan)
 	case lifecycle.Delete:
 		return w.checkNoBindings(ctx, call.ID)
 	default:

@@ -7,7 +7,9 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 
@@ -20,17 +22,19 @@ import (
 
 // Setup adds the loop to a manager.
 func Setup(mgr ctrl.Manager, shared remote.Shared) error {
-	b := &body{Shared: shared}
+	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]claim{}}}
 	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
 	return b.loop.Builder(mgr).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(b.forReceipt)).
 		Watches(&v1.ServiceBinding{}, handler.EnqueueRequestsFromMapFunc(b.forBinding)).
+		Watches(&v1.ServiceInstance{}, handler.EnqueueRequestsFromMapFunc(b.forFreedQuota), builder.WithPredicates(freesQuota)).
 		Complete(b.loop)
 }
 
 type body struct {
 	remote.Shared
-	loop *remote.Loop
+	loop     *remote.Loop
+	reserved reservations
 }
 
 func (*body) New() client.Object { return &v1.ServiceInstance{} }
@@ -38,6 +42,7 @@ func (*body) New() client.Object { return &v1.ServiceInstance{} }
 // work is one reconcile of one instance.
 type work struct {
 	*remote.Subject
+	body      *body
 	instance  *v1.ServiceInstance
 	namespace *corev1.Namespace
 	offer     remote.Offer
@@ -48,9 +53,13 @@ type work struct {
 	toSend parameters.Set
 }
 
-func (*body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
-	w := &work{Subject: s, instance: s.Object.(*v1.ServiceInstance)}
-
+func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
+	w := &work{Subject: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
+	b.settleReservation(ctx, w.instance, w.Record)
+	var err error
+	if w.namespace, err = w.Namespace(ctx); err != nil {
+		return remote.Result{}, err
+	}
 	if problem, err := w.checkRecord(ctx); problem != nil || err != nil {
 		return w.disowned(ctx, problem), err
 	}

@@ -21,9 +21,6 @@ import (
 func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	in := lifecycle.Input{Delete: w.Deleting()}
 	var err error
-	if w.namespace, err = w.Namespace(ctx); err != nil {
-		return in, err
-	}
 	var unreadable *condition.Problem
 	if w.parameters, unreadable, err = w.Parameters(ctx, w.instance.Spec.Parameters, w.instance.Spec.ParametersFrom); err != nil {
 		return in, err
@@ -42,6 +39,9 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	}
 
 	plan, unresolved := w.resolvePlan(ctx)
+	if w.parameters, err = w.parameters.WithDefaults(w.Record.Defaults); err != nil {
+		unreadable = condition.Worst(unreadable, invalid(err))
+	}
 	if in.Blocked = condition.Worst(w.checkEdit(), unresolved, unreadable); in.Blocked != nil {
 		return in, nil
 	}
@@ -90,7 +90,10 @@ func (w *work) begin(ctx context.Context, unreadable *condition.Problem) (*condi
 		record.Resources = nil
 	}
 	record.Broker, record.Service, record.Plan = broker, class.Spec.CatalogEntry, plan.Spec.CatalogEntry
-	record.Asked = w.asked()
+	record.Asked, record.Defaults = w.asked(), nil
+	if offer, _ := listing.Offer(plan); offer.DefaultParameters != nil && len(offer.DefaultParameters.Raw) <= catalog.MaxDefaults {
+		record.Defaults = offer.DefaultParameters.Raw
+	}
 	return nil, nil
 }
 
@@ -121,7 +124,13 @@ func (w *work) visible(ctx context.Context) (catalog.Listing, error) {
 		}
 		all = append(all, classes.Items...)
 	}
-	return w.Listing(ctx, all), nil
+	return w.listing(ctx, all), nil
+}
+
+func (w *work) listing(ctx context.Context, classes []v1.ServiceClass) catalog.Listing {
+	listing := w.Listing(ctx, classes)
+	listing.Offer = func(plan *v1.ServicePlan) (v1.PlanOffer, bool) { return w.offerOf(ctx, plan) }
+	return listing
 }
 
 // classProblem explains a class that was not found. While a broker that might offer it has no
@@ -167,6 +176,7 @@ var lookupReasons = map[catalog.LookupKind]condition.Reason{
 	catalog.ClassNotFound: condition.ClassNotFound,
 	catalog.PlanNotFound:  condition.PlanNotFound,
 	catalog.Ambiguous:     condition.Ambiguous,
+	catalog.NotOffered:    condition.NotOffered,
 	catalog.Removed:       condition.RemovedFromCatalog,
 }
 
@@ -220,7 +230,7 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 			"plan %q cannot be looked up, because class %q is not in the catalog of broker %s", ref, record.Service.Name, record.Broker.Name)
 	}
 	var err error
-	if w.plan, err = w.Listing(ctx, nil).Plan(w.offer.Class, ref); err != nil {
+	if w.plan, err = w.listing(ctx, nil).Plan(w.offer.Class, ref); err != nil {
 		return current, lookupProblem(err)
 	}
 	return w.plan.Spec.CatalogEntry, nil

@@ -1,0 +1,240 @@
+package instance
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
+)
+
+// A claim is a service, or a move to a plan, that counts towards a quota.
+type claim struct {
+	broker      lifecycle.Name
+	class, plan v1.CatalogEntry
+}
+
+// reservations holds the claims that were admitted and that the cache may not show yet. Counting
+// and reserving under its one lock is what holds a quota when many instances come at once.
+type reservations struct {
+	sync.Mutex
+	claims map[types.NamespacedName]claim
+}
+
+// offerOf returns the rule under which the instance's namespace may order a plan. It asks the
+// broker's spec, since the rules on the plan can be a moment behind.
+func (w *work) offerOf(ctx context.Context, plan *v1.ServicePlan) (v1.PlanOffer, bool) {
+	var b v1.ServiceBroker
+	if err := w.Client.Get(ctx, types.NamespacedName{Namespace: plan.Namespace, Name: plan.Spec.Broker}, &b, client.UnsafeDisableDeepCopy); err != nil {
+		return catalog.OfferTo(plan.Status, w.namespace.Labels)
+	}
+	return catalog.OfferTo(catalog.Offers(b.Spec.Offers, plan.Spec), w.namespace.Labels)
+}
+
+// specOf returns what the rules filter on. A plan that the catalog lacks counts as a paid one.
+func (w *work) specOf(ctx context.Context, c claim) (v1.ServicePlanSpec, error) {
+	plan, err := w.PlanOf(ctx, lifecycle.Record{Broker: c.broker, Service: c.class}, c.plan.ID)
+	if plan == nil {
+		return v1.ServicePlanSpec{Class: c.class, CatalogEntry: c.plan}, err
+	}
+	return plan.Spec, nil
+}
+
+// admit checks a create or a plan change against the broker's rules. It does so before each
+// request, whatever the record says, because a record can be forged.
+func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.CatalogEntry) (*condition.Problem, error) {
+	rules := w.offer.Broker.Spec.Offers
+	if len(rules) == 0 {
+		return nil, nil
+	}
+	wanted := claim{record.Broker, record.Service, plan}
+	known, err := w.PlanOf(ctx, record, plan.ID)
+	if known == nil {
+		// The broker goes by the ids, and the names beside them could be made up.
+		return condition.Stall(condition.NotOffered, "plan %q is not in the catalog of broker %s; delete this instance, or choose another plan",
+			plan.Name, record.Broker.Name), err
+	}
+	spec := known.Spec
+	offer, ok := catalog.OfferTo(catalog.Offers(rules, spec), w.namespace.Labels)
+	if !ok {
+		return condition.Stall(condition.NotOffered, "plan %q of %q is not offered to namespace %s; choose another, or ask an operator. See: chandler marketplace -n %s",
+			spec.Name, spec.Class.Name, w.Name.Namespace, w.Name.Namespace), nil
+	}
+	if p := offer.DefaultParameters; p != nil && len(p.Raw) > catalog.MaxDefaults {
+		return condition.Stall(condition.NotOffered, "the default parameters of plan %q are too long; an operator must correct broker %s", spec.Name, record.Broker.Name), nil
+	}
+	if offer.MaxInstances == nil {
+		return nil, nil
+	}
+	quota := catalog.Quota{Rules: rules, NamespaceLabels: w.namespace.Labels, Offer: offer}
+	if w.Trusted && record.Find(lifecycle.Current) != nil {
+		// A move between two plans of one rule takes no more of its quota.
+		if from, err := w.specOf(ctx, claim{record.Broker, record.Service, record.Plan}); err != nil || quota.Covers(from) {
+			return nil, err
+		}
+	}
+
+	reserved := &w.body.reserved
+	reserved.Lock()
+	defer reserved.Unlock()
+	holders, err := w.holders(ctx, quota, record.Broker)
+	if err != nil {
+		return nil, err
+	}
+	if len(holders) >= int(*offer.MaxInstances) {
+		return condition.Stall(condition.QuotaExceeded,
+			"namespace %s may have %d of plan %q and those that share its quota, and has %d: %s. Delete one, or ask an operator to discard a receipt or raise maxInstances",
+			w.Name.Namespace, *offer.MaxInstances, spec.Name, len(holders), some(holders)), nil
+	}
+	reserved.claims[w.Name] = wanted
+	return nil, nil
+}
+
+// admitRestored checks a service that only an annotation vouches for as if it were being ordered.
+// Some brokers bind without looking for the instance, so a forged record would serve as one.
+func (w *work) admitRestored(ctx context.Context) (*condition.Problem, error) {
+	var err error
+	if w.offer, err = w.OfferOf(ctx, w.Record); err != nil {
+		return nil, err
+	}
+	if w.offer.Broker == nil {
+		return condition.Stall(condition.BrokerNotFound, "broker %s/%s does not exist; an operator must register it again",
+			w.Record.Broker.Namespace, w.Record.Broker.Name), nil
+	}
+	problem, err := w.admit(ctx, w.Record, w.Record.Plan)
+	if problem != nil {
+		problem.Message += ". If this instance was restored, an operator can vouch for it with: chandler adopt " + w.Name.Name + " -n " + w.Name.Namespace
+	}
+	return problem, err
+}
+
+// holders names the other instances, and the receipts, that take up a quota.
+func (w *work) holders(ctx context.Context, quota catalog.Quota, broker lifecycle.Name) ([]string, error) {
+	claims := map[string][]claim{}
+	for name, c := range w.body.reserved.claims {
+		if name.Namespace == w.Name.Namespace {
+			claims[name.Name] = append(claims[name.Name], c)
+		}
+	}
+	var instances v1.ServiceInstanceList
+	if err := w.Client.List(ctx, &instances, client.InNamespace(w.Name.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	for i := range instances.Items {
+		name := instances.Items[i].Name
+		claims[name] = append(claims[name], claimsOf(&instances.Items[i])...)
+	}
+	var receipts corev1.ConfigMapList
+	if err := w.Client.List(ctx, &receipts, client.InNamespace(w.GlobalNamespace), client.MatchingLabels{receipt.Label: w.Name.Namespace}, client.UnsafeDisableDeepCopy); err != nil {
+		return nil, err
+	}
+	for i := range receipts.Items {
+		// An adopted receipt gives way to its instance's own record, which follows plan changes.
+		r, err := receipt.Parse(&receipts.Items[i])
+		if err == nil && (!r.Adopted || len(claims[r.Instance.Name]) == 0) {
+			claims["receipt "+r.ID] = []claim{{lifecycle.Name(r.Broker), r.Class, r.Plan}}
+		}
+	}
+	delete(claims, w.Name.Name)
+
+	var holders []string
+	for _, name := range slices.Sorted(maps.Keys(claims)) {
+		for _, c := range claims[name] {
+			spec, err := w.specOf(ctx, c)
+			if err != nil {
+				return nil, err
+			}
+			if c.broker == broker && quota.Covers(spec) {
+				holders = append(holders, name)
+				break
+			}
+		}
+	}
+	return holders, nil
+}
+
+// claimsOf returns what an instance has or may have. The record in its status wins over the
+// annotation, so no edit hides a service. Failed attempts that are only being watched do not count.
+func claimsOf(instance client.Object) []claim {
+	record, ok := cluster.RecordOf(instance)
+	if !ok {
+		return nil
+	}
+	var claims []claim
+	for _, r := range record.Resources {
+		if r.State == lifecycle.MayExist || r.State == lifecycle.Exists {
+			claims = append(claims, claim{record.Broker, record.Service, record.Plan})
+		}
+		if r.Change != nil {
+			claims = append(claims, claim{record.Broker, record.Service, r.Change.Plan})
+		}
+	}
+	return claims
+}
+
+// settleReservation drops the instance's reservation once the cache tells the whole story: a
+// reconcile starts only after the cache has shown the writes of the one before.
+func (b *body) settleReservation(ctx context.Context, instance client.Object, record lifecycle.Record) {
+	name := client.ObjectKeyFromObject(instance)
+	b.reserved.Lock()
+	c, ok := b.reserved.claims[name]
+	// Until the status has a copy, an edit of the annotation could hide the service.
+	if ok = ok && (!record.Live() || cluster.StatusOf(instance).Record != ""); ok {
+		delete(b.reserved.claims, name)
+	}
+	b.reserved.Unlock()
+	if ok && !slices.Contains(claimsOf(instance), c) {
+		b.wakeOverQuota(ctx, name.Namespace)
+	}
+}
+
+func (b *body) wakeOverQuota(ctx context.Context, namespace string) {
+	for _, request := range b.loop.Requests(ctx, cluster.OverQuotaKey(namespace)) {
+		b.Instances.Wake(request.NamespacedName)
+	}
+}
+
+// forFreedQuota wakes the instances that wait for quota in a namespace.
+func (b *body) forFreedQuota(ctx context.Context, obj client.Object) []reconcile.Request {
+	return b.loop.Requests(ctx, cluster.OverQuotaKey(obj.GetNamespace()))
+}
+
+// freesQuota passes the edits to a record that can leave room for another instance.
+var freesQuota = predicate.Funcs{
+	CreateFunc: func(event.CreateEvent) bool { return false },
+	DeleteFunc: func(event.DeleteEvent) bool { return false },
+	UpdateFunc: func(e event.UpdateEvent) bool {
+		old := cluster.EncodedRecord(e.ObjectOld)
+		return old != "" && old != cluster.EncodedRecord(e.ObjectNew) && !slices.Equal(claimsOf(e.ObjectOld), claimsOf(e.ObjectNew))
+	},
+}
+
+// Deleted implements remote.Counter. A service that is left behind counts until its receipt does.
+func (b *body) Deleted(instance client.Object) {
+	if claims := claimsOf(instance); len(claims) > 0 {
+		b.reserved.Lock()
+		defer b.reserved.Unlock()
+		b.reserved.claims[client.ObjectKeyFromObject(instance)] = claims[0]
+	}
+}
+
+// Gone implements remote.Counter.
+func (b *body) Gone(ctx context.Context, name types.NamespacedName) {
+	b.reserved.Lock()
+	delete(b.reserved.claims, name)
+	b.reserved.Unlock()
+	b.wakeOverQuota(ctx, name.Namespace)
+}
