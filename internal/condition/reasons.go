@@ -72,7 +72,18 @@ const (
 	NotBindable            Reason = "NotBindable"
 	NotShared              Reason = "NotShared"
 	SecretConflict         Reason = "SecretConflict"
+	RenderFailed           Reason = "RenderFailed"
 	WriteFailed            Reason = "WriteFailed"
+)
+
+// Why a part of a binding's spec.expose is not in effect.
+const (
+	Exposing         Reason = "Exposing"
+	AddressUnusable  Reason = "AddressUnusable"
+	AddressUntrusted Reason = "AddressUntrusted"
+	ExposeConflict   Reason = "ExposeConflict"
+	ExposeRefused    Reason = "ExposeRefused"
+	TypeNotInstalled Reason = "TypeNotInstalled"
 )
 
 // Whose an object is.

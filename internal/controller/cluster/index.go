@@ -45,6 +45,9 @@ func ConfigMapKey(name types.NamespacedName) Key { return key("configmap", name.
 // WorkloadKey files the bindings that restart a workload of that name.
 func WorkloadKey(name types.NamespacedName) Key { return key("workload", name.Namespace, name.Name) }
 
+// ExposeKey files the bindings whose spec.expose asks for a kind.
+func ExposeKey(kind string) Key { return key("expose", kind) }
+
 // InstanceKey files an instance's bindings and receipts.
 func InstanceKey(name types.NamespacedName) Key { return key("instance", name.Namespace, name.Name) }
 
@@ -108,6 +111,7 @@ func Keys(obj client.Object) []Key {
 		return keys
 	case *v1.ServiceBinding:
 		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		keys = append(keys, exposeKeys(o.Spec.Expose)...)
 		for _, workload := range o.Spec.Restart {
 			keys = append(keys, WorkloadKey(local(workload.Name)))
 		}
@@ -118,6 +122,20 @@ func Keys(obj client.Object) []Key {
 		}
 	}
 	return nil
+}
+
+func exposeKeys(expose *v1.Expose) []Key {
+	if expose == nil || expose.Service == nil {
+		return nil
+	}
+	keys := []Key{ExposeKey("Service"), ExposeKey("EndpointSlice")}
+	if expose.Ingress != nil {
+		keys = append(keys, ExposeKey("Ingress"))
+	}
+	if expose.ServiceMonitor != nil {
+		keys = append(keys, ExposeKey("ServiceMonitor"))
+	}
+	return keys
 }
 
 func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
