@@ -3,7 +3,7 @@ PKG ?= ./...
 # More flags for go test, as in: make test TESTFLAGS='-run Bind -v'
 TESTFLAGS ?=
 
-.PHONY: help build test race demo controlplane generate check-generated lint vet
+.PHONY: help build test race simulate chaos demo controlplane generate check-generated lint vet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,6 +17,15 @@ test: controlplane ## Run every test, end-to-end ones included
 
 race: controlplane ## Run every test under the race detector
 	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PKG)
+
+chaos: controlplane ## Kill the controller 50 times or more under 200 pairs or more (TESTFLAGS=-chaos.seed=N picks the seed)
+	go test -count=1 -timeout 30m -v ./test/chaos -chaos.pairs=200 -chaos.kills=50 $(TESTFLAGS)
+
+# HISTORIES counts for instances and again for bindings. A seed of 0 is a new one each time.
+HISTORIES ?= 1000000
+SEED ?= 0
+simulate: ## Run the lifecycle through two million random histories
+	go test -count=1 -timeout 0 -v ./test/simulation -rapid.checks=$(HISTORIES) -rapid.seed=$(SEED)
 
 demo: controlplane ## Go from a broker to working credentials on a local control plane
 	go build -o bin/demo ./examples/demo

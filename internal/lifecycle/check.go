@@ -47,7 +47,9 @@ func (e *engine) checked(r *Resource, out Outcome) {
 			r.Health = ""
 		}
 		if e.Kind == Binding {
-			e.refetched(r)
+			if e.refetched(r); e.credentialsLost(r) {
+				c.next = e.now.Add(Backoff(true, 1, e.record.ID(r)))
+			}
 			return
 		}
 		e.describe(out)

@@ -118,7 +118,7 @@ func (e *engine) created(r *Resource, call Call, out Outcome, sent time.Time) {
 	case out.Result.Outcome == osb.Existed && call.Repeat:
 		// Some brokers answer a repeat with 200 while they are still at work.
 		e.describe(out)
-		r.Predates, r.Vouched, r.Stage, r.Pace = true, true, StagePoll, nil
+		r.Predates, r.Vouched, r.Stage = true, true, StagePoll
 	default:
 		e.describe(out)
 		e.promote(r)
@@ -165,7 +165,7 @@ func (e *engine) createFailed(r *Resource, call Call, err *osb.Error) {
 // Only positive evidence counts: brokers say "failed", or fail, when asked about work that they
 // did synchronously.
 func (e *engine) probed(r *Resource, call Call, out Outcome) {
-	if out.Err != nil && silent(out.Err) {
+	if out.Err != nil && (silent(out.Err) || out.Err.Kind == osb.Unknown && r.Vouched) {
 		e.failed(r, Create, out.Err)
 		return
 	}

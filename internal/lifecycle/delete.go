@@ -8,6 +8,10 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
+// recheckTries is how often the repeat of a confirmed delete must fail before that counts as the
+// broker's habit. One failure could be a passing fault that hides a late create.
+const recheckTries = 3
+
 // deleteAll deletes whatever may exist, because the user asked.
 func (e *engine) deleteAll() *Call {
 	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r Resource) bool { return !r.Live() })
@@ -46,13 +50,16 @@ func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
 	err := out.Err
 	switch {
 	case err == nil && out.Result.Outcome == osb.Accepted:
-		r.Change = nil
+		if r.Change = nil; r.State == Deleted || r.State == Unseen {
+			// The late create did arrive.
+			r.State = MayExist
+		}
 		e.accept(r, Delete, out.Result, sent)
 	case err == nil:
 		e.confirmGone(r, Deleted, sent)
 	case ruleFor(err).delete == gone:
 		e.confirmGone(r, Unseen, sent)
-	case r.State == Deleted && err.Kind == osb.Failed:
+	case r.State == Deleted && err.Kind == osb.Failed && r.Pace != nil && r.Pace.Failures >= recheckTries-1:
 		// Some brokers fail every repeated delete, and this one has confirmed the first.
 		e.forget(r)
 	case r.Operation != nil && r.Role != Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):

@@ -267,7 +267,7 @@ func (e *engine) wakeAt(t time.Time) {
 
 // due reports whether t has come, and if not, arranges to wake then.
 func (e *engine) due(t time.Time) bool {
-	if !t.After(e.now) {
+	if t = stamp(t); !t.After(e.now) {
 		return true
 	}
 	e.wakeAt(t)

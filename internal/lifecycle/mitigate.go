@@ -28,9 +28,9 @@ func (e *engine) mayMitigate(r *Resource) bool {
 func (e *engine) mitigate(r *Resource) *Call {
 	id := e.record.ID(r)
 	switch {
-	case r.DeleteSent && e.Kind == Instance:
+	case r.DeleteSent && !e.mayMitigate(r):
 		e.report(condition.Stall(condition.CreateFailed,
-			"%s was being deleted when this instance was backed up, and cannot be used again. "+
+			"%s was being deleted when this instance was backed up or the controller stopped, and cannot be used again. "+
 				"Delete this instance, and create it again without the annotation chandler.dev/record", id))
 	case r.Stage == StageParked:
 		e.report(condition.Stall(condition.OperationTimedOut,
@@ -93,7 +93,7 @@ func (e *engine) mayAttempt() bool {
 	switch {
 	case uncleared && !rotating:
 		e.report(condition.Wait(condition.Mitigating, "%s; cleaning up before the next attempt", doing))
-	case len(e.record.Resources) == maxResources:
+	case len(e.record.Resources) >= maxResources:
 		e.report(condition.Wait(reason, "%s waits until one of the %d earlier ids is deleted", doing, maxResources))
 	case a.Count > maxNewAttempts && !rotating:
 		e.report(condition.Stall(condition.AttemptsExhausted,

@@ -95,6 +95,10 @@ func (e *engine) advice(action Action, err *osb.Error) string {
 		return "; the catalog is being fetched again, and a new version is tried at once"
 	case action == Delete && (err.Kind == osb.NotFound || err.Kind == osb.Garbled):
 		return "; if this is how it confirms a deletion, an operator can set lenientDelete on broker " + broker
+	case action == Update && absent(err):
+		return "; if the service is lost for good, delete this instance"
+	case action == Update && ruleFor(err).refusal:
+		return "; if the broker will never take this update, put the spec back"
 	}
 	return ""
 }
@@ -110,8 +114,12 @@ func (e *engine) waiting(r *Resource) bool {
 		problem.Message += " (since then, " + p.Latest + ")"
 	}
 	problem.Message += fmt.Sprintf(". Next try at %s, or now with: %s", condition.Time(p.Next), e.command("retry"))
-	if e.Delete || r.Role == Orphan {
+	switch {
+	case e.Delete || r.Role == Orphan || r.Role == Retired && problem.Stalled:
 		problem.Message += e.abandonHint(r)
+	case problem.Stalled && problem.Reason != condition.CreateUnconfirmed && r.Role == Candidate && r.Live() && e.Kind == Instance:
+		// Some brokers never accept the repeat of a create.
+		problem.Message += ". To start again, delete this instance, which deletes " + e.record.ID(r)
 	}
 	e.report(&problem)
 	return true

@@ -24,8 +24,12 @@ func (e *engine) maintainBinding(r *Resource) *Call {
 	broken := r.DeleteSent || r.Health == Missing || lost && !e.Abilities.Fetchable
 
 	if broken && r.Adopted != "" && !asked {
+		e.report(e.Blocked)
 		e.report(condition.Stall(condition.CredentialsLost,
 			"the broker does not give the credentials of the adopted binding %s. Replace it with: %s", id, e.command("rotate")))
+		if r.DeleteSent {
+			return nil
+		}
 		return e.check(r)
 	}
 	renewal := NextRotation(&e.record, e.Stored[id], e.Rotation.Every)

@@ -53,6 +53,12 @@ func Run(world World, record Record, in Input, memory *Memory) (Record, Verdict,
 			e.intend(*call)
 			if err := world.Save(e.record); err != nil {
 				e.hold(*call, nil)
+				if call.Mitigation {
+					// The write may have happened, and a backup of it would delete the id: it must never be used.
+					e.record = before
+					e.byID(call.ID).DeleteSent = true
+					return e.record, e.verdict, err
+				}
 				return before, e.verdict, err
 			}
 		}

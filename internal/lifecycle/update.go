@@ -28,8 +28,8 @@ func (e *engine) maintainInstance(r *Resource) *Call {
 	}
 	if r.Health == Unusable {
 		e.report(condition.Stall(condition.InstanceUnusable,
-			"the broker says that a failed operation left the instance unusable. Change the spec, or send it again with: %s",
-			e.command("retry")))
+			"the broker says that a failed operation left the instance unusable. Change the spec, or send it again with: %s. "+
+				"If nothing repairs it, delete this instance", e.command("retry")))
 	}
 	if e.verdict.Problem != nil {
 		return nil

@@ -1,0 +1,322 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// quirks are a broker's lasting habits. Unlike faults, they never stop.
+type quirks struct {
+	Async, Cancels, Tokens bool
+	// Repeat is the status of a repeated create: 200, 409 or 500. Hasty sends 200 while still at work.
+	Repeat int
+	Hasty  bool
+	// FirstIs200 answers a first create as if it were a repeat.
+	FirstIs200 bool
+	// IdlePoll answers a poll about work that was not asynchronous.
+	IdlePoll string
+	// Never410 fails the delete of what it does not have.
+	Never410  bool
+	NoUpdates bool
+	// BadRepeat answers a repeated bind with a password that does not work.
+	BadRepeat bool
+	// Reask gives an asynchronous binding's credentials only to a repeated bind.
+	Reask    bool
+	Lifetime time.Duration
+}
+
+// A service is what the broker holds under one id.
+type service struct {
+	works    bool
+	settings settings
+	lifetime osb.BindingMetadata
+	created  time.Time
+}
+
+// settings is what a request asks for.
+type settings struct {
+	Plan               string
+	Parameters, Rotate int
+	Maintenance        string
+}
+
+type operation struct {
+	request
+	token string
+	ends  time.Time
+	state osb.State
+	fails bool
+}
+
+type request struct {
+	action      lifecycle.Action
+	id, token   string
+	predecessor string
+	settings    settings
+	arrives     time.Time
+}
+
+// A reply is an outcome, and the credentials that came with it.
+type reply struct {
+	lifecycle.Outcome
+	credentials *credentials
+}
+
+type credentials struct {
+	id       string
+	wrong    bool
+	lifetime osb.BindingMetadata
+}
+
+type broker struct {
+	quirks
+	services   map[string]*service
+	operations map[string]*operation
+	late       []request
+	tokens     int
+}
+
+func failure(kind osb.Kind, code string) reply {
+	return reply{Outcome: lifecycle.Outcome{Err: &osb.Error{Kind: kind, Code: code}}}
+}
+
+func success(outcome osb.Outcome, token string) reply {
+	return reply{Outcome: lifecycle.Outcome{Result: osb.Result{Outcome: outcome, Operation: token}}}
+}
+
+func progress(state osb.State) reply {
+	return reply{Outcome: lifecycle.Outcome{Progress: osb.Progress{State: state}}}
+}
+
+func (b *broker) running(id string) *operation {
+	if op := b.operations[id]; op != nil && op.state == osb.StateInProgress {
+		return op
+	}
+	return nil
+}
+
+func (b *broker) idle() bool {
+	for id := range b.operations {
+		if b.running(id) != nil {
+			return false
+		}
+	}
+	return len(b.late) == 0
+}
+
+// advance moves the clock. Operations end, and late requests arrive.
+func (s *sim) advance(d time.Duration) {
+	s.now = s.now.Add(d)
+	for id, op := range s.operations {
+		if s.running(id) == nil || op.ends.After(s.now) {
+			continue
+		}
+		if op.state = osb.StateFailed; !op.fails {
+			op.state = osb.StateSucceeded
+			s.complete(op.request)
+		}
+	}
+	s.late = slices.DeleteFunc(s.late, func(req request) bool {
+		if req.arrives.After(s.now) {
+			return false
+		}
+		s.logf("  the late %s of %.4s arrives", req.action, req.id)
+		if req.action == lifecycle.Create && s.fact(req.id).deleteSent {
+			s.reach("a create that arrives after its delete")
+		}
+		if req.action == lifecycle.Update {
+			s.fact(req.id).mayDiffer = true
+		}
+		s.serve(req)
+		return true
+	})
+}
+
+func (s *sim) complete(req request) {
+	switch svc := s.services[req.id]; req.action {
+	case lifecycle.Create:
+		svc.works = true
+	case lifecycle.Update:
+		svc.settings = req.settings
+	default:
+		delete(s.services, req.id)
+	}
+}
+
+// start does a request's work, now or later.
+func (s *sim) start(req request, done osb.Outcome) reply {
+	if !s.Async || s.chance(20) {
+		delete(s.operations, req.id)
+		s.complete(req)
+		return success(done, "")
+	}
+	op := &operation{request: req, state: osb.StateInProgress, fails: s.fault(25)}
+	if op.ends = s.now.Add(oneOf(s, time.Second, 20*time.Second)); s.fault(15) {
+		op.ends = s.now.Add(10 * maxPolling)
+	}
+	if s.tokens++; s.Tokens {
+		op.token = fmt.Sprint("op", s.tokens)
+	}
+	s.operations[req.id] = op
+	return success(osb.Accepted, op.token)
+}
+
+// serve answers a request that has reached the broker.
+func (s *sim) serve(req request) reply {
+	svc, op := s.services[req.id], s.running(req.id)
+	switch req.action {
+	case lifecycle.Create:
+		return s.serveCreate(req)
+	case lifecycle.Poll:
+		return s.servePoll(req)
+	case lifecycle.Fetch:
+		switch {
+		case !s.abilities.Fetchable:
+			return failure(osb.Refused, "")
+		case svc == nil || !svc.works:
+			return failure(osb.NotFound, "")
+		case op != nil:
+			return failure(osb.Busy, osb.CodeConcurrencyError)
+		case s.Reask:
+			return reply{}
+		}
+		return reply{credentials: &credentials{id: req.id, lifetime: svc.lifetime}}
+	case lifecycle.Update:
+		switch {
+		case s.NoUpdates:
+			return failure(osb.Refused, "")
+		case svc == nil || !svc.works:
+			return failure(osb.NotFound, "")
+		case op != nil:
+			return failure(osb.Busy, osb.CodeConcurrencyError)
+		}
+	default:
+		switch {
+		case svc == nil && s.Never410:
+			return failure(osb.Failed, "")
+		case svc == nil:
+			return failure(osb.Gone, "")
+		case op != nil && op.action == lifecycle.Delete:
+			return success(osb.Accepted, op.token)
+		case op != nil && !s.Cancels:
+			return failure(osb.Busy, osb.CodeConcurrencyError)
+		}
+	}
+	return s.start(req, osb.Done)
+}
+
+func (s *sim) serveCreate(req request) reply {
+	svc, op := s.services[req.id], s.running(req.id)
+	out := success(osb.Existed, "")
+	switch {
+	case svc == nil && req.predecessor != "" && s.services[req.predecessor] == nil:
+		return failure(osb.Refused, "")
+	case svc == nil:
+		svc = &service{settings: req.settings, created: s.now}
+		if from := s.services[req.predecessor]; from != nil {
+			svc.settings.Parameters = from.settings.Parameters
+		}
+		if s.Lifetime > 0 {
+			if svc.lifetime.ExpiresAt = s.now.Add(s.Lifetime); s.fault(15) {
+				svc.lifetime.ExpiresAt = s.now.Add(-time.Minute)
+			}
+		}
+		s.services[req.id] = svc
+		if out = s.start(req, osb.Done); s.FirstIs200 && svc.works {
+			out.Result.Outcome = osb.Existed
+		}
+	case svc.settings.Plan != req.settings.Plan || svc.settings.Parameters != req.settings.Parameters:
+		return failure(osb.Conflict, "")
+	case op != nil && op.action != lifecycle.Create:
+		return failure(osb.Busy, osb.CodeConcurrencyError)
+	case s.BadRepeat && svc.works:
+		return reply{credentials: &credentials{id: req.id, wrong: true}}
+	case s.Reask && svc.works:
+	case s.Repeat == 409:
+		return failure(osb.Conflict, "")
+	case s.Repeat == 500:
+		return failure(osb.Failed, "")
+	case op != nil && s.Hasty:
+		return out
+	case op != nil:
+		return success(osb.Accepted, op.token)
+	case !svc.works:
+		out = s.start(req, osb.Done)
+	}
+	if svc.works {
+		out.credentials = &credentials{id: req.id, lifetime: svc.lifetime}
+	}
+	return out
+}
+
+func (s *sim) servePoll(req request) reply {
+	op, svc := s.operations[req.id], s.services[req.id]
+	switch {
+	case op != nil && req.token != "" && req.token != op.token:
+		return failure(osb.Refused, "")
+	case op != nil && svc == nil && !s.Never410:
+		return failure(osb.Gone, "")
+	case op != nil:
+		out := progress(op.state)
+		if op.state == osb.StateFailed && op.action == lifecycle.Update {
+			out.Progress.InstanceUnusable = s.fault(30)
+		}
+		return out
+	case s.IdlePoll == "500":
+		return failure(osb.Failed, "")
+	case s.IdlePoll == "failed" || svc != nil && !svc.works:
+		return progress(osb.StateFailed)
+	case svc == nil:
+		return failure(osb.NotFound, "")
+	}
+	return progress(osb.StateSucceeded)
+}
+
+// exchange carries a request to the broker and its reply back, through whatever goes wrong.
+func (s *sim) exchange(req request) reply {
+	if !s.fault(s.callFaults) {
+		out := s.serve(req)
+		if s.fault(10) {
+			out.Result.RetryAfter, out.Progress.RetryAfter = 30*time.Second, 30*time.Second
+		}
+		return out
+	}
+	switch s.rand.IntN(8) {
+	case 0, 1:
+		out := failure(oneOf(s, osb.Unreachable, osb.Busy, osb.Refused, osb.Unauthorized, osb.NotFound, osb.VersionRefused, osb.Conflict), "")
+		if req.action == lifecycle.Update || req.action == lifecycle.Create {
+			out = oneOf(s, out, out, out, failure(osb.Gone, ""), failure(osb.Refused, osb.CodeMaintenanceInfoConflict))
+		}
+		if s.chance(20) {
+			out.Err.RetryAfter = time.Minute
+		}
+		return out
+	case 2:
+		out := failure(oneOf(s, osb.Failed, osb.Failed, osb.Unknown, osb.Garbled), "")
+		if out.Err.Kind == osb.Failed && req.action == lifecycle.Update {
+			out.Err.Damage = osb.Damage{InstanceUnusable: s.chance(30), UpdateUnrepeatable: s.chance(30)}
+		}
+		return out
+	case 3:
+		if req.action == lifecycle.Create && s.services[req.id] == nil {
+			s.services[req.id] = &service{settings: req.settings}
+		}
+		return failure(osb.Failed, "")
+	case 4, 5:
+		if req.action.Changes() {
+			req.arrives = s.now.Add(oneOf(s, timeout+time.Second, 2*timeout, 4*timeout-time.Second))
+			s.late = append(s.late, req)
+		}
+		s.advance(oneOf(s, 0, timeout))
+		return failure(osb.Unknown, "")
+	}
+	s.serve(req)
+	if req.action == lifecycle.Update {
+		return failure(oneOf(s, osb.Unknown, osb.Garbled), "")
+	}
+	return failure(oneOf(s, osb.Unknown, osb.Garbled, osb.Failed), "")
+}

@@ -1,0 +1,348 @@
+package simulation
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"time"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// An object is an instance or a binding as the API server has it. With no uid, there is none.
+type object struct {
+	uid                 string
+	version, generation int
+	spec                settings
+	adopt               string
+	retry               int
+	// unreadable stands for a missing parameter Secret, and withdrawn for an instance no longer shared.
+	unreadable, withdrawn bool
+	claimed, deleting     bool
+	annotation, status    string
+}
+
+func (o object) encoded() string { return cmp.Or(o.status, o.annotation) }
+
+// etcd is all that a snapshot holds.
+type etcd struct {
+	cluster string
+	object  object
+	// vault is the private copy of the credentials, secret the user's, and inUse the applications'.
+	vault         map[string]credentials
+	secret, inUse credentials
+	// released holds when applications let go of each earlier binding.
+	released map[string]time.Time
+	// asked holds the ids whose end the user has asked for.
+	asked map[string]bool
+}
+
+func (e etcd) clone() etcd {
+	e.vault, e.released, e.asked = maps.Clone(e.vault), maps.Clone(e.released), maps.Clone(e.asked)
+	return e
+}
+
+// A process is all that a crash loses.
+type process struct {
+	uid, sawCreated string
+	memory          lifecycle.Memory
+	unsaved         *lifecycle.Record
+	unsavedOver     string
+	spare           *credentials
+	// behind is what the cache shows at first, if that is out of date.
+	behind *object
+	// hinted holds the ids whose create drew a 200 or a 409, and taken those whose first drew a 409.
+	hinted, taken map[string]bool
+}
+
+type crash struct{}
+
+var errWrite = errors.New("the write failed")
+
+// A reconcile is the controller's shell for one run. It stores the record in the same order.
+type reconcile struct {
+	*sim
+	// seen is the object as this reconcile believes it to be.
+	seen     object
+	deleting bool
+}
+
+// reconcile runs the engine once, and leaves the result in verdict and dirty.
+func (s *sim) reconcile() {
+	defer func() {
+		if cause := recover(); cause == (crash{}) {
+			s.restart()
+		} else if cause != nil {
+			panic(cause)
+		}
+	}()
+	r, stale := &reconcile{sim: s, seen: s.object}, s.behind != nil
+	if stale {
+		r.seen, s.behind = *s.behind, nil
+		s.reach("a stale read")
+	}
+	s.dirty, s.held, s.verdict = stale, false, lifecycle.Verdict{}
+	if r.seen.uid == "" {
+		return
+	}
+	record, ok := r.identify()
+	if !ok {
+		return
+	}
+	in := r.input(&record)
+	record, verdict, err := lifecycle.Run(r, record, in, &s.memory)
+	s.verdict = verdict
+	s.logf("  verdict %+v wake %v gone %v error %v", verdict.Problem, verdict.Wake, verdict.Gone, err)
+	if err == nil {
+		s.checkVerdict(record, in)
+	}
+	if current := record.Find(lifecycle.Current); current != nil && !in.Delete && !stale {
+		s.use(record.ID(current))
+	}
+	if err = errors.Join(err, r.save(record)); err == nil && verdict.Gone {
+		err = r.release()
+	}
+	s.dirty = s.dirty || err != nil
+}
+
+func (r *reconcile) identify() (lifecycle.Record, bool) {
+	o, p := r.seen, &r.process
+	if p.uid != o.uid {
+		p.uid, p.memory, p.unsaved = o.uid, lifecycle.Memory{}, nil
+	}
+	if p.sawCreated == o.uid {
+		p.sawCreated, p.memory.Witnessed = "", o.encoded() == ""
+	}
+	if p.unsaved != nil && o.encoded() == p.unsavedOver {
+		r.reach("an outcome saved from memory")
+		return p.unsaved.Clone(), true
+	}
+	p.unsaved = nil
+	self := lifecycle.Holder{Cluster: r.cluster, Namespace: "shop", Name: "orders", UID: o.uid}
+	if o.encoded() == "" {
+		return lifecycle.Record{Holder: self}, true
+	}
+	record := r.decode(o.encoded()).Clone()
+	switch standing := record.Standing(self); {
+	case standing == lifecycle.Elsewhere && !o.claimed:
+		r.verdict.Problem = condition.Stall(condition.HeldElsewhere, "chandler claim")
+		if o.deleting {
+			r.abandon()
+		}
+		return record, false
+	case standing != lifecycle.Own:
+		record.Reattach(self)
+		r.reach("a reattached record")
+	}
+	return record, true
+}
+
+var fingerprints = func() (all [3]lifecycle.Fingerprint) {
+	for i := 1; i < len(all); i++ {
+		all[i] = lifecycle.Fingerprinter{Key: []byte("key")}.Of(map[string]json.RawMessage{"size": []byte(strconv.Itoa(i))})
+	}
+	return all
+}()
+
+func entry(name string) v1.CatalogEntry { return v1.CatalogEntry{ID: name, Name: name} }
+
+func (r *reconcile) input(record *lifecycle.Record) lifecycle.Input {
+	o := r.seen
+	r.deleting = o.deleting || o.withdrawn
+	in := lifecycle.Input{
+		Kind: r.kind, Delete: r.deleting, Abilities: r.abilities, Upgrade: true, Retry: count(o.retry),
+		Trigger: strconv.Itoa(o.generation), Stored: map[string]osb.BindingMetadata{},
+	}
+	request := lifecycle.Request{Parameters: fingerprints[o.spec.Parameters], Rotate: count(o.spec.Rotate), Maintenance: o.spec.Maintenance}
+	switch {
+	case in.Delete:
+	case o.unreadable:
+		in.Blocked = condition.Stall(condition.ParametersUnavailable, "create the Secret")
+	default:
+		in.Want = &lifecycle.Change{Plan: entry(o.spec.Plan), Asked: o.spec.Plan, Request: request}
+		if !record.Live() {
+			r.begin(record, request)
+		}
+	}
+	if r.kind == lifecycle.Instance {
+		return in
+	}
+	if spare := r.spare; spare != nil {
+		r.vault[spare.id], r.spare = *spare, nil
+	}
+	for id, kept := range r.vault {
+		in.Stored[id] = kept.lifetime
+	}
+	in.Rotation = lifecycle.Rotation{Every: r.every, Overlap: overlap}
+	if r.inUse == r.secret {
+		in.Rotation.Delivered = r.inUse.id
+	}
+	return in
+}
+
+func count(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return strconv.Itoa(n)
+}
+
+func (r *reconcile) begin(record *lifecycle.Record, request lifecycle.Request) {
+	if record.Plan.ID != r.seen.spec.Plan {
+		record.Resources = nil
+	}
+	record.Broker, record.Service, record.Plan = lifecycle.Name{Namespace: "global", Name: "data"}, entry("db"), entry(r.seen.spec.Plan)
+	if r.kind == lifecycle.Binding {
+		record.Instance.ID = "parent"
+	}
+	if id := r.seen.adopt; id != "" {
+		record.Adopt(id, request, r.now)
+		r.reach("an adoption")
+	}
+}
+
+func (r *reconcile) Now() time.Time { return r.now }
+
+func (r *reconcile) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+	if r.deleting {
+		r.asked[call.ID] = true
+	}
+	if !r.fault(5) {
+		return nil, nil
+	}
+	r.reach("a held call")
+	r.held, r.dirty = true, true
+	return condition.Wait(oneOf(r.sim, condition.Queued, condition.Suspended), "held"), nil
+}
+
+// Save writes the copy that counts first.
+func (r *reconcile) Save(record lifecycle.Record) error {
+	if r.seen.status != "" {
+		if err := r.write(r.seen.annotation, record.Encode()); err != nil {
+			return err
+		}
+	}
+	return r.write(record.EncodeDurable(), r.seen.status)
+}
+
+// save writes an outcome, the annotation first, and remembers one that it could not write.
+func (r *reconcile) save(record lifecycle.Record) error {
+	if r.seen.encoded() == "" && len(record.Resources) == 0 {
+		return nil
+	}
+	err := r.write(record.EncodeDurable(), r.seen.status)
+	if err == nil {
+		err = r.write(r.seen.annotation, record.Encode())
+	}
+	if r.unsaved = nil; err != nil {
+		r.unsaved, r.unsavedOver = &record, r.seen.encoded()
+	}
+	return err
+}
+
+func (r *reconcile) write(annotation, status string) error {
+	if annotation == r.seen.annotation && status == r.seen.status {
+		return nil
+	}
+	r.decode(annotation)
+	r.interleave()
+	if r.seen.version != r.object.version {
+		r.reach("a stale write")
+		return errWrite
+	}
+	if r.fault(r.writeFaults) {
+		r.logf("  a write fails")
+		return errWrite
+	}
+	r.previous = r.object
+	r.object.annotation, r.object.status = annotation, status
+	r.touch()
+	r.logf("  stored %s", r.object.encoded())
+	r.checkRecorded()
+	if r.fault(r.writeFaults) {
+		r.reach("a write that worked and said otherwise")
+		return errWrite
+	}
+	r.seen = r.object
+	r.interleave()
+	return nil
+}
+
+func (r *reconcile) release() error {
+	r.interleave()
+	if r.seen.version != r.object.version {
+		return errWrite
+	}
+	r.vault, r.secret, r.inUse = map[string]credentials{}, credentials{}, credentials{}
+	if r.seen.deleting {
+		r.object = object{}
+	}
+	return nil
+}
+
+func (r *reconcile) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+	req := request{action: call.Action, id: call.ID, token: call.Token, predecessor: call.Request.Predecessor, settings: r.seen.spec}
+	req.settings.Plan, req.settings.Maintenance = call.Plan.ID, call.Request.Maintenance
+	req.settings.Rotate, _ = strconv.Atoi(call.Request.Rotate)
+	if svc := r.services[call.ID]; call.Action == lifecycle.Update && svc != nil {
+		if !call.SendParameters {
+			req.settings.Parameters = svc.settings.Parameters
+		}
+		if !call.SendMaintenance {
+			req.settings.Maintenance = svc.settings.Maintenance
+		}
+	}
+	r.checkCall(call, req)
+	out := r.exchange(req)
+	r.logf("  %s %.4s %+v: %v %v %s", call.Action, call.ID, req.settings, out.Err, out.Result.Outcome, out.Progress.State)
+	r.noteReply(call, out)
+	r.checkRecorded()
+	r.interleave()
+
+	if r.kind == lifecycle.Instance || out.Err != nil || out.credentials == nil {
+		return out.Outcome, nil
+	}
+	if r.fault(r.writeFaults) {
+		r.spare = out.credentials
+		return out.Outcome, fmt.Errorf("keeping the credentials: %w", errWrite)
+	}
+	current := record.Find(lifecycle.Current)
+	maps.DeleteFunc(r.vault, func(id string, _ credentials) bool { return current == nil || id != record.ID(current) })
+	r.vault[call.ID], out.Stored = *out.credentials, &out.credentials.lifetime
+	r.interleave()
+	return out.Outcome, nil
+}
+
+// interleave lets the rest of the world act between two steps of a reconcile.
+func (s *sim) interleave() {
+	switch {
+	case s.fault(s.crashes):
+		s.reach("a crash between two steps")
+		panic(crash{})
+	case s.fault(2):
+		s.touch()
+		s.dirty = true
+	case s.fault(6):
+		s.backUp()
+	}
+}
+
+func (s *sim) touch() {
+	s.versions++
+	s.object.version = s.versions
+}
+
+func (s *sim) restart() {
+	s.logf("  the process restarts")
+	s.advance(time.Millisecond)
+	s.process, s.dirty = process{hinted: map[string]bool{}, taken: map[string]bool{}}, true
+	if s.previous.uid == s.object.uid && s.fault(25) {
+		s.behind = new(s.previous)
+	}
+}

@@ -1,0 +1,334 @@
+package simulation
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// facts is what an observer of everything knows about one id.
+type facts struct {
+	// holdsData says that the instance was once Ready.
+	holdsData  bool
+	deleteSent bool
+	// condemned says that a stored record, and so perhaps a backup, calls it an orphan.
+	condemned bool
+	// confirmed says that the broker confirmed a delete, and failures counts those that failed since.
+	confirmed bool
+	failures  int
+
+	// The rest are excuses, for what no platform could know.
+
+	// mayLeak: it was left out of a backup, or abandoned.
+	mayLeak bool
+	// mayDiffer: it changed behind the record's back, or the broker's replies were misleading.
+	mayDiffer bool
+	// lostCopy: its kept credentials were destroyed.
+	lostCopy bool
+}
+
+func (s *sim) fact(id string) *facts {
+	if s.facts[id] == nil {
+		s.facts[id] = &facts{}
+	}
+	return s.facts[id]
+}
+
+type decoded struct {
+	lifecycle.Record
+	live []string
+}
+
+// decode reads a stored record, which must always work.
+func (s *sim) decode(encoded string) *decoded {
+	if d := s.records[encoded]; d != nil {
+		return d
+	}
+	d := &decoded{}
+	if encoded != "" {
+		var err error
+		if d.Record, err = lifecycle.Decode(encoded); err != nil {
+			s.fatalf("a stored record cannot be read: %v\n%s", err, encoded)
+		}
+	}
+	d.live, s.records[encoded] = d.LiveIDs(), d
+	return d
+}
+
+// checkRecorded checks that nothing leaks.
+func (s *sim) checkRecorded() {
+	record := s.decode(s.object.encoded())
+	check := func(id string) {
+		if !slices.Contains(record.live, id) && !s.fact(id).mayLeak {
+			s.fatalf("leak: the broker has or will get %s, and the record is %s", id, s.object.encoded())
+		}
+	}
+	for id := range s.services {
+		check(id)
+	}
+	for _, req := range s.late {
+		if req.action == lifecycle.Create {
+			check(req.id)
+		}
+	}
+	for i := range record.Resources {
+		if r := &record.Resources[i]; r.Role == lifecycle.Orphan {
+			s.fact(record.ID(r)).condemned = true
+		}
+	}
+}
+
+// use notes that the object is Ready with this id.
+func (s *sim) use(id string) {
+	f := s.fact(id)
+	if s.kind == lifecycle.Binding {
+		if kept, ok := s.vault[id]; ok {
+			// After a rollback the same id is minted again, so a first bind can be a repeat unawares.
+			if s.secret = kept; kept.wrong && !f.mayDiffer {
+				s.fatalf("the Secret got a password that does not work")
+			}
+		}
+		return
+	}
+	if f.condemned {
+		s.fatalf("%s is in use, and a backup would delete it as an orphan", id)
+	}
+	f.holdsData = s.services[id] != nil
+}
+
+// checkCall checks a call as it leaves.
+func (r *reconcile) checkCall(call lifecycle.Call, req request) {
+	if r.calls++; r.now.After(r.burstStart) {
+		r.burstStart, r.burst = r.now, 0
+	}
+	if r.burst++; r.burst > 40 && !r.faulty {
+		r.fatalf("busy loop: %d calls in an instant", r.burst)
+	}
+	f := r.fact(call.ID)
+	switch call.Action {
+	case lifecycle.Create:
+		if f.deleteSent {
+			r.fatalf("a create of %s follows its delete", call.ID)
+		}
+		if svc := r.services[call.ID]; svc != nil && !f.mayDiffer &&
+			(svc.settings.Plan != req.settings.Plan || svc.settings.Parameters != req.settings.Parameters) {
+			r.fatalf("the repeat asks for %+v, and the broker has %+v", req.settings, svc.settings)
+		}
+		if from := req.predecessor; from != "" && !call.Repeat {
+			r.reach("a rotation from a predecessor")
+			if expires := r.vault[from].lifetime.ExpiresAt; !r.abilities.Rotatable || !expires.IsZero() && !expires.After(r.now) {
+				r.fatalf("%s may not be named as a predecessor", from)
+			}
+		}
+	case lifecycle.Delete:
+		r.checkDelete(call, f)
+		f.deleteSent = true
+	default:
+	}
+}
+
+// checkDelete checks that nothing is destroyed unasked.
+func (r *reconcile) checkDelete(call lifecycle.Call, f *facts) {
+	id := call.ID
+	if r.taken[id] {
+		r.fatalf("destroyed: %s was someone else's", id)
+	}
+	if r.asked[id] {
+		return
+	}
+	if r.kind == lifecycle.Instance {
+		r.reach("an orphan mitigation")
+		if f.holdsData || r.hinted[id] && !f.deleteSent {
+			r.fatalf("destroyed: %s holds data, or drew a 200 or a 409, and nobody asked to delete it", id)
+		}
+		return
+	}
+	released, wasUsed := r.released[id]
+	if (r.inUse.id == id || wasUsed && r.now.Before(released.Add(overlap))) && (!call.Mitigation || !f.lostCopy) {
+		r.fatalf("revoked: %s is in use, or in its overlap", id)
+	}
+	if wasUsed {
+		r.reach("a revocation after the overlap")
+	}
+}
+
+// noteReply records what the controller was told.
+func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
+	f, kind := r.fact(call.ID), osb.Kind(-1)
+	if out.Err != nil {
+		kind = out.Err.Kind
+	}
+	if out.Err != nil || out.Progress.State == osb.StateFailed {
+		r.refusals++
+	}
+	svc := r.services[call.ID]
+	switch call.Action {
+	case lifecycle.Create:
+		existed := out.Err == nil && out.Result.Outcome == osb.Existed
+		r.hinted[call.ID] = r.hinted[call.ID] || existed || kind == osb.Conflict || kind == osb.Garbled
+		r.taken[call.ID] = kind == osb.Conflict && !call.Repeat && r.memory.Witnessed
+		// A 200 for unfinished work is found out only if the next poll tells the truth.
+		r.hastyReply = existed && !svc.works
+	case lifecycle.Update:
+		// A broker that refuses to be told what it should already have is taken at its word.
+		f.mayDiffer = f.mayDiffer || kind == osb.Refused && call.SendParameters
+	case lifecycle.Delete:
+		if out.Err == nil && svc == nil {
+			f.confirmed = true
+		} else if f.confirmed && out.Err != nil {
+			// By now it cannot be told from a broker that fails every repeated delete.
+			f.failures++
+			f.mayLeak = f.mayLeak || f.failures >= 3 && kind == osb.Failed
+		}
+	default:
+		f.confirmed = f.confirmed || f.deleteSent && svc == nil
+		if r.hastyReply && out.Progress.State != osb.StateInProgress && kind != osb.Unknown {
+			f.mayDiffer = true
+		}
+	}
+}
+
+func (s *sim) checkVerdict(record lifecycle.Record, in lifecycle.Input) {
+	v := s.verdict
+	for _, event := range v.Events {
+		s.reach(string(event.Reason))
+	}
+	if v.Problem != nil {
+		s.reach(string(v.Problem.Reason))
+	}
+	// A full record waits for a rollout, and a held call for whatever holds it. Watches report both.
+	if p := v.Problem; p != nil && !p.Stalled && v.Wake.IsZero() && !s.held && !strings.Contains(p.Message, "earlier ids") {
+		s.fatalf("stuck: %q has no time to look again", p.Message)
+	}
+	if v.Problem == nil && !v.Gone && (in.Delete || record.Find(lifecycle.Current) == nil) {
+		s.fatalf("stuck: neither ready nor gone, and no problem is reported")
+	}
+}
+
+// settle stops the faults, and runs the controller only when it asked to be run. A person steps
+// in only at a stall, and does only what its message says.
+func (s *sim) settle() {
+	s.logf("the faults stop")
+	s.faulty = false
+	var person person
+	for round, waits := 0, 0; round < 400; round++ {
+		s.rollOut()
+		if wake := s.verdict.Wake; s.dirty || !wake.IsZero() && !wake.After(s.now) {
+			s.reconcile()
+			continue
+		}
+		problem, wake := s.verdict.Problem, s.verdict.Wake
+		switch {
+		case s.object.uid == "" || s.verdict.Gone:
+			s.advance(24 * time.Hour)
+			s.checkRecorded()
+			s.reach("an end: gone")
+			return
+		case !s.idle() && (wake.IsZero() || problem == nil || problem.Stalled):
+			s.advance(5 * maxPolling)
+		case problem == nil && len(s.decode(s.object.status).Resources) == 1:
+			s.checkAsWanted()
+			s.reach("an end: ready")
+			return
+		case problem != nil && problem.Stalled && (wake.IsZero() || waits >= 2):
+			waits = 0
+			person.act(s, problem)
+		case wake.IsZero():
+			s.fatalf("stuck: work is left, and nothing will run it: %s", s.object.status)
+		default:
+			if problem != nil && problem.Stalled {
+				waits++
+			}
+			s.advance(max(wake.Sub(s.now), time.Duration(round)*time.Second))
+		}
+	}
+	s.fatalf("stuck: no end in sight, at %+v", s.verdict.Problem)
+}
+
+// A person takes the ways out that messages name.
+type person struct {
+	// retries counts those made since the last new id.
+	retries, minted int
+	// calls and refusals are the broker's counts at the last retry.
+	calls, refusals int
+}
+
+func (p *person) act(s *sim, problem *condition.Problem) {
+	says := func(text string) bool { return strings.Contains(strings.ToLower(problem.Message), text) }
+	s.logf("a person reads: %s", problem.Message)
+	record := s.decode(s.object.encoded())
+	if record.Minted != p.minted {
+		*p = person{minted: record.Minted}
+	}
+	switch {
+	case says("create the secret"):
+		s.object.unreadable = false
+		s.edited()
+	case says("chandler claim"):
+		s.object.claimed = true
+	case says("chandler rotate"):
+		s.object.spec.Rotate++
+		s.edited()
+	case says("put them back"):
+		s.object.spec.Parameters = slices.Index(fingerprints[:], record.Main().Sent.Parameters)
+		s.edited()
+		s.reach("a way out: the old parameters")
+	case says("chandler retry") && p.retries < 2:
+		p.retries, p.calls, p.refusals = p.retries+1, s.calls, s.refusals
+		s.object.retry++
+		s.reach("a way out: retry")
+	case says("chandler retry") && s.refusals == p.refusals:
+		s.fatalf("stuck: the broker did not refuse the retry (%d calls), and still: %s", s.calls-p.calls, problem.Message)
+	case says("chandler abandon") && s.Never410:
+		s.abandon()
+		s.reach("a way out: abandon")
+	case says("put the spec back") && s.NoUpdates && p.retries == 2:
+		main := record.Main()
+		s.object.spec = settings{record.Plan.ID, slices.Index(fingerprints[:], main.Sent.Parameters), 0, main.Sent.Maintenance}
+		p.retries++
+		s.edited()
+	case says("delete this "+string(s.kind)) && !s.object.deleting:
+		s.delete()
+		s.reach("a way out: delete")
+	default:
+		s.fatalf("stuck: no way out is left in: %s", problem.Message)
+	}
+	s.touch()
+	s.dirty = true
+}
+
+func (s *sim) checkAsWanted() {
+	record := s.decode(s.object.status)
+	id, want := record.live[0], s.object.spec
+	svc := s.services[id]
+	if s.fact(id).mayDiffer {
+		return
+	}
+	if svc == nil || !svc.works {
+		s.fatalf("the object is ready, and the broker's %s is %+v", id, svc)
+	}
+	if want.Maintenance == "" {
+		want.Maintenance = svc.settings.Maintenance
+	}
+	if svc.settings != want {
+		s.fatalf("the object is ready and wants %+v, and the broker has %+v", want, svc.settings)
+	}
+	s.reach("an end: as wanted")
+	if s.kind == lifecycle.Instance {
+		return
+	}
+	if s.inUse.id != id {
+		s.fatalf("the binding is %s, and applications use %q", id, s.inUse.id)
+	}
+	wake, expires := s.verdict.Wake, svc.lifetime.ExpiresAt
+	if !expires.IsZero() && (wake.IsZero() || expires.After(s.now.Add(time.Hour)) && !wake.Before(expires)) {
+		s.fatalf("the credentials expire at %v, and the next look is at %v", expires, wake)
+	}
+	if s.every > 0 && (wake.IsZero() || wake.After(s.now.Add(s.every))) {
+		s.fatalf("a rotation is due every %v, and the next look is at %v", s.every, wake)
+	}
+}
