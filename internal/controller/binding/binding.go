@@ -8,8 +8,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/dynamic"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -26,23 +28,32 @@ import (
 
 // Setup adds the loop to a manager. The extra functions run after Chandler's own, with live.
 func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live client.Client) error {
-	b := &body{Shared: shared, vault: newVault(shared.Cluster), extra: extra, live: live}
+	api, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
+	if err != nil {
+		return err
+	}
+	b := &body{Shared: shared, vault: newVault(shared.Cluster), watches: child.NewWatches(shared.Cluster, api), extra: extra, live: live}
 	loop := remote.NewLoop(shared, lifecycle.Binding, shared.Bindings, b)
 	builder := loop.Builder(mgr).
 		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey)).
-		Watches(&corev1.Secret{}, b.vault.handler())
+		Watches(&v1.ServiceBinding{}, wakeRivals(loop)).
+		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(ownerOfSecret))
 	for _, kind := range []v1.WorkloadKind{v1.WorkloadDeployment, v1.WorkloadStatefulSet, v1.WorkloadDaemonSet} {
 		workload := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: string(kind)}}
 		builder = builder.WatchesRawSource(source.Kind[client.Object](shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
+	}
+	for _, exposed := range b.watches.Sources() {
+		builder = builder.WatchesRawSource(exposed)
 	}
 	return builder.Complete(loop)
 }
 
 type body struct {
 	remote.Shared
-	vault *vault
-	extra []control.Factory
-	live  client.Client
+	vault   *vault
+	watches *child.Watches
+	extra   []control.Factory
+	live    client.Client
 }
 
 func (*body) New() client.Object { return &v1.ServiceBinding{} }
@@ -81,7 +92,8 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 
 	in, err := w.input(ctx)
 	if err != nil {
-		return remote.Result{}, err
+		// The Secret is left as it is, and is as good as it was.
+		return remote.Result{Report: condition.Report{Ready: !in.Delete && condition.IsReady(w.binding.Status.CommonStatus)}}, err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
 	w.Describe(in.Abilities)
@@ -124,6 +136,9 @@ func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result 
 // serves as the binding's receipt.
 func (w *work) retain(ctx context.Context) error {
 	if err := w.owner().Disown(ctx); err != nil {
+		return err
+	}
+	if err := w.exposure(osb.Binding{}).Disown(ctx); err != nil {
 		return err
 	}
 	return w.body.vault.markRetained(ctx, w.owner(), w.Record.LiveIDs())

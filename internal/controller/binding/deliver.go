@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
@@ -18,16 +17,19 @@ import (
 type children struct {
 	secret   *child.Secret
 	restarts []*child.Restart
+	exposure *child.Exposure
 	all      []control.Function
 }
 
 func (w *work) children(reply osb.Binding) children {
-	c := children{secret: child.NewSecret(w.owner(), reply)}
+	c := children{secret: child.NewSecret(w.owner(), w.source(reply))}
 	c.all = []control.Function{c.secret}
 	for _, workload := range w.binding.Spec.Restart {
 		restart := child.NewRestart(w.owner(), workload, c.secret, w.undelivered())
 		c.restarts, c.all = append(c.restarts, restart), append(c.all, restart)
 	}
+	c.exposure = w.exposure(reply)
+	c.all = append(c.all, c.exposure.Functions()...)
 	for _, factory := range w.body.extra {
 		c.all = append(c.all, factory(control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
 	}
@@ -51,15 +53,13 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 
 	c := w.children(reply)
 	err := control.Run(ctx, c.all...)
+	shortfalls, err := pruneExposure(ctx, c.exposure, err)
 	if problem := problemIn(err); problem != nil {
 		result.Problem, result.InEffect = condition.Worst(problem, result.Problem), false
 	}
 	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unapplied(reply))
 	if secret := c.secret.Current(); secret != nil {
-		status.Binding, status.SecretUID = &v1.LocalReference{Name: secret.Name}, secret.UID
-		if status.FirstSecretRevision == "" {
-			status.FirstSecretRevision = w.owner().Revision(secret)
-		}
+		w.describeSecret(&result, c)
 		if result.Ready = current.Health != lifecycle.Missing && !current.DeleteSent; result.Ready {
 			result.Reason, result.Message = condition.Bound, "the credentials are in Secret "+secret.Name
 		}
@@ -68,6 +68,7 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 		}
 	}
 	w.describeRotation(&result, c, reply)
+	w.describeExposure(&result, c.exposure, shortfalls)
 	return result, errors.Join(failure, withoutProblems(err))
 }
 

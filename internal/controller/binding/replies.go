@@ -34,6 +34,8 @@ type keptReply struct {
 	Reply osb.Binding `json:"reply"`
 	// Seal shows that Chandler wrote the reply, since whoever can write Secrets can write this one.
 	Seal lifecycle.Fingerprint `json:"seal"`
+	// Origin shows that this controller had the reply from the binding's own broker.
+	Origin string `json:"origin,omitempty"`
 }
 
 func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
@@ -96,6 +98,11 @@ func (r *replies) put(record lifecycle.Record, reply keptReply) {
 	r.Replies = append(slices.DeleteFunc(slices.Clone(r.Replies), func(kept keptReply) bool {
 		return kept.ID == reply.ID || current == nil || kept.ID != record.ID(current)
 	}), reply)
+}
+
+// withReply returns a list that ends in reply, and has no other of its id.
+func withReply(list []keptReply, reply keptReply) []keptReply {
+	return append(slices.DeleteFunc(slices.Clone(list), func(kept keptReply) bool { return kept.ID == reply.ID }), reply)
 }
 
 func (r *replies) lifetimes() map[string]osb.BindingMetadata {

@@ -1,7 +1,6 @@
 package binding
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -12,13 +11,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
-	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
@@ -32,7 +26,7 @@ const (
 	writableFor = 5 * time.Second
 )
 
-func vaultName(binding string) string { return child.Suffixed(binding, "reply", 253) }
+func vaultName(binding string) string { return child.PrivateName(binding) }
 
 // vault keeps the broker's replies in a private Secret beside each binding. Users' Secrets are
 // rendered from that copy, so repairing one needs no broker.
@@ -40,8 +34,8 @@ type vault struct {
 	*cluster.Cluster
 
 	mu sync.Mutex
-	// spares holds replies that may be missing from their Secret: the write failed, or someone
-	// deleted or edited it.
+	// spares holds the replies in use, since the broker may never say them again: a write can fail,
+	// and anyone can delete or edit their Secret.
 	spares map[types.NamespacedName][]keptReply
 	// written holds the version of each Secret that was written and is not yet in the cache.
 	written map[types.NamespacedName]string
@@ -59,53 +53,57 @@ func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Re
 	name := client.ObjectKeyFromObject(owner.Binding)
 	var needed []string
 	for i := range record.Resources {
-		if r := &record.Resources[i]; r.Live() && r.Operation == nil && (r.Role == lifecycle.Current || r.Role == lifecycle.Candidate) {
+		if r := &record.Resources[i]; r.Live() && (r.Role == lifecycle.Current || r.Role == lifecycle.Candidate && r.Operation == nil) {
 			needed = append(needed, record.ID(r))
 		}
 	}
+	unneeded := func(kept keptReply) bool { return !slices.Contains(needed, kept.ID) }
+	v.mu.Lock()
+	written, behind := v.written[name]
+	spares := slices.DeleteFunc(slices.Clone(v.spares[name]), unneeded)
+	v.mu.Unlock()
+
 	r, err := v.read(ctx, v.Client, owner)
 	if err != nil {
 		return nil, err
 	}
-	v.mu.Lock()
-	written, behind := v.written[name]
-	v.mu.Unlock()
 	cached := r.version()
+	lacks := func(id string) bool { _, ok := r.get(id); return !ok }
+	differs := func(spare keptReply) bool {
+		reply, ok := r.get(spare.ID)
+		return !ok || seal(v.Key, spare.ID, reply) != seal(v.Key, spare.ID, spare.Reply)
+	}
 	// Credentials count as lost only on the API server's word.
-	if behind && written != cached || slices.ContainsFunc(needed, func(id string) bool { _, ok := r.get(id); return !ok }) {
+	if behind && written != cached || slices.ContainsFunc(needed, lacks) || slices.ContainsFunc(spares, differs) {
 		if r, err = v.read(ctx, v.Live, owner); err != nil {
 			return nil, err
+		}
+	}
+	changed := false
+	for _, spare := range spares {
+		if differs(spare) {
+			r.Replies, changed = withReply(r.Replies, spare), true
 		}
 	}
 	v.mu.Lock()
 	if r.version() == cached {
 		delete(v.written, name)
 	}
-	spares := v.spares[name]
-	v.mu.Unlock()
-
-	changed := false
-	for _, spare := range spares {
-		if _, ok := r.get(spare.ID); !ok && slices.Contains(needed, spare.ID) {
-			r.Replies, changed = append(r.Replies, spare), true
-		}
-	}
-	if owner.Binding.DeletionTimestamp == nil {
-		if r.retained() && record.Live() {
-			r.Retained, changed = nil, true
-		}
-		if changed || r.stored != nil && !owner.Marked(r.stored) {
-			if err := v.write(ctx, r); err != nil {
-				return nil, err
-			}
-		}
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if len(v.spares[name]) == len(spares) {
+	if v.spares[name] = slices.DeleteFunc(slices.Clone(r.Replies), unneeded); len(v.spares[name]) == 0 {
 		delete(v.spares, name)
 	}
-	return r, nil
+	v.mu.Unlock()
+
+	if owner.Binding.DeletionTimestamp != nil {
+		return r, nil
+	}
+	if r.retained() && record.Live() {
+		r.Retained, changed = nil, true
+	}
+	if changed || r.stored != nil && !owner.Marked(r.stored) {
+		err = v.write(ctx, r)
+	}
+	return r, err
 }
 
 func (r *replies) version() string {
@@ -147,12 +145,8 @@ func (r *replies) secret() (*corev1.Secret, error) {
 
 func (v *vault) write(ctx context.Context, r *replies) error {
 	secret, err := r.secret()
-	switch {
-	case err != nil:
-	case r.stored == nil:
-		err = v.Client.Create(ctx, secret)
-	default:
-		err = v.Client.Update(ctx, secret)
+	if err == nil {
+		err = child.WriteSecret(ctx, v.Client, r.stored, secret)
 	}
 	if err != nil {
 		return fmt.Errorf("keeping the credentials in Secret %q: %w", secret.Name, err)
@@ -167,23 +161,21 @@ func (v *vault) write(ctx context.Context, r *replies) error {
 // keep stores a reply. If that fails, the next reconcile stores it from memory.
 func (v *vault) keep(ctx context.Context, r *replies, record lifecycle.Record, id string, reply osb.Binding) error {
 	kept := keptReply{ID: id, Reply: reply, Seal: seal(v.Key, id, reply)}
-	if slices.ContainsFunc(r.Replies, func(old keptReply) bool { return old.ID == id && old.Seal == kept.Seal }) {
+	kept.Origin = origin(v.Key, record, kept.Seal)
+	if slices.ContainsFunc(r.Replies, func(old keptReply) bool { return old.ID == id && old.Seal == kept.Seal && old.Origin == kept.Origin }) {
 		return nil
 	}
+	name := client.ObjectKeyFromObject(r.owner.Binding)
+	v.mu.Lock()
+	v.spares[name] = withReply(v.spares[name], kept)
+	v.mu.Unlock()
 	next := *r
 	next.put(record, kept)
 	if err := v.write(ctx, &next); err != nil {
-		v.spare(client.ObjectKeyFromObject(r.owner.Binding), kept)
 		return err
 	}
 	*r = next
 	return nil
-}
-
-func (v *vault) spare(binding types.NamespacedName, kept ...keptReply) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	v.spares[binding] = append(v.spares[binding], kept...)
 }
 
 // checkWritable finds a quota, a policy or a missing right before any credentials depend on it.
@@ -239,36 +231,4 @@ func (v *vault) forget(owner child.Owner) {
 	name := client.ObjectKeyFromObject(owner.Binding)
 	delete(v.spares, name)
 	delete(v.written, name)
-}
-
-// handler wakes the owner of a changed Secret. It saves what a private one held before the
-// change, since the broker may never say it again.
-func (v *vault) handler() handler.EventHandler {
-	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	changed := func(ctx context.Context, before *corev1.Secret, lost bool, q queue) {
-		name, ok := child.OwnerOf(before)
-		if !ok {
-			return
-		}
-		var binding v1.ServiceBinding
-		if lost && before.Type == vaultType && before.Name == vaultName(name.Name) &&
-			v.Client.Get(ctx, name, &binding, client.UnsafeDisableDeepCopy) == nil && binding.DeletionTimestamp == nil {
-			if r, err := decodeReplies(v.Key, before); err == nil {
-				v.spare(name, r.Replies...)
-			}
-		}
-		q.Add(reconcile.Request{NamespacedName: name})
-	}
-	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
-			changed(ctx, e.Object.(*corev1.Secret), false, q)
-		},
-		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
-			before, after := e.ObjectOld.(*corev1.Secret), e.ObjectNew.(*corev1.Secret)
-			changed(ctx, before, !bytes.Equal(before.Data[vaultKey], after.Data[vaultKey]), q)
-		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
-			changed(ctx, e.Object.(*corev1.Secret), true, q)
-		},
-	}
 }

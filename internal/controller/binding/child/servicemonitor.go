@@ -1,0 +1,41 @@
+package child
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+func (e *Exposure) planMonitor(ctx context.Context, p *part) ([]*object, error) {
+	asked := e.spec.ServiceMonitor
+	port, ok := e.route.tcpPort(asked.Port)
+	switch {
+	case e.route.hostName() != "":
+		return nil, shortfall(condition.Stall(condition.AddressUnusable,
+			"Prometheus scrapes a Service's IP addresses, and the broker gives a host name; take out spec.expose.serviceMonitor"))
+	case !ok:
+		return nil, shortfall(condition.Stall(condition.AddressUnusable, "the Service has no TCP port; set spec.expose.serviceMonitor.port"))
+	}
+	obj, err := p.claimSole(ctx, e.chosen)
+	if err != nil {
+		return nil, err
+	}
+	spec := specOf(obj)
+	if obj.GetUID() == "" {
+		// The Service has no Endpoints object. An older type drops this field, so it is set only once.
+		spec["serviceDiscoveryRole"] = "EndpointSlice"
+	}
+	spec["selector"] = fields{"matchLabels": fields{cluster.BindingLabel: e.owner.Label()}}
+	// The rest of the endpoint, such as its interval and login, is left to others.
+	endpoint := fields{}
+	if old, _ := spec["endpoints"].([]any); len(old) > 0 {
+		if first, ok := old[0].(fields); ok {
+			endpoint = first
+		}
+	}
+	endpoint["port"], endpoint["path"] = port.Name, cmp.Or(asked.Path, "/metrics")
+	spec["endpoints"] = []any{endpoint}
+	return []*object{obj}, nil
+}
