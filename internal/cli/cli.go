@@ -3,7 +3,6 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"os"
 	"os/signal"
 	"syscall"
@@ -25,10 +24,13 @@ func Main(args []string) int {
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
-	root.AddCommand(controllerCommand())
+	root.AddCommand(
+		controllerCommand(), getCommand(),
+		retryCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
+	)
 	root.SetArgs(args[1:])
 	if err := root.ExecuteContext(ctx); err != nil {
-		fmt.Fprintln(os.Stderr, "error:", err)
+		writeLine(os.Stderr, "error: %v", err)
 		return 1
 	}
 	return 0

@@ -1,0 +1,100 @@
+// Package actions is what a person can do to the catalog. The command line and the console are
+// both built on it, so it prints nothing and asks nothing. It acts with the caller's own rights.
+package actions
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+)
+
+// A Client acts on one cluster. Its errors name the cause and the way out, and still answer to
+// the tests of package apierrors. They may quote users' text, so a caller cleans what it shows.
+type Client struct {
+	api             client.Client
+	globalNamespace string
+}
+
+// New returns a client. It makes no request.
+func New(config *rest.Config, globalNamespace string) (*Client, error) {
+	scheme := runtime.NewScheme()
+	if err := errors.Join(corev1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
+		return nil, err
+	}
+	api, err := client.New(config, client.Options{Scheme: scheme, FieldOwner: "chandler-cli"})
+	if err != nil {
+		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
+	}
+	return &Client{api: api, globalNamespace: globalNamespace}, nil
+}
+
+// get reads the object that ref names.
+func (c *Client) get(ctx context.Context, ref Ref) (client.Object, error) {
+	obj := ref.Kind.object()
+	err := c.api.Get(ctx, ref.key(), obj)
+	if apierrors.IsNotFound(err) {
+		return nil, reword(err, "namespace %s has no %s %q; see: kubectl get %s -A", ref.Namespace, ref.Kind, ref.Name, ref.Kind.resource())
+	}
+	return obj, explain(err, "read "+ref.String(), c.keeperOf(ref))
+}
+
+// operator is who may work with receipts and global brokers.
+func (c *Client) operator() string {
+	return "an operator, with rights in namespace " + c.globalNamespace + ","
+}
+
+// keeperOf says who may change an object.
+func (c *Client) keeperOf(ref Ref) string {
+	if ref.Namespace == c.globalNamespace {
+		return c.operator()
+	}
+	return "an admin of namespace " + ref.Namespace
+}
+
+// rewordedError replaces the words of an error and keeps its identity.
+type rewordedError struct {
+	message string
+	cause   error
+}
+
+func (e *rewordedError) Error() string { return e.message }
+func (e *rewordedError) Unwrap() error { return e.cause }
+
+func reword(cause error, format string, args ...any) error {
+	return &rewordedError{fmt.Sprintf(format, args...), cause}
+}
+
+// explain words the failure of a request to do something that who has the right to do.
+func explain(err error, do, who string) error {
+	if err == nil {
+		return nil
+	}
+	if _, reason, byPolicy := strings.Cut(err.Error(), "denied request: "); byPolicy {
+		return reword(err, "cannot %s: %s", do, reason)
+	}
+	if unreachable, ok := errors.AsType[*url.Error](err); ok {
+		return reword(err, "the cluster does not answer (%v); check --kubeconfig and --context", unreachable.Err)
+	}
+	switch {
+	case meta.IsNoMatchError(err):
+		return reword(err, "Chandler is not installed in this cluster; check --context, or install it by running: chandler controller")
+	case apierrors.IsUnauthorized(err):
+		return reword(err, "the cluster does not accept your login; log in again, or check --context")
+	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
+		return reword(err, "you may not %s; %s can do it", do, who)
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return reword(err, "cannot %s: it changed meanwhile; run the command again", do)
+	}
+	return fmt.Errorf("cannot %s: %w", do, err)
+}

@@ -1,0 +1,278 @@
+package actions
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
+)
+
+// An AdoptRequest asks for an instance that stands for a service which exists. What it leaves out
+// comes from the receipt, or else from the instance's restored record or its spec.
+type AdoptRequest struct {
+	Namespace, Name string
+	ExternalID      string
+	// Class and Plan are names or ids.
+	Class, Plan string
+	Broker      *v1.Reference
+}
+
+// An Adoption says what Adopt did.
+type Adoption struct {
+	Receipt receipt.Receipt
+	// Created says that the instance is new.
+	Created bool
+	// MovedFrom is the namespace that lost the receipt, if any did.
+	MovedFrom string
+	// Needless says that the instance made the service itself, so nothing was changed.
+	Needless bool
+}
+
+// adoption is one run of Adopt.
+type adoption struct {
+	*Client
+	AdoptRequest
+	ref Ref
+	// instance is nil if there is none yet, and record is empty if the instance has none.
+	instance *v1.ServiceInstance
+	record   lifecycle.Record
+	catalog  catalog.Listing
+}
+
+// Adopt grants a service to a namespace and points an instance at it. No broker is called. It
+// checks all that it can before its first write, and can be run again after a failure.
+func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) {
+	a := &adoption{Client: c, AdoptRequest: req, ref: Ref{Kind: Instance, Namespace: req.Namespace, Name: req.Name}}
+	if err := a.readInstance(ctx); err != nil {
+		return Adoption{}, err
+	}
+	id, err := a.chooseID(ctx)
+	if err != nil {
+		return Adoption{}, err
+	}
+	old, stored, err := c.receiptFor(ctx, id)
+	if err != nil {
+		return Adoption{}, err
+	}
+	if a.catalog, err = c.listing(ctx, req.Namespace); err != nil {
+		return Adoption{}, err
+	}
+	want := old
+	if stored == nil {
+		want, err = a.newReceipt(id)
+	} else {
+		err = a.checkReceipt(old)
+	}
+	if err != nil {
+		return Adoption{}, err
+	}
+	if main := a.record.Main(); stored == nil && a.record.Live() && (main == nil || main.Adopted == "") {
+		return Adoption{Receipt: want, Needless: true}, nil
+	}
+	if err := a.checkFree(ctx, want); err != nil {
+		return Adoption{}, err
+	}
+
+	done := Adoption{Created: a.instance == nil}
+	if want.Instance != a.ref.key() {
+		if want.Instance.Namespace != req.Namespace {
+			done.MovedFrom = want.Instance.Namespace
+		}
+		want.Instance, want.Adopted = a.ref.key(), false
+	}
+	done.Receipt = want
+	if err := a.writeInstance(ctx, client.NewDryRunClient(c.api), want); err != nil {
+		return Adoption{}, err
+	}
+	if want != old {
+		if err := a.writeReceipt(ctx, want, stored); err != nil {
+			return Adoption{}, err
+		}
+	}
+	return done, a.writeInstance(ctx, c.api, want)
+}
+
+func (a *adoption) readInstance(ctx context.Context) error {
+	obj, err := a.get(ctx, a.ref)
+	if err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	a.instance = obj.(*v1.ServiceInstance)
+	var ok bool
+	switch a.record, ok = cluster.RecordOf(obj); {
+	case obj.GetDeletionTimestamp() != nil:
+		return fmt.Errorf("%s is being deleted; wait until it has gone, or adopt under another name", a.ref)
+	case !ok && cluster.EncodedRecord(obj) != "":
+		return fmt.Errorf("%s is a copy, or its record cannot be read; adopt under another name, or see: kubectl describe %s %s -n %s",
+			a.ref, Instance.resource(), a.Name, a.Namespace)
+	}
+	return nil
+}
+
+func (a *adoption) chooseID(ctx context.Context) (string, error) {
+	if a.record.Live() {
+		id := a.record.LiveIDs()[0]
+		if main := a.record.Main(); main != nil && main.Live() {
+			id = a.record.ID(main)
+		}
+		if a.ExternalID != "" && a.ExternalID != id {
+			return "", fmt.Errorf("%s holds service %s, so it cannot adopt %s; adopt under another name", a.ref, id, a.ExternalID)
+		}
+		return id, nil
+	}
+	if a.ExternalID != "" {
+		return a.ExternalID, nil
+	}
+	if a.instance != nil && a.instance.Spec.ExternalID != "" {
+		return a.instance.Spec.ExternalID, nil
+	}
+	receipts, err := a.Receipts(ctx, a.Namespace)
+	if err != nil {
+		return "", err
+	}
+	var ids []string
+	for _, r := range receipts.Items {
+		if r.Instance.Name == a.Name {
+			ids = append(ids, r.ID)
+		}
+	}
+	switch len(ids) {
+	case 0:
+		return "", fmt.Errorf("no receipt names %s; pass the service's id with --external-id, or see: chandler get receipts", a.ref)
+	case 1:
+		return ids[0], nil
+	}
+	return "", fmt.Errorf("several receipts name %s; pass one of these with --external-id: %s", a.ref, strings.Join(ids, ", "))
+}
+
+// newReceipt describes a service that has no receipt.
+func (a *adoption) newReceipt(id string) (receipt.Receipt, error) {
+	r := receipt.Receipt{ID: id, Instance: a.ref.key(), Reason: receipt.Granted}
+	if a.record.Live() {
+		r.Broker, r.Class, r.Plan = types.NamespacedName(a.record.Broker), a.record.Service, a.record.Plan
+		return r, a.checkReceipt(r)
+	}
+	var spec v1.ServiceInstanceSpec
+	if a.instance != nil {
+		spec = a.instance.Spec
+	}
+	if a.Class == "" && spec.Class == "" {
+		return r, fmt.Errorf("no receipt has the id %q; check it with `chandler get receipts`, or say what the service is with --class and --plan", id)
+	}
+	class, err := a.catalog.Class(cmp.Or(a.Class, spec.Class), cmp.Or(a.Broker, spec.Broker))
+	if err != nil {
+		return r, err
+	}
+	plan, err := a.catalog.Plan(class, cmp.Or(a.Plan, spec.Plan))
+	if err != nil {
+		return r, err
+	}
+	r.Broker = types.NamespacedName{Namespace: class.Namespace, Name: class.Spec.Broker}
+	r.Class, r.Plan = class.Spec.CatalogEntry, plan.Spec.CatalogEntry
+	return r, a.checkReceipt(r)
+}
+
+// current returns a receipt's class and plan as the catalog names them now. An entry that is not
+// there goes by its id, since its old name could have passed to another.
+func (a *adoption) current(r receipt.Receipt) (class, plan v1.CatalogEntry) {
+	class, plan = v1.CatalogEntry{ID: r.Class.ID}, v1.CatalogEntry{ID: r.Plan.ID}
+	for _, c := range a.catalog.Classes {
+		if c.Namespace != r.Broker.Namespace || c.Spec.Broker != r.Broker.Name || c.Spec.ID != class.ID {
+			continue
+		}
+		class = c.Spec.CatalogEntry
+		for _, p := range a.catalog.Plans(c) {
+			if p.Spec.ID == plan.ID {
+				plan = p.Spec.CatalogEntry
+			}
+		}
+	}
+	return class, plan
+}
+
+// checkReceipt refuses a service that is not what the request and the instance describe.
+func (a *adoption) checkReceipt(r receipt.Receipt) error {
+	class, plan := a.current(r)
+	fits := func(ref string, was, is v1.CatalogEntry) bool {
+		return slices.Contains([]string{"", was.ID, was.Name, is.Name}, ref)
+	}
+	fitsBroker := func(ref *v1.Reference) bool {
+		return ref == nil || ref.Name == r.Broker.Name && (ref.Namespace == "" || ref.Namespace == r.Broker.Namespace)
+	}
+	what := fmt.Sprintf("service %s is of class %q and plan %q at broker %s", r.ID, cmp.Or(r.Class.Name, r.Class.ID), cmp.Or(r.Plan.Name, r.Plan.ID), r.Broker)
+	switch {
+	case !slices.Contains(a.servingNamespaces(a.Namespace), r.Broker.Namespace):
+		return fmt.Errorf("%s, which does not serve namespace %s; adopt it in namespace %s", what, a.Namespace, r.Broker.Namespace)
+	case r.Instance.Namespace != a.Namespace && a.ExternalID == "":
+		// The id came from a manifest, and a team must not get another's data by naming it.
+		return fmt.Errorf("service %s is granted to namespace %s. To take it from there and give its data to namespace %s, add: --external-id %s",
+			r.ID, r.Instance.Namespace, a.Namespace, r.ID)
+	case !fits(a.Class, r.Class, class) || !fits(a.Plan, r.Plan, plan) || !fitsBroker(a.Broker):
+		return fmt.Errorf("%s; leave out --class, --plan and --broker, or discard its receipt if that is wrong", what)
+	case a.instance != nil && !a.record.Live() && (!fits(a.instance.Spec.Class, r.Class, class) || !fitsBroker(a.instance.Spec.Broker)):
+		return fmt.Errorf("%s; set spec.class and spec.broker of %s to match, or adopt under another name", what, a.ref)
+	}
+	return nil
+}
+
+// checkFree refuses a service that another instance has, in any namespace.
+func (a *adoption) checkFree(ctx context.Context, r receipt.Receipt) error {
+	var all v1.ServiceInstanceList
+	if err := a.api.List(ctx, &all); err != nil {
+		return explain(err, "check every namespace for an instance that holds "+r.ID, "an operator")
+	}
+	for i := range all.Items {
+		other := &all.Items[i]
+		if ref := refTo(Instance, other); ref != a.ref && (holds(other, r.ID) || adoptedBy(r, other)) {
+			return fmt.Errorf("service %s is held by %s; use that one, or set its deletionPolicy to Retain and delete it first", r.ID, ref)
+		}
+	}
+	return nil
+}
+
+func (a *adoption) writeReceipt(ctx context.Context, r receipt.Receipt, stored *corev1.ConfigMap) error {
+	want, do := r.ConfigMap(a.globalNamespace), "grant service "+r.ID
+	if stored == nil {
+		return explain(a.api.Create(ctx, want), do, a.operator())
+	}
+	maps.Copy(stored.Data, want.Data)
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, receipt.Label, want.Labels[receipt.Label])
+	return explain(a.api.Update(ctx, stored), do, a.operator())
+}
+
+func (a *adoption) writeInstance(ctx context.Context, api client.Client, r receipt.Receipt) error {
+	if a.instance != nil {
+		if a.record.Live() || a.instance.Spec.ExternalID == r.ID {
+			return nil
+		}
+		edited := a.instance.DeepCopy()
+		edited.Spec.ExternalID = r.ID
+		return explain(api.Patch(ctx, edited, client.MergeFrom(a.instance)), "change "+a.ref.String(), a.keeperOf(a.ref))
+	}
+	class, plan := a.current(r)
+	err := api.Create(ctx, &v1.ServiceInstance{
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name},
+		Spec: v1.ServiceInstanceSpec{
+			Class: cmp.Or(class.Name, class.ID), Plan: cmp.Or(plan.Name, plan.ID), ExternalID: r.ID,
+			Broker: &v1.Reference{Namespace: r.Broker.Namespace, Name: r.Broker.Name},
+		},
+	})
+	if apierrors.IsNotFound(err) {
+		return reword(err, "namespace %s does not exist; create it first", a.Namespace)
+	}
+	return explain(err, "create "+a.ref.String(), a.keeperOf(a.ref))
+}

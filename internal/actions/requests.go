@@ -1,0 +1,189 @@
+package actions
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+// annotate sets an annotation, or removes it for nil, unless another object has taken the name.
+func (c *Client) annotate(ctx context.Context, obj client.Object, key string, value *string) error {
+	type metadata struct {
+		UID         types.UID          `json:"uid"`
+		Annotations map[string]*string `json:"annotations"`
+	}
+	patch, err := json.Marshal(map[string]metadata{"metadata": {obj.GetUID(), map[string]*string{key: value}}})
+	if err != nil {
+		return err
+	}
+	return c.api.Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch))
+}
+
+// FindBroker returns the broker of a name that serves a namespace: its own, or else the global one.
+func (c *Client) FindBroker(ctx context.Context, namespace, name string) (Ref, error) {
+	ref := Ref{Kind: Broker, Namespace: namespace, Name: name}
+	_, err := c.get(ctx, ref)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		ref.Namespace = c.globalNamespace
+		_, err = c.get(ctx, ref)
+	}
+	return ref, err
+}
+
+// Retry ends whatever wait an object is in. For a broker, it refreshes the catalog.
+func (c *Client) Retry(ctx context.Context, ref Ref) error {
+	obj, err := c.get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	err = c.annotate(ctx, obj, v1.RetryAnnotation, new(time.Now().UTC().Format(time.RFC3339Nano)))
+	return explain(err, "retry "+ref.String(), c.keeperOf(ref))
+}
+
+// An Abandonment is what giving up on an object would leave at its broker.
+type Abandonment struct {
+	Ref Ref
+	// IDs may still exist at the broker.
+	IDs []string
+	// Broker and, for a binding, InstanceID say where. They are empty if the record does not tell.
+	Broker, InstanceID string
+	// Unreadable says that the record cannot be read, so that IDs may be incomplete.
+	Unreadable bool
+
+	object client.Object
+}
+
+func abandonmentOf(ref Ref, obj client.Object) Abandonment {
+	a := Abandonment{Ref: ref, object: obj, Unreadable: cluster.Unreadable(obj)}
+	if record, ok := cluster.RecordOf(obj); ok {
+		a.IDs, a.Broker, a.InstanceID = record.LiveIDs(), record.Broker.Name, record.Instance.ID
+	} else if id := cluster.StatusOf(obj).ExternalID; a.Unreadable && id != "" {
+		a.IDs, a.Broker = []string{id}, cluster.UseOf(obj).Broker.Name
+	}
+	return a
+}
+
+// PlanAbandon says what abandoning an instance or a binding would leave behind. It changes nothing,
+// and fails if the object could not be deleted.
+func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) {
+	if ref.Kind == Broker {
+		return Abandonment{}, errors.New("a broker cannot be abandoned; it goes once its instances and bindings have")
+	}
+	obj, err := c.get(ctx, ref)
+	if err != nil {
+		return Abandonment{}, err
+	}
+	if obj.GetDeletionTimestamp() == nil {
+		err = c.api.Delete(ctx, obj, client.DryRunAll)
+	}
+	return abandonmentOf(ref, obj), explain(err, "abandon "+ref.String(), c.keeperOf(ref))
+}
+
+// Abandon deletes the planned object with no call to its broker, and returns what is left there.
+func (c *Client) Abandon(ctx context.Context, plan Abandonment) (Abandonment, error) {
+	obj, do := plan.object, "abandon "+plan.Ref.String()
+	uid := obj.GetUID()
+	// The request goes first: a deletion without it would reach the broker.
+	if err := c.annotate(ctx, obj, v1.AbandonAnnotation, new(string(uid))); err != nil {
+		return plan, explain(err, do, "someone who may patch and abandon "+plan.Ref.Kind.resource()+", such as an operator,")
+	}
+	left := abandonmentOf(plan.Ref, obj)
+	if obj.GetDeletionTimestamp() != nil {
+		return left, nil
+	}
+	err := client.IgnoreNotFound(c.api.Delete(ctx, obj, client.Preconditions{UID: &uid}))
+	if err == nil {
+		return left, nil
+	}
+	// Left in place, the request would turn a later, ordinary deletion into a leak.
+	err = explain(err, do, c.keeperOf(plan.Ref))
+	if client.IgnoreNotFound(c.annotate(context.WithoutCancel(ctx), obj, v1.AbandonAnnotation, nil)) != nil {
+		err = fmt.Errorf("%w. Its annotation %s is still set; run the command again, or remove that", err, v1.AbandonAnnotation)
+	}
+	return left, err
+}
+
+// claimable reports whether an object waits for a claim, or was restored so lately that the
+// controller has yet to say. Claiming one that turns out to be this cluster's does nothing.
+func claimable(obj client.Object) bool {
+	record, ok := cluster.RecordOf(obj)
+	reason := condition.Reason(condition.Headline(cluster.StatusOf(obj).CommonStatus).Reason)
+	return ok && (reason == condition.HeldElsewhere || record.Holder.UID != string(obj.GetUID()))
+}
+
+func (c *Client) claim(ctx context.Context, ref Ref, obj client.Object) error {
+	err := c.annotate(ctx, obj, v1.ClaimAnnotation, new(string(obj.GetUID())))
+	return explain(err, "claim "+ref.String(), "someone who may patch and claim "+ref.Kind.resource()+", such as an operator,")
+}
+
+// Claim takes over an instance or a binding that was restored from another cluster. It reports
+// false if this cluster holds it already.
+func (c *Client) Claim(ctx context.Context, ref Ref) (bool, error) {
+	if ref.Kind == Broker {
+		return false, errors.New("a broker needs no claim; it works in any cluster")
+	}
+	obj, err := c.get(ctx, ref)
+	if err != nil {
+		return false, err
+	}
+	if _, ok := cluster.RecordOf(obj); !ok && cluster.EncodedRecord(obj) != "" {
+		return false, fmt.Errorf("%s cannot be claimed: it is a copy, or its record cannot be read; see: kubectl describe %s %s -n %s",
+			ref, ref.Kind.resource(), ref.Name, ref.Namespace)
+	}
+	if !claimable(obj) {
+		return false, nil
+	}
+	err = c.claim(ctx, ref, obj)
+	return err == nil, err
+}
+
+// ClaimAll claims what waits for it in a namespace, or in all for the empty name. It stops at the
+// first failure, and returns what it claimed until then.
+func (c *Client) ClaimAll(ctx context.Context, namespace string) ([]Ref, error) {
+	var (
+		instances v1.ServiceInstanceList
+		bindings  v1.ServiceBindingList
+		claimed   []Ref
+	)
+	do, who := "list the instances and bindings of every namespace", "an operator"
+	if namespace != "" {
+		do, who = "list the instances and bindings of namespace "+namespace, c.keeperOf(Ref{Namespace: namespace})
+	}
+	for _, list := range []client.ObjectList{&instances, &bindings} {
+		if err := c.api.List(ctx, list, client.InNamespace(namespace)); err != nil {
+			return nil, explain(err, do, who)
+		}
+	}
+	claim := func(kind Kind, obj client.Object) error {
+		if !claimable(obj) {
+			return nil
+		}
+		ref := refTo(kind, obj)
+		err := c.claim(ctx, ref, obj)
+		if err == nil {
+			claimed = append(claimed, ref)
+		}
+		return client.IgnoreNotFound(err)
+	}
+	for i := range instances.Items {
+		if err := claim(Instance, &instances.Items[i]); err != nil {
+			return claimed, err
+		}
+	}
+	for i := range bindings.Items {
+		if err := claim(Binding, &bindings.Items[i]); err != nil {
+			return claimed, err
+		}
+	}
+	return claimed, nil
+}
