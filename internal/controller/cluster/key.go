@@ -29,6 +29,8 @@ func LoadKey(ctx context.Context, c client.Client, globalNamespace string) ([]by
 		}
 	}
 	switch {
+	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
+		// The namespace waits for the controller, which makes do with a key that is not stored.
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("the global namespace %s does not exist; create it, or let Chandler install its types", globalNamespace)
 	case err != nil:
