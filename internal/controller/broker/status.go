@@ -75,9 +75,11 @@ func (r *reconciler) report(ctx context.Context, b *v1.ServiceBroker, conn *conn
 	}
 	after := b.DeepCopy()
 	status := &after.Status
-	status.APIVersion, status.Catalog, status.Retry, status.Connection = m.apiVersion, m.catalog.DeepCopy(), m.retry.DeepCopy(), ""
+	status.APIVersion, status.Catalog, status.Retry = m.apiVersion, m.catalog.DeepCopy(), m.retry.DeepCopy()
 	if conn != nil {
 		status.Connection = conn.Version
+	} else if blocked.Stalled { // A Secret that cannot be read just now has not changed.
+		status.Connection = ""
 	}
 	condition.Set(&status.CommonStatus, b.Generation, time.Now(), summary(b, m, held, blocked))
 	if equality.Semantic.DeepEqual(b.Status, after.Status) {

@@ -31,6 +31,9 @@ type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup adds the broker loop, and the loop that holds brokers' Secrets, to a manager.
 func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool) error {
+	if err := mgr.Add(pool); err != nil {
+		return err
+	}
 	r := &reconciler{Cluster: c, pool: pool}
 	secretWaker := &cluster.Waker{}
 	pool.Listen(func(broker types.NamespacedName) {

@@ -3,6 +3,8 @@ package connection
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -91,6 +93,18 @@ func (p *Pool) Forget(broker types.NamespacedName) {
 	if s.current != nil {
 		s.current.route.close()
 	}
+}
+
+// Start waits until ctx ends and then closes the connections, so that none outlives the loops.
+func (p *Pool) Start(ctx context.Context) error {
+	<-ctx.Done()
+	p.mu.Lock()
+	brokers := slices.Collect(maps.Keys(p.slots))
+	p.mu.Unlock()
+	for _, broker := range brokers {
+		p.Forget(broker)
+	}
+	return nil
 }
 
 // Acquire takes one of the broker's request slots. When there is none, w joins the queue, once,
