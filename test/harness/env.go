@@ -47,7 +47,9 @@ func (c *Cluster) Unregistered(t testing.TB) *Env {
 	t.Cleanup(func() {
 		if t.Failed() {
 			for _, log := range c.allLogs() {
-				t.Logf("the controller's log of %s:\n%s", e.Namespace, tail(log.Lines(e.Namespace)))
+				if lines := log.Lines(e.Namespace); len(lines) > 0 {
+					t.Logf("the controller's log of %s:\n%s", e.Namespace, tail(lines))
+				}
 			}
 		}
 	})
@@ -135,8 +137,10 @@ func (e *Env) Edit(obj client.Object, change func()) {
 	e.Eventually("an edit of "+describe(obj), func() bool {
 		e.T.Helper()
 		e.Get(obj)
+		// An update would also rewrite durations in Go's spelling, which counts as a new spec.
+		patch := client.MergeFromWithOptions(obj.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
 		change()
-		err := e.Client.Update(e.T.Context(), obj)
+		err := e.Client.Patch(e.T.Context(), obj, patch)
 		if err != nil && !apierrors.IsConflict(err) {
 			e.T.Fatalf("editing %s: %v", describe(obj), err)
 		}
