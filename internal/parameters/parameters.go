@@ -89,7 +89,7 @@ func (s *Set) add(into object, source Source) error {
 	}
 	from, err := parseObject(text)
 	if err != nil {
-		return fmt.Errorf("%w; to send its content as one string, give it a path", err)
+		return err
 	}
 	return mergeInto(into, from, "", added)
 }
@@ -129,6 +129,9 @@ func Pointer(name string) string { return "/" + escape.Replace(name) }
 
 // setAt sets a value at a JSON Pointer, and makes the objects on the way.
 func setAt(root object, pointer, value string) error {
+	if !strings.HasPrefix(pointer, "/") {
+		return fmt.Errorf("has the path %q, which must start with a slash", pointer)
+	}
 	var node any = root
 	tokens := strings.Split(pointer, "/")[1:]
 	for i, token := range tokens {

@@ -11,7 +11,6 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
-	"sigs.k8s.io/yaml"
 )
 
 // decodeText returns the UTF-8 text of a file that may carry a byte-order mark, or be UTF-16.
@@ -23,29 +22,27 @@ func decodeText(data []byte) ([]byte, error) {
 	return text, nil
 }
 
-var (
-	yamlLine       = regexp.MustCompile(`line \d+`)
-	secondDocument = regexp.MustCompile(`(?ms)^[^#\s%-].*^---.*^[^#\s-]`)
-)
+// meantAsJSON matches text that YAML must not be tried on: it would read a comment or a curly
+// quote as part of a value.
+var meantAsJSON = regexp.MustCompile(`^\s*(//|/\*|\{\s*(["“”„]|//|/\*))`)
 
-// parseObject reads JSON, which keeps numbers exact, or else YAML.
+// parseObject reads JSON or YAML, and keeps numbers exact.
 func parseObject(text []byte) (object, error) {
 	value, err := decodeJSON(text)
+	switch {
+	case err == nil:
+		err = checkKeys(text)
+	case meantAsJSON.Match(text):
+		end := len(bytes.TrimSpace(text))
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+			end = max(int(syntax.Offset)-1, 0)
+		}
+		err = fmt.Errorf("is not valid JSON (see line %d), which has straight quotes, no comments and no trailing commas", lineAt(text, end))
+	default:
+		value, err = decodeYAML(text)
+	}
 	if err != nil {
-		if secondDocument.Match(text) {
-			return nil, errors.New("holds several YAML documents, and must hold one")
-		}
-		converted, err := yaml.YAMLToJSONStrict(text)
-		if err != nil {
-			// The parser's own message can quote the text.
-			if line := yamlLine.FindString(err.Error()); line != "" {
-				return nil, fmt.Errorf("is neither JSON nor YAML (see %s)", line)
-			}
-			return nil, errors.New("is neither JSON nor YAML")
-		}
-		if value, err = decodeJSON(converted); err != nil {
-			return nil, errors.New("is neither JSON nor YAML")
-		}
+		return nil, err
 	}
 	switch v := value.(type) {
 	case nil:
@@ -53,7 +50,7 @@ func parseObject(text []byte) (object, error) {
 	case object:
 		return v, nil
 	}
-	return nil, errors.New("is not a JSON or YAML object")
+	return nil, errors.New("is not a JSON or YAML object; to send it as one string, give it a path")
 }
 
 func decodeJSON(text []byte) (any, error) {
@@ -67,4 +64,32 @@ func decodeJSON(text []byte) (any, error) {
 		return nil, errors.New("text follows the value")
 	}
 	return value, nil
+}
+
+func lineAt(text []byte, offset int) int { return bytes.Count(text[:offset], []byte("\n")) + 1 }
+
+// checkKeys refuses valid JSON that repeats a key, since one of the values would be lost.
+func checkKeys(text []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	var open []map[string]bool
+	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
+		offset := int(decoder.InputOffset())
+		switch key, isString := token.(string); {
+		case token == json.Delim('{'):
+			open = append(open, map[string]bool{})
+		case token == json.Delim('}'):
+			open = open[:len(open)-1]
+		case isString && bytes.HasPrefix(bytes.TrimLeft(text[offset:], " \t\r\n"), []byte(":")):
+			if open[len(open)-1][key] {
+				return repeatedKey(lineAt(text, offset))
+			}
+			open[len(open)-1][key] = true
+		}
+	}
+	return nil
+}
+
+func repeatedKey(line int) error {
+	return fmt.Errorf("repeats a key on line %d; remove one of the two", line)
 }

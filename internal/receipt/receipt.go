@@ -88,7 +88,7 @@ func Parse(cm *corev1.ConfigMap) (Receipt, error) {
 	for key, value := range r.fields() {
 		*value = cm.Data[key]
 	}
-	if cm.Name != Name(r.ID) || r.Broker.Name == "" || r.Class.ID == "" || r.Plan.ID == "" || r.Instance.Namespace == "" {
+	if cm.Name != Name(r.ID) || r.Broker.Namespace == "" || r.Broker.Name == "" || r.Class.ID == "" || r.Plan.ID == "" || r.Instance.Namespace == "" {
 		return Receipt{}, fmt.Errorf("receipt %s lacks its id, broker, class, plan or namespace", cm.Name)
 	}
 	return r, nil

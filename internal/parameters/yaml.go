@@ -1,0 +1,137 @@
+package parameters
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"strings"
+
+	"go.yaml.in/yaml/v3"
+)
+
+var (
+	yamlLine = regexp.MustCompile(`line \d+`)
+	number   = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d+)?$`)
+	fraction = regexp.MustCompile(`^-?\.\d+$`)
+)
+
+// decodeYAML reads one document. It works on nodes, because decoding to Go values would turn
+// "no" into false or 010 into 8, and would round long numbers.
+func decodeYAML(text []byte) (any, error) {
+	var found any
+	decoder, reader := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{budget: MaxBytes}
+	for {
+		var document yaml.Node
+		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
+			return found, nil
+		} else if err != nil {
+			// The parser's own message can quote the text.
+			where := yamlLine.FindString(err.Error())
+			if where != "" {
+				where = " (see " + where + ")"
+			}
+			return nil, fmt.Errorf("is neither JSON nor YAML%s; correct it, or to send it as one string, give it a path", where)
+		}
+		switch value, err := reader.read(document.Content[0], 0); {
+		case err != nil:
+			return nil, err
+		case value != nil && found != nil:
+			return nil, errors.New("holds several YAML documents, and must hold one")
+		case value != nil:
+			found = value
+		}
+	}
+}
+
+// yamlReader turns nodes into JSON values. Its budget bounds what aliases can expand to.
+type yamlReader struct{ budget int }
+
+func (r *yamlReader) read(node *yaml.Node, depth int) (any, error) {
+	r.budget--
+	if node.Kind == yaml.ScalarNode {
+		r.budget -= len(node.Value)
+	}
+	switch {
+	case r.budget < 0:
+		return nil, fmt.Errorf("takes more than the limit of %d KiB; send less", MaxBytes>>10)
+	case depth > MaxDepth:
+		return nil, fmt.Errorf("is nested more than %d deep; flatten it", MaxDepth)
+	case !strings.HasPrefix(node.ShortTag(), "!!"):
+		return nil, fmt.Errorf("has a YAML tag on line %d; put a value that starts with ! in quotes", node.Line)
+	}
+	switch node.Kind {
+	case yaml.AliasNode:
+		return r.read(node.Alias, depth)
+	case yaml.MappingNode:
+		return r.readMapping(node, depth+1)
+	case yaml.SequenceNode:
+		list := make([]any, len(node.Content))
+		for i, item := range node.Content {
+			var err error
+			if list[i], err = r.read(item, depth+1); err != nil {
+				return nil, err
+			}
+		}
+		return list, nil
+	default:
+		return scalar(node), nil
+	}
+}
+
+func (r *yamlReader) readMapping(node *yaml.Node, depth int) (object, error) {
+	values := object{}
+	var inherited []any
+	for i := 0; i < len(node.Content); i += 2 {
+		key := node.Content[i]
+		r.budget -= len(key.Value)
+		value, err := r.read(node.Content[i+1], depth)
+		_, repeated := values[key.Value]
+		switch list, isList := value.([]any); {
+		case err != nil:
+			return nil, err
+		case key.Kind != yaml.ScalarNode:
+			return nil, fmt.Errorf("has a key on line %d that is not text; put it in quotes", key.Line)
+		case key.ShortTag() == "!!merge" && isList:
+			inherited = append(inherited, list...)
+		case key.ShortTag() == "!!merge":
+			inherited = append(inherited, value)
+		case repeated:
+			return nil, repeatedKey(key.Line)
+		default:
+			values[key.Value] = value
+		}
+	}
+	for _, parent := range inherited {
+		from, ok := parent.(object)
+		if !ok {
+			return nil, fmt.Errorf("uses << on something other than an object, in the object on line %d", node.Line)
+		}
+		for name, value := range from {
+			if _, set := values[name]; !set {
+				values[name] = value
+			}
+		}
+	}
+	return values, nil
+}
+
+// scalar keeps a value as text unless JSON would spell it as a number, a boolean or null.
+func scalar(node *yaml.Node) any {
+	switch tag, text := node.ShortTag(), node.Value; {
+	case tag == "!!null":
+		return nil
+	case tag == "!!bool":
+		return strings.EqualFold(text, "true")
+	case tag == "!!str" && node.Style != 0:
+		return text
+	case number.MatchString(text):
+		return json.Number(text)
+	case fraction.MatchString(text):
+		return json.Number(strings.Replace(text, ".", "0.", 1))
+	default:
+		return text
+	}
+}
