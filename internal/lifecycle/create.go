@@ -136,7 +136,8 @@ func (e *engine) createFailed(r *Resource, call Call, err *osb.Error) {
 
 	case e.Kind == Binding:
 		r.Failure, r.Pace = err.Error(), nil
-		if r.Stage = StageFailed; effect != debris {
+		// After a clash a fetch would give credentials that were made for other parameters.
+		if r.Stage = StageFailed; effect != debris && effect != clash {
 			e.recoverCredentials(r)
 		}
 		return

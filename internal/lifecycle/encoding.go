@@ -109,6 +109,8 @@ func (r *Resource) validate(minted int) error {
 		return errors.New("has an unknown operation")
 	case r.Operation != nil && r.Operation.Action == Update && r.Change == nil:
 		return errors.New("is being updated to nothing")
+	case r.Operation != nil && r.Sending != nil && r.Sending.Action == Update:
+		return errors.New("is being updated during an operation")
 	}
 	return nil
 }

@@ -21,7 +21,7 @@ func (e *engine) mayMitigate(r *Resource) bool {
 	if e.Kind == Binding {
 		return true
 	}
-	return e.memory.Witnessed && r.Seed.UID == e.record.Holder.UID && r.State == MayExist && !r.Predates
+	return e.memory.Witnessed && r.Seed.UID == e.record.Holder.UID && !r.Predates
 }
 
 // mitigate deletes what a failed create may have left behind, or says why it does not.

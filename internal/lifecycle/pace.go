@@ -50,7 +50,7 @@ func (e *engine) failed(r *Resource, action Action, err *osb.Error) {
 	rule := ruleFor(err)
 	_, doing := e.doing(r, action)
 	problem := condition.Problem{Reason: rule.reason, Message: doing + ": " + err.Error() + e.advice(action, err), Stalled: rule.refusal}
-	if err.Code == osb.CodeMaintenanceInfoConflict {
+	if outdated(action, err) {
 		problem.Reason = condition.MaintenanceConflict
 	}
 	telling := err.Kind != osb.Unreachable && err.Kind != osb.Busy && err.Kind != osb.Unknown
@@ -59,10 +59,15 @@ func (e *engine) failed(r *Resource, action Action, err *osb.Error) {
 	switch p := r.Pace; {
 	case err.RetryAfter > 0:
 		p.Next = e.now.Add(clampRetryAfter(err.RetryAfter))
-	case err.Code == osb.CodeMaintenanceInfoConflict:
+	case outdated(action, err):
 		// Only a new catalog can help, and that changes the trigger.
 		p.Next = e.now.Add(maxRetryAfter)
 	}
+}
+
+// outdated reports whether the broker refused a maintenance version. A delete carries none.
+func outdated(action Action, err *osb.Error) bool {
+	return action != Delete && err.Code == osb.CodeMaintenanceInfoConflict
 }
 
 // backOff puts off the next call for r. A stalled problem is retried slowly.
@@ -91,7 +96,7 @@ func (e *engine) advice(action Action, err *osb.Error) string {
 		return "; an operator must check the login of broker " + broker
 	case err.Kind == osb.VersionRefused:
 		return "; an operator must check spec.apiVersion of broker " + broker
-	case err.Code == osb.CodeMaintenanceInfoConflict:
+	case outdated(action, err):
 		return "; the catalog is being fetched again, and a new version is tried at once"
 	case action == Delete && (err.Kind == osb.NotFound || err.Kind == osb.Garbled):
 		return "; if this is how it confirms a deletion, an operator can set lenientDelete on broker " + broker

@@ -276,6 +276,18 @@ func (s *sim) servePoll(req request) reply {
 	return progress(osb.StateSucceeded)
 }
 
+// A mishap is a way for a call to go wrong.
+type mishap int
+
+const (
+	rejected mishap = iota
+	failedEarly
+	failedHalfway
+	late
+	replyLost
+	mishapKinds
+)
+
 // exchange carries a request to the broker and its reply back, through whatever goes wrong.
 func (s *sim) exchange(req request) reply {
 	if !s.fault(s.callFaults) {
@@ -285,8 +297,8 @@ func (s *sim) exchange(req request) reply {
 		}
 		return out
 	}
-	switch s.rand.IntN(8) {
-	case 0, 1:
+	switch oneOf(s, s.mishaps...) {
+	case rejected:
 		out := failure(oneOf(s, osb.Unreachable, osb.Busy, osb.Refused, osb.Unauthorized, osb.NotFound, osb.VersionRefused, osb.Conflict), "")
 		if req.action == lifecycle.Update || req.action == lifecycle.Create {
 			out = oneOf(s, out, out, out, failure(osb.Gone, ""), failure(osb.Refused, osb.CodeMaintenanceInfoConflict))
@@ -295,26 +307,27 @@ func (s *sim) exchange(req request) reply {
 			out.Err.RetryAfter = time.Minute
 		}
 		return out
-	case 2:
+	case failedEarly:
 		out := failure(oneOf(s, osb.Failed, osb.Failed, osb.Unknown, osb.Garbled), "")
 		if out.Err.Kind == osb.Failed && req.action == lifecycle.Update {
 			out.Err.Damage = osb.Damage{InstanceUnusable: s.chance(30), UpdateUnrepeatable: s.chance(30)}
 		}
 		return out
-	case 3:
+	case failedHalfway:
 		if req.action == lifecycle.Create && s.services[req.id] == nil {
 			s.services[req.id] = &service{settings: req.settings}
 		}
 		return failure(osb.Failed, "")
-	case 4, 5:
+	case late:
 		if req.action.Changes() {
 			req.arrives = s.now.Add(oneOf(s, timeout+time.Second, 2*timeout, 4*timeout-time.Second))
 			s.late = append(s.late, req)
 		}
 		s.advance(oneOf(s, 0, timeout))
 		return failure(osb.Unknown, "")
+	default:
+		s.serve(req)
 	}
-	s.serve(req)
 	if req.action == lifecycle.Update {
 		return failure(oneOf(s, osb.Unknown, osb.Garbled), "")
 	}

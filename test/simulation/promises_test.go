@@ -76,8 +76,13 @@ func (s *sim) checkRecorded() {
 		}
 	}
 	for i := range record.Resources {
-		if r := &record.Resources[i]; r.Role == lifecycle.Orphan {
-			s.fact(record.ID(r)).condemned = true
+		r := &record.Resources[i]
+		if !r.Live() {
+			continue
+		}
+		f := s.fact(record.ID(r))
+		if f.condemned = f.condemned || r.Role == lifecycle.Orphan; f.condemned && !r.DeleteSent {
+			s.fatalf("%s may come into use, and a backup would delete it as an orphan", record.ID(r))
 		}
 	}
 }
@@ -94,10 +99,10 @@ func (s *sim) use(id string) {
 		}
 		return
 	}
-	if f.condemned {
-		s.fatalf("%s is in use, and a backup would delete it as an orphan", id)
+	svc := s.services[id]
+	if f.holdsData = svc != nil; f.condemned || !f.mayDiffer && !s.asked[id] && (svc == nil || !svc.works) {
+		s.fatalf("the object is ready, and %s is an orphan or unfinished: %+v", id, svc)
 	}
-	f.holdsData = s.services[id] != nil
 }
 
 // checkCall checks a call as it leaves.
@@ -171,6 +176,10 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 		existed := out.Err == nil && out.Result.Outcome == osb.Existed
 		r.hinted[call.ID] = r.hinted[call.ID] || existed || kind == osb.Conflict || kind == osb.Garbled
 		r.taken[call.ID] = kind == osb.Conflict && !call.Repeat && r.memory.Witnessed
+		if (existed || kind == osb.Conflict) && !r.memory.Witnessed && len(r.late) == 0 {
+			// Whatever a backup lacked, the controller has now been told of it.
+			f.mayLeak = false
+		}
 		// A 200 for unfinished work is found out only if the next poll tells the truth.
 		r.hastyReply = existed && !svc.works
 	case lifecycle.Update:

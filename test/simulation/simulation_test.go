@@ -99,6 +99,8 @@ type sim struct {
 	// callFaults, writeFaults and crashes are percentages, which count while faulty is set.
 	callFaults, writeFaults, crashes int
 	faulty, restores                 bool
+	// mishaps leaves some kinds out of each history, so that the others come in long runs.
+	mishaps []mishap
 
 	now time.Time
 	// verdict is the last run's. dirty says that a watch or an error asks for another.
@@ -125,6 +127,9 @@ func newSim(t *rapid.T, kind lifecycle.Kind, seed uint64, reached map[string]int
 	}
 	s.rand = rand.New(s.source)
 	s.callFaults, s.writeFaults, s.crashes, s.restores = oneOf(s, 10, 35, 70), oneOf(s, 0, 3, 12), oneOf(s, 0, 0, 2, 8), s.chance(50)
+	for range 2 + s.rand.IntN(5) {
+		s.mishaps = append(s.mishaps, mishap(s.rand.IntN(int(mishapKinds))))
+	}
 	s.abilities = lifecycle.Abilities{
 		Fetchable: s.chance(50), Rotatable: s.chance(50), ManualMitigation: s.chance(15),
 		Timeout: timeout, MaxPolling: maxPolling, DriftInterval: oneOf(s, 0, time.Hour),

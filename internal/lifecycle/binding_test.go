@@ -1,0 +1,114 @@
+package lifecycle_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+var lasting = bound(osb.BindingMetadata{})
+
+func TestALostBindIsFetchedOrReplacedAndNeverRepeated(t *testing.T) {
+	newRig(t, lifecycle.Binding).expect("Create, then Delete", fails(osb.Unknown))
+
+	r := newRig(t, lifecycle.Binding)
+	r.in.Abilities.Fetchable = true
+	r.expect("Create, Fetch, ready", fails(osb.Unknown), lasting)
+}
+
+func TestABindingWithOtherAttributesIsNotTakenOver(t *testing.T) {
+	r := newRig(t, lifecycle.Binding)
+	r.in.Abilities.Fetchable = true
+	r.restart()
+	r.expect("Create, then Delete", fails(osb.Conflict))
+}
+
+func TestAnAsynchronousBindIsFetchedAndThenAskedAgain(t *testing.T) {
+	succeeded, refused := state(osb.StateSucceeded), fails(osb.Refused)
+	for want, script := range map[string][]answer{
+		"Poll, Fetch, ready":                      {succeeded, lasting},
+		"Poll, Fetch, Create, ready":              {succeeded, done, lasting},
+		"Poll, Fetch, Create, Fetch, ready":       {succeeded, done, done, lasting},
+		"Poll, Fetch, Create, Fetch, then Delete": {succeeded, refused, refused, refused},
+	} {
+		r := newRig(t, lifecycle.Binding)
+		r.run(accepted)
+		r.sleep()
+		r.expect(want, script...)
+	}
+}
+
+func TestTheOverlapStartsOnDelivery(t *testing.T) {
+	r := newRig(t, lifecycle.Binding)
+	r.in.Abilities.Rotatable, r.in.Rotation.Overlap = true, time.Hour
+	r.run(lasting)
+	old := r.calls[0].ID
+	r.in.Want.Request.Rotate = "now"
+	r.expect("Create, ready", lasting)
+	next := r.calls[0]
+	r.now = noon.AddDate(0, 1, 0)
+	r.expect("ready")
+	r.in.Rotation.Delivered = next.ID
+	r.run()
+	wait := r.sleep()
+	r.expect("Delete, ready", done)
+	if next.Request.Predecessor != old || wait != time.Hour || r.calls[0].ID != old {
+		t.Errorf("sent %+v, waited %v, and revoked %s", next, wait, r.calls[0].ID)
+	}
+}
+
+func TestWhenARotationIsDue(t *testing.T) {
+	in := func(hours time.Duration) time.Time { return noon.Add(hours * time.Hour) }
+	for _, row := range []struct {
+		lifetime    osb.BindingMetadata
+		every, want time.Duration
+	}{
+		{osb.BindingMetadata{}, time.Hour, time.Hour},
+		{osb.BindingMetadata{ExpiresAt: in(3)}, 0, 2 * time.Hour},
+		{osb.BindingMetadata{ExpiresAt: in(3)}, time.Hour, time.Hour},
+		{osb.BindingMetadata{ExpiresAt: in(3), RenewBefore: in(1)}, 0, 54 * time.Minute},
+		{osb.BindingMetadata{ExpiresAt: in(3), RenewBefore: in(4)}, 0, 2 * time.Hour},
+		{osb.BindingMetadata{RenewBefore: in(100)}, 0, 99 * time.Hour},
+		{osb.BindingMetadata{}, time.Second, 10 * time.Second},
+	} {
+		r := newRig(t, lifecycle.Binding)
+		r.in.Rotation.Every = row.every
+		r.run(bound(row.lifetime))
+		if wait := r.sleep(); wait != row.want {
+			t.Errorf("%+v: due after %v", row, wait)
+		}
+		r.expect("then Create")
+	}
+}
+
+func TestPastDatesDoubleTheGapBetweenRotations(t *testing.T) {
+	r := newRig(t, lifecycle.Binding)
+	for want := 10 * time.Second; want < 10*time.Minute; want *= 2 {
+		r.expect("Create, ready", bound(osb.BindingMetadata{ExpiresAt: noon.Add(-time.Hour)}))
+		if wait := r.sleep(); wait != want {
+			t.Fatalf("waited %v, want %v", wait, want)
+		}
+	}
+}
+
+func TestAnAdoptedBindingWithNoCredentialsIsAskedForSlowly(t *testing.T) {
+	r := newRig(t, lifecycle.Binding)
+	r.in.Abilities.Fetchable = true
+	r.record.Adopt("old", r.in.Want.Request, noon)
+	r.expect("Fetch, stalls CredentialsLost", done)
+	r.sleep()
+	r.expect("Fetch, ready", lasting)
+}
+
+func TestCredentialsThatTurnUpAfterTheirUnbindWasSentAreNotUsed(t *testing.T) {
+	r := newRig(t, lifecycle.Binding)
+	r.run(fails(osb.Unknown))
+	r.in.Delete = true
+	r.run(fails(osb.Unknown))
+	r.in.Delete, r.in.Stored[r.calls[0].ID] = false, osb.BindingMetadata{}
+	if r.expect("then Delete"); r.record.Find(lifecycle.Current) != nil {
+		t.Errorf("they are in use: %s", r.record.Encode())
+	}
+}

@@ -1,0 +1,174 @@
+package lifecycle_test
+
+import (
+	"testing"
+	"time"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+func TestAFailedCreateIsTriedUnderThreeNewIDs(t *testing.T) {
+	r, ids := newRig(t, lifecycle.Instance), map[string]bool{}
+	for range 3 {
+		r.expect("Create, Delete, waits Provisioning", fails(osb.Failed), done)
+		ids[r.calls[0].ID] = true
+		r.sleep()
+	}
+	r.expect("Create, Delete, stalls AttemptsExhausted", fails(osb.Failed), done)
+	if ids[r.calls[0].ID] = true; len(ids) != 4 || r.record.Live() {
+		t.Errorf("sent %v, and kept %v", ids, r.record.LiveIDs())
+	}
+	r.retry()
+	r.expect("Create, ready", done)
+}
+
+func TestManualMitigationWaitsForAPerson(t *testing.T) {
+	r := newRig(t, lifecycle.Instance)
+	r.in.Abilities.ManualMitigation = true
+	r.expect("Create, stalls CreateFailed", fails(osb.Failed))
+	r.retry()
+	r.expect("Delete, Create, ready", done, done)
+}
+
+func TestACreateThatWasNotSeenFromTheStartIsRepeatedAndNeverDeleted(t *testing.T) {
+	r := newRig(t, lifecycle.Instance)
+	r.restart()
+	r.expect("Create, waits BrokerError", fails(osb.Failed))
+	first := r.calls[0]
+	r.in.Want.Plan = large
+	r.sleep()
+	r.expect("Poll, Create, Poll, then Update", state(osb.StateFailed), existed, state(osb.StateSucceeded))
+	if again := r.calls[1]; again.ID != first.ID || again.Plan != first.Plan || again.Request != first.Request {
+		t.Errorf("sent %+v, then %+v", first, again)
+	}
+}
+
+func TestABrokerThatAcceptsWhatItCannotFindEndsInAStall(t *testing.T) {
+	r := newRig(t, lifecycle.Instance)
+	r.in.Abilities.Fetchable = true
+	r.run(fails(osb.Garbled))
+	r.sleep()
+	r.run(fails(osb.Failed), fails(osb.NotFound))
+	for range 4 {
+		r.run(existed, fails(osb.Failed), fails(osb.NotFound))
+		r.sleep()
+	}
+	if !r.verdict.Problem.Stalled {
+		t.Errorf("still waiting: %v", r.verdict.Problem)
+	}
+}
+
+func TestAHasty200IsNotBelievedBecauseAPollTimedOut(t *testing.T) {
+	r := newRig(t, lifecycle.Instance)
+	r.run(fails(osb.Garbled))
+	r.sleep()
+	r.expect("Poll, Create, Poll, waits BrokerError", fails(osb.Failed), existed, fails(osb.Unknown))
+	r.sleep()
+	r.expect("Poll, waits Provisioning", state(osb.StateInProgress))
+}
+
+// settling returns a deleted instance whose unanswered create has had its time to arrive.
+func settling(t *testing.T) *rig {
+	r := newRig(t, lifecycle.Instance)
+	r.run(fails(osb.Unknown))
+	r.in.Delete = true
+	r.expect("Delete, waits Settling", done)
+	if wait := r.sleep(); wait != 4*r.in.Abilities.Timeout {
+		t.Errorf("settled for %v", wait)
+	}
+	return r
+}
+
+func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
+	settling(t).expect("Delete, gone", fails(osb.Gone))
+
+	r := settling(t)
+	for range 2 {
+		r.expect("Delete, waits BrokerError", fails(osb.Failed))
+		r.sleep()
+	}
+	r.expect("Delete, gone", fails(osb.Failed))
+}
+
+func TestALateCreateThatArrivedIsKeptUntilItsOwnDeleteIsConfirmed(t *testing.T) {
+	r := settling(t)
+	r.run(accepted)
+	r.sleep()
+	r.run(state(osb.StateFailed))
+	for range 10 {
+		r.sleep()
+		r.run(fails(osb.Failed))
+	}
+	if !r.record.Live() {
+		t.Error("the id was forgotten")
+	}
+}
+
+func TestADeleteThatCannotCancelWaitsForTheCreate(t *testing.T) {
+	r := newRig(t, lifecycle.Instance)
+	r.run(accepted)
+	r.in.Delete = true
+	r.expect("Delete, waits Deprovisioning", reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, Code: osb.CodeConcurrencyError}}))
+	r.sleep()
+	r.expect("Poll, Delete, gone", state(osb.StateSucceeded), done)
+}
+
+func TestAnUpdateCarriesOnlyWhatWasAskedFor(t *testing.T) {
+	r := readyInstance(t)
+	sent := func(parameters, maintenance bool) {
+		t.Helper()
+		r.expect("Update, ready", done)
+		if call := r.calls[0]; call.SendParameters != parameters || call.SendMaintenance != maintenance {
+			t.Errorf("sent %+v", call)
+		}
+	}
+	r.in.Want.Request.Maintenance, r.in.Want.Request.Context = "2.0.0", "new"
+	r.expect("ready")
+	r.in.Abilities.ContextUpdates = true
+	sent(false, false)
+	r.in.Want.Request.Parameters = size(2)
+	sent(true, false)
+	r.in.Upgrade = true
+	sent(false, true)
+	r.in.Upgrade, r.in.Want.Plan = false, large
+	sent(false, true)
+}
+
+func TestAnUnrepeatableUpdateIsSentAgainOnlyOnRequest(t *testing.T) {
+	unrepeatable := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, Damage: osb.Damage{UpdateUnrepeatable: true}}})
+	r := readyInstance(t)
+	r.in.Want.Plan = large
+	r.expect("Update, stalls UpdateFailed", unrepeatable)
+	r.now, r.in.Trigger = noon.AddDate(1, 0, 0), "2"
+	r.expect("stalls UpdateFailed")
+	r.retry()
+	r.expect("Update, stalls UpdateFailed", unrepeatable)
+	r.in.Want.Request.Parameters = size(2)
+	r.expect("Update, ready", done)
+}
+
+func TestAMissingInstanceIsReportedAndNeverMadeAgain(t *testing.T) {
+	r := readyInstance(t)
+	r.in.Abilities.Fetchable, r.in.Abilities.DriftInterval = true, time.Hour
+	r.run()
+	for _, want := range []string{"ready", "ready", "stalls InstanceMissing", "stalls InstanceMissing"} {
+		r.sleep()
+		r.expect("Fetch, "+want, fails(osb.NotFound))
+	}
+	r.sleep()
+	r.expect("Fetch, ready", done)
+}
+
+func TestNewCatalogIDsAreUsedOnlyOnceTheOldAreRefused(t *testing.T) {
+	r := readyInstance(t)
+	next := lifecycle.Successor{Service: v1.CatalogEntry{ID: "s9", Name: "db"}, Plan: v1.CatalogEntry{ID: "p9", Name: "small"}}
+	r.in.Delete, r.in.Abilities.Successor = true, &next
+	r.run(fails(osb.Refused))
+	old := r.calls[0]
+	r.expect("Delete, gone", done)
+	if again := r.calls[0]; old.Plan != small || again.ID != old.ID || again.ServiceID != "s9" || again.Plan != next.Plan {
+		t.Errorf("sent %+v, then %+v", old, again)
+	}
+}
