@@ -201,7 +201,14 @@ func (s *Subject) release(ctx context.Context) error {
 	if !slices.Contains(finalizers, v1.Finalizer) {
 		return nil
 	}
-	return s.patchMetadata(ctx, nil, slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == v1.Finalizer }))
+	version := s.Object.GetResourceVersion()
+	err := s.patchMetadata(ctx, nil, slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == v1.Finalizer }))
+	if err == nil {
+		// A patch that ends the object returns no new version. Acting on the cached one again
+		// could bring back a discarded receipt, or delete a successor's Secrets.
+		s.wrote(version, "")
+	}
+	return err
 }
 
 // announce logs the transitions of a reconcile, and makes events of them.
