@@ -207,8 +207,12 @@ func TestExposedDriftIsPutRightAndOthersFieldsAreKept(t *testing.T) {
 	}
 
 	x.Edit(s, func() { s.Labels, s.Annotations, s.OwnerReferences = nil, nil, nil })
-	x.WaitFor(s, "its marks", func() bool { return s.UID == uid && s.Labels[cluster.BindingLabel] == "orders" && len(s.OwnerReferences) == 1 })
-	x.Edit(x.ingress, func() { x.ingress.Spec.Rules[0].Host, x.ingress.Spec.IngressClassName = "other.example.com", new("theirs") })
+	x.WaitFor(s, "its marks", func() bool {
+		return s.UID == uid && s.Labels[cluster.BindingLabel] == "orders" && len(s.OwnerReferences) == 1
+	})
+	x.Edit(x.ingress, func() {
+		x.ingress.Spec.Rules[0].Host, x.ingress.Spec.IngressClassName = "other.example.com", new("theirs")
+	})
 	x.WaitFor(x.ingress, "its host", func() bool {
 		return x.ingress.Spec.Rules[0].Host == "orders.example.com" && x.ingress.Spec.IngressClassName != nil
 	})

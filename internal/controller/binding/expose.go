@@ -53,7 +53,7 @@ func (w *work) distrust() *condition.Problem {
 func pruneExposure(ctx context.Context, e *child.Exposure, run error) (shortfalls []error, rest error) {
 	var others []error
 	for _, failure := range slices.Concat([]error{e.Flaw()}, failures(run), []error{e.Prune(ctx)}) {
-		if _, ok := errors.AsType[*child.Shortfall](failure); ok {
+		if _, ok := errors.AsType[*child.ShortfallError](failure); ok {
 			shortfalls = append(shortfalls, failure)
 		} else {
 			others = append(others, failure)
@@ -75,7 +75,7 @@ func (w *work) describeExposure(result *remote.Result, e *child.Exposure, shortf
 		messages = append(messages, worst.Message)
 	}
 	for _, failure := range shortfalls {
-		s, _ := errors.AsType[*child.Shortfall](failure)
+		s, _ := errors.AsType[*child.ShortfallError](failure)
 		worst, messages = condition.Worst(worst, s.Problem), append(messages, failure.Error())
 		if s.Poll {
 			result.WakeBy(time.Now().Add(exposePoll))

@@ -12,17 +12,19 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// A Shortfall is a part of spec.expose that is not in effect. The binding is usable without it.
-type Shortfall struct {
+// A ShortfallError is a part of spec.expose that is not in effect. The binding is usable without it.
+type ShortfallError struct {
 	Problem *condition.Problem
 	// Poll says that no watch will report its end.
 	Poll bool
 }
 
-func (s *Shortfall) Error() string { return s.Problem.Message }
+func (s *ShortfallError) Error() string { return s.Problem.Message }
 
-func shortfall(problem *condition.Problem) error   { return &Shortfall{Problem: problem} }
-func unwatchable(problem *condition.Problem) error { return &Shortfall{Problem: problem, Poll: true} }
+func shortfall(problem *condition.Problem) error { return &ShortfallError{Problem: problem} }
+func unwatchable(problem *condition.Problem) error {
+	return &ShortfallError{Problem: problem, Poll: true}
+}
 
 // Exposure keeps what spec.expose asks for, during one reconcile.
 type Exposure struct {
