@@ -16,7 +16,7 @@ const maxMessage = 2048
 
 // A Problem is why an object is not yet as its spec asks. Its message names the thing, the cause
 // and the way out, and holds no secret.
-type Problem struct {
+type Problem struct { //nolint:errname // It is a state first, and only sometimes travels as an error.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
 	// Stalled says that a person must act, or that the broker refuses.

@@ -60,7 +60,7 @@ func TestTheOverlapStartsOnDelivery(t *testing.T) {
 }
 
 func TestWhenARotationIsDue(t *testing.T) {
-	in := func(hours time.Duration) time.Time { return noon.Add(hours * time.Hour) }
+	in := func(hours int) time.Time { return noon.Add(time.Duration(hours) * time.Hour) }
 	for _, row := range []struct {
 		lifetime    osb.BindingMetadata
 		every, want time.Duration

@@ -40,16 +40,16 @@ func (f Fingerprinter) Of(parameters map[string]json.RawMessage) Fingerprint {
 		parts = append(parts, f.part(name, parameters[name]))
 	}
 	slices.Sort(parts)
-	print := Fingerprint{Key: f.sum("key")[:8], Sum: f.sum(parts...)}
+	taken := Fingerprint{Key: f.sum("key")[:8], Sum: f.sum(parts...)}
 	if len(parts) <= maxFingerprintKeys {
-		print.Parts = strings.Join(parts, ".")
+		taken.Parts = strings.Join(parts, ".")
 	}
-	return print
+	return taken
 }
 
 // Holds reports whether the parameter had this value when the fingerprint was taken.
-func (f Fingerprinter) Holds(print Fingerprint, name string, value json.RawMessage) bool {
-	return slices.Contains(strings.Split(print.Parts, "."), f.part(name, value))
+func (f Fingerprinter) Holds(taken Fingerprint, name string, value json.RawMessage) bool {
+	return slices.Contains(strings.Split(taken.Parts, "."), f.part(name, value))
 }
 
 func (f Fingerprinter) part(name string, value json.RawMessage) string {

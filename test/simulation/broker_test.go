@@ -219,6 +219,9 @@ func (s *sim) serveCreate(req request) reply {
 		svc = &service{settings: req.settings, created: s.now}
 		if from := s.services[req.predecessor]; from != nil {
 			svc.settings.Parameters = from.settings.Parameters
+			if svc.settings != req.settings && s.fact(req.predecessor).mayDiffer {
+				s.fact(req.id).mayDiffer = true
+			}
 		}
 		if s.Lifetime > 0 {
 			if svc.lifetime.ExpiresAt = s.now.Add(s.Lifetime); s.fault(15) {

@@ -305,7 +305,7 @@ func (r *reconcile) Send(record lifecycle.Record, call lifecycle.Call) (lifecycl
 	r.checkRecorded()
 	r.interleave()
 
-	if r.kind == lifecycle.Instance || out.Err != nil || out.credentials == nil {
+	if r.kind == lifecycle.Instance || out.credentials == nil {
 		return out.Outcome, nil
 	}
 	if r.fault(r.writeFaults) {
