@@ -303,7 +303,8 @@ func (s *sim) restore() {
 		s.reach("an etcd rollback")
 		s.restart()
 	case "etcd, with the controller running":
-		if s.uid != before.uid {
+		// The model rolls applications back too, so no memory of a later delivery may survive.
+		if s.uid != before.uid || s.kind == lifecycle.Binding && s.unsaved != nil {
 			s.restart()
 		}
 	default:
