@@ -25,6 +25,9 @@ type state struct {
 	// unsaved is an outcome that could not be written over the stored record unsavedOver.
 	unsaved     *lifecycle.Record
 	unsavedOver string
+	// called says that this process announced a call under a version check, and has not saved since.
+	// Its record is then the latest, whatever a user has done to the annotation meanwhile.
+	called bool
 	unsaid      []lifecycle.Event
 	// queuedSince is when the object began to wait in line.
 	queuedSince time.Time
@@ -84,6 +87,7 @@ func (st *state) meet(obj client.Object) bool {
 	if !st.watched.read {
 		st.watched.read = true
 		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
+		st.called = false
 		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}
 	return true

@@ -37,7 +37,9 @@ func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error
 			return err
 		}
 	}
-	return s.writeAnnotation(ctx, record)
+	err := s.writeAnnotation(ctx, record)
+	s.state.called = s.state.called || err == nil
+	return err
 }
 
 // writeAnnotation stores the record and the finalizer, unless they are there.
@@ -171,12 +173,11 @@ func (s *Subject) save(ctx context.Context) error {
 		cluster.StatusOf(s.Object).Record = s.Record.Encode()
 		err = s.writeStatus(ctx)
 	}
-	s.state.unsaved = nil
 	if err != nil {
-		s.state.unsaved, s.state.unsavedOver = &s.Record, cluster.StatusOf(s.stored).Record
-		s.state.unsaid = s.events
+		s.state.unsaved, s.state.unsavedOver, s.state.unsaid = &s.Record, cluster.EncodedRecord(s.stored), s.events
 		return err
 	}
+	s.state.unsaved, s.state.called = nil, false
 	return s.spendClaim(ctx)
 }
 

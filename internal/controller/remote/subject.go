@@ -87,11 +87,11 @@ func (s *Subject) Command(verb string) string { return lifecycle.Command(verb, s
 func (s *Subject) identify(ctx context.Context) (Result, bool) {
 	encoded, self := cluster.EncodedRecord(s.Object), s.Self()
 	inStatus := cluster.StatusOf(s.Object).Record != ""
-	if st := s.state; st.unsaved != nil && (!inStatus || encoded == st.unsavedOver) {
+	if st := s.state; st.unsaved != nil && (encoded == st.unsavedOver || st.called && !inStatus) {
 		s.Record, s.Trusted, s.events = st.unsaved.Clone(), true, st.unsaid
 		return Result{}, true
 	}
-	s.state.unsaved = nil
+	s.state.unsaved, s.state.called = nil, false
 	if encoded == "" {
 		s.Record, s.Trusted = lifecycle.Record{Holder: self}, true
 		return Result{}, true
