@@ -13,6 +13,7 @@ import (
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=sbinding;sb,categories=chandler
 // +kubebuilder:metadata:annotations="chandler.dev/schema-revision=1"
+// +kubebuilder:metadata:labels="servicebinding.io/provisioned-service=true"
 // +kubebuilder:printcolumn:name="Instance",type=string,JSONPath=`.spec.instanceRef.name`
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.status.binding.name`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
@@ -116,13 +117,71 @@ type Workload struct {
 }
 
 // BindingSecret shapes the Secret that receives the credentials. A change needs no broker.
+// +kubebuilder:validation:XValidation:rule="!has(self.type) || !has(self.template) || !('type' in self.template)",message="set the key type in either type or template, not both"
 type BindingSecret struct {
 	// Name of the Secret. The default is the binding's name.
 	// +kubebuilder:validation:MaxLength=253
 	// +kubebuilder:validation:Pattern=`^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$`
 	// +optional
 	Name string `json:"name,omitempty"`
+	// Format lays out the credentials. Keys, the default, gives each a key of its own. JSON puts
+	// them all in credentials.json, and VCAP in VCAP_SERVICES, as Cloud Foundry does.
+	// +optional
+	Format SecretFormat `json:"format,omitempty"`
+	// Template adds or replaces keys, each with a Go template over the credentials, such as
+	// "postgres://{{ urlescape .username }}:{{ urlescape .password }}@{{ .host }}".
+	// A template that fails stalls the binding, and leaves the Secret as it was.
+	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self.all(k, size(k) <= 253 && k.matches('^[-._a-zA-Z0-9]+$') && k != '.' && !k.startsWith('..'))",message="a key is 1 to 253 letters, digits, '-', '_' or '.', and does not start with '..'"
+	// +optional
+	Template map[string]SecretTemplate `json:"template,omitempty"`
+	// Omit leaves out credentials, by the broker's name or by their key, and the keys type and
+	// provider. "*" leaves out all that the format writes. Templates still see every credential.
+	// +kubebuilder:validation:MaxItems=128
+	// +kubebuilder:validation:items:MaxLength=1024
+	// +listType=set
+	// +optional
+	Omit []string `json:"omit,omitempty"`
+	// Type is the kind of service, as servicebinding.io libraries know it, such as postgresql. It is
+	// the value of the key type. The default is the class's name. The Secret's own type,
+	// servicebinding.io/<type>, is set when the Secret is first made, and stays.
+	// +kubebuilder:validation:MaxLength=63
+	// +kubebuilder:validation:Pattern=`^[a-zA-Z0-9][-._a-zA-Z0-9]*$`
+	// +optional
+	Type string `json:"type,omitempty"`
+	// Labels go on the Secret. One that is taken out of here is removed; those of others stay.
+	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="a key must be a label's name, such as team or example.com/team"
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('chandler.dev/'))",message="the prefix chandler.dev/ is Chandler's own"
+	// +optional
+	Labels map[string]LabelValue `json:"labels,omitempty"`
+	// Annotations go on the Secret, in the same way as labels.
+	// +kubebuilder:validation:MaxProperties=64
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !format.qualifiedName().validate(k).hasValue())",message="a key must be an annotation's name, such as team or example.com/team"
+	// +kubebuilder:validation:XValidation:rule="self.all(k, !k.startsWith('chandler.dev/') && k != 'kubectl.kubernetes.io/last-applied-configuration')",message="the prefix chandler.dev/ is Chandler's own, and last-applied-configuration is kubectl's"
+	// +optional
+	Annotations map[string]string `json:"annotations,omitempty"`
 }
+
+// SecretFormat is a layout of credentials in a Secret.
+// +kubebuilder:validation:Enum=Keys;JSON;VCAP
+type SecretFormat string
+
+// The layouts.
+const (
+	FormatKeys SecretFormat = "Keys"
+	FormatJSON SecretFormat = "JSON"
+	FormatVCAP SecretFormat = "VCAP"
+)
+
+// SecretTemplate is a Go template that gives the value of one key.
+// +kubebuilder:validation:MaxLength=16384
+type SecretTemplate string
+
+// LabelValue is the value of a label.
+// +kubebuilder:validation:MaxLength=63
+// +kubebuilder:validation:Pattern=`^([a-zA-Z0-9]([-._a-zA-Z0-9]*[a-zA-Z0-9])?)?$`
+type LabelValue string
 
 // ServiceBindingStatus describes the credentials in use.
 type ServiceBindingStatus struct {
@@ -134,9 +193,13 @@ type ServiceBindingStatus struct {
 	// SecretUID identifies that Secret, so that it is repaired even if an edit strips its metadata.
 	// +optional
 	SecretUID types.UID `json:"secretUID,omitempty"`
-	// FirstSecretRevision identifies the Secret's first data, which needs no workload restarted.
+	// SecretType is that Secret's type, which it gets again if it is deleted.
 	// +optional
-	FirstSecretRevision string `json:"firstSecretRevision,omitempty"`
+	SecretType string `json:"secretType,omitempty"`
+	// SecretRevision identifies the Secret's data as of the last time that every workload in
+	// restart had been told of it.
+	// +optional
+	SecretRevision string `json:"secretRevision,omitempty"`
 	// ExpiresAt is when the broker says that the credentials stop working.
 	// +optional
 	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`

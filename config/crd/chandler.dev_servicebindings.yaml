@@ -5,6 +5,8 @@ metadata:
   annotations:
     chandler.dev/schema-revision: "1"
     controller-gen.kubebuilder.io/version: v0.23.0
+  labels:
+    servicebinding.io/provisioned-service: "true"
   name: servicebindings.chandler.dev
 spec:
   group: chandler.dev
@@ -369,13 +371,89 @@ spec:
               secret:
                 description: Secret shapes the Secret that receives the credentials.
                 properties:
+                  annotations:
+                    additionalProperties:
+                      type: string
+                    description: Annotations go on the Secret, in the same way as
+                      labels.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key must be an annotation's name, such as team or
+                        example.com/team
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                    - message: the prefix chandler.dev/ is Chandler's own, and last-applied-configuration
+                        is kubectl's
+                      rule: self.all(k, !k.startsWith('chandler.dev/') && k != 'kubectl.kubernetes.io/last-applied-configuration')
+                  format:
+                    description: |-
+                      Format lays out the credentials. Keys, the default, gives each a key of its own. JSON puts
+                      them all in credentials.json, and VCAP in VCAP_SERVICES, as Cloud Foundry does.
+                    enum:
+                    - Keys
+                    - JSON
+                    - VCAP
+                    type: string
+                  labels:
+                    additionalProperties:
+                      description: LabelValue is the value of a label.
+                      maxLength: 63
+                      pattern: ^([a-zA-Z0-9]([-._a-zA-Z0-9]*[a-zA-Z0-9])?)?$
+                      type: string
+                    description: Labels go on the Secret. One that is taken out of
+                      here is removed; those of others stay.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key must be a label's name, such as team or example.com/team
+                      rule: self.all(k, !format.qualifiedName().validate(k).hasValue())
+                    - message: the prefix chandler.dev/ is Chandler's own
+                      rule: self.all(k, !k.startsWith('chandler.dev/'))
                   name:
                     description: Name of the Secret. The default is the binding's
                       name.
                     maxLength: 253
                     pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
                     type: string
+                  omit:
+                    description: |-
+                      Omit leaves out credentials, by the broker's name or by their key, and the keys type and
+                      provider. "*" leaves out all that the format writes. Templates still see every credential.
+                    items:
+                      maxLength: 1024
+                      type: string
+                    maxItems: 128
+                    type: array
+                    x-kubernetes-list-type: set
+                  template:
+                    additionalProperties:
+                      description: SecretTemplate is a Go template that gives the
+                        value of one key.
+                      maxLength: 16384
+                      type: string
+                    description: |-
+                      Template adds or replaces keys, each with a Go template over the credentials, such as
+                      "postgres://{{ urlescape .username }}:{{ urlescape .password }}@{{ .host }}".
+                      A template that fails stalls the binding, and leaves the Secret as it was.
+                    maxProperties: 64
+                    type: object
+                    x-kubernetes-validations:
+                    - message: a key is 1 to 253 letters, digits, '-', '_' or '.',
+                        and does not start with '..'
+                      rule: self.all(k, size(k) <= 253 && k.matches('^[-._a-zA-Z0-9]+$')
+                        && k != '.' && !k.startsWith('..'))
+                  type:
+                    description: |-
+                      Type is the kind of service, as servicebinding.io libraries know it, such as postgresql. It is
+                      the value of the key type. The default is the class's name. The Secret's own type,
+                      servicebinding.io/<type>, is set when the Secret is first made, and stays.
+                    maxLength: 63
+                    pattern: ^[a-zA-Z0-9][-._a-zA-Z0-9]*$
+                    type: string
                 type: object
+                x-kubernetes-validations:
+                - message: set the key type in either type or template, not both
+                  rule: '!has(self.type) || !has(self.template) || !(''type'' in self.template)'
             required:
             - instanceRef
             type: object
@@ -490,10 +568,6 @@ spec:
                 description: ExternalID is the id under which the broker knows this
                   resource.
                 type: string
-              firstSecretRevision:
-                description: FirstSecretRevision identifies the Secret's first data,
-                  which needs no workload restarted.
-                type: string
               nextRotation:
                 description: NextRotation is when they are due to be replaced.
                 format: date-time
@@ -529,6 +603,15 @@ spec:
                 description: |-
                   Record is the controller's own copy of the chandler.dev/record annotation, which it repairs.
                   Its content is private to Chandler.
+                type: string
+              secretRevision:
+                description: |-
+                  SecretRevision identifies the Secret's data as of the last time that every workload in
+                  restart had been told of it.
+                type: string
+              secretType:
+                description: SecretType is that Secret's type, which it gets again
+                  if it is deleted.
                 type: string
               secretUID:
                 description: SecretUID identifies that Secret, so that it is repaired

@@ -32,9 +32,9 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	switch {
 	case in.Delete:
 	case record.Live():
-		in.Blocked = condition.Worst(w.checkEdit(), unreadable)
+		in.Blocked = condition.Worst(w.checkEdit(), unreadable, w.checkTemplates())
 	default:
-		if in.Blocked = condition.Worst(w.parent.problem, unreadable); in.Blocked == nil {
+		if in.Blocked = condition.Worst(w.parent.problem, unreadable, w.checkTemplates()); in.Blocked == nil {
 			in.Blocked = w.begin(request)
 		}
 	}

@@ -36,18 +36,20 @@ func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
 	if current == nil || !w.undelivered() {
 		return rotation, nil
 	}
+	// Each scheduled rotation would add credentials that cannot be revoked yet.
+	waiting := lifecycle.Rotation{Overlap: rotation.Overlap}
 	reply, ok := w.replies.get(w.Record.ID(current))
 	if !ok {
-		return rotation, nil
+		return waiting, nil
 	}
 	c := w.children(reply)
-	if err := c.secret.Sense(ctx); err != nil || c.secret.Compare() {
-		return rotation, withoutProblems(err)
+	if err := c.secret.Sense(ctx); err != nil || !c.secret.UpToDate() {
+		return waiting, withoutProblems(err)
 	}
 	for _, restart := range c.restarts {
 		if err := restart.Sense(ctx); err != nil || restart.Pending() != "" {
 			// Delivery meets the same error, and reports it without holding up the engine.
-			return rotation, nil //nolint:nilerr // See above.
+			return waiting, nil //nolint:nilerr // See above.
 		}
 	}
 	rotation.Delivered = w.Record.ID(current)

@@ -28,6 +28,8 @@ type Restart struct {
 
 	// workload is nil if it does not exist, or the Secret is not up to date.
 	workload client.Object
+	// absent says that the workload is known not to exist.
+	absent bool
 }
 
 // NewRestart returns the function for one workload. It must run after the Secret's.
@@ -44,19 +46,20 @@ func (r *Restart) annotation() string {
 	return "restart.chandler.dev/" + Suffixed(r.owner.Binding.Name, "secret", maxName)
 }
 
-// Revision identifies a Secret's data, and tells nothing of it.
+// Revision identifies a Secret's data, and tells nothing of it. A new name leaves it the same: pods
+// that were rolled for that would look for the old name.
 func (o Owner) Revision(secret *corev1.Secret) string {
 	values := map[string]json.RawMessage{"": nil}
 	for key, value := range secret.Data {
 		values[key] = value
 	}
-	sum := lifecycle.Fingerprinter{Key: o.Key, Salt: o.stamp(secret)}.Of(values)
+	sum := lifecycle.Fingerprinter{Key: o.Key, Salt: o.Binding.Namespace + "/" + o.Binding.Name}.Of(values)
 	return sum.Key + "." + sum.Sum
 }
 
 // Sense implements control.Function. Only the metadata of workloads is cached, so it reads live.
 func (r *Restart) Sense(ctx context.Context) error {
-	if r.workload != nil || r.secret.Current() == nil || r.secret.Compare() {
+	if r.workload != nil || r.absent || !r.secret.UpToDate() {
 		return nil
 	}
 	var workload client.Object
@@ -72,11 +75,12 @@ func (r *Restart) Sense(ctx context.Context) error {
 	if err == nil {
 		r.workload = workload
 	}
+	r.absent = apierrors.IsNotFound(err)
 	return client.IgnoreNotFound(err)
 }
 
 // Compare implements control.Function. A workload that was never rolled is taken to have the
-// Secret's first data, so that merely naming it restarts nothing.
+// data in the status, so that merely naming it restarts nothing.
 func (r *Restart) Compare() bool {
 	if r.workload == nil {
 		return false
@@ -86,7 +90,7 @@ func (r *Restart) Compare() bool {
 		return has != want
 	}
 	if has == "" {
-		has = r.owner.Binding.Status.FirstSecretRevision
+		has = r.owner.Binding.Status.SecretRevision
 	}
 	// A revision made with another key cannot be compared.
 	key, _, _ := strings.Cut(want, ".")
@@ -111,12 +115,15 @@ func (r *Restart) Respond(ctx context.Context) error {
 // Cleanup implements control.Function. Taking the annotation off would restart the workload.
 func (*Restart) Cleanup(context.Context) (bool, error) { return true, nil }
 
+// Told reports whether the workload needs no restart for the Secret's data, or has been given one.
+func (r *Restart) Told() bool { return r.absent || r.workload != nil && !r.Compare() }
+
 // Pending says why some of the workload's pods may still have older data, or returns "".
 func (r *Restart) Pending() string {
 	switch {
-	case r.workload == nil:
+	case r.absent:
 		return r.Describe() + " does not exist; create it, or take it out of spec.restart"
-	case r.Compare() || !rolledOut(r.workload):
+	case !r.Told() || !rolledOut(r.workload):
 		return r.Describe() + " has not finished its rollout"
 	}
 	return ""

@@ -1,0 +1,142 @@
+// Package credentials turns a broker's reply into the data of a Secret. It does no I/O, and no
+// error or warning from it holds the value of a credential.
+package credentials
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+const (
+	typeKey     = "type"
+	providerKey = "provider"
+	jsonKey     = "credentials.json"
+	vcapKey     = "VCAP_SERVICES"
+	omitAll     = "*"
+	maxWarnings = 8
+)
+
+// Source is all that a Secret is made from, besides the binding's spec.
+type Source struct {
+	Reply osb.Binding
+	// The names of the things that the reply came from.
+	Binding, Instance, Broker, Class, Plan string
+
+	InstanceID string
+	Tags       []string
+}
+
+// Rendered is the content of a Secret.
+type Rendered struct {
+	// Data has no nil value.
+	Data map[string][]byte
+	// Type is the type for a Secret that has none yet.
+	Type corev1.SecretType
+	// Warnings name the credentials that are not under their own name.
+	Warnings []string
+}
+
+// Render lays out the credentials, adds the keys of servicebinding.io, and then the templates.
+func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
+	values := map[string]json.RawMessage{}
+	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {
+		return Rendered{}, errors.New("the credentials are not a JSON object")
+	}
+	if values == nil {
+		values = map[string]json.RawMessage{}
+	}
+	omitted := func(name string) bool { return slices.Contains(spec.Omit, name) }
+	maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return omitted(name) })
+
+	kind := cmp.Or(spec.Type, source.Class)
+	data := map[string][]byte{typeKey: []byte(kind), providerKey: []byte(source.Broker)}
+	var moves []move
+	var err error
+	switch {
+	case omitted(omitAll):
+	case spec.Format == v1.FormatJSON:
+		data[jsonKey], err = encode(values)
+	case spec.Format == v1.FormatVCAP:
+		data[vcapKey], err = vcap(values, source)
+	default:
+		moves = addKeys(data, values)
+	}
+	if err != nil {
+		return Rendered{}, err
+	}
+	maps.DeleteFunc(data, func(key string, _ []byte) bool { return omitted(key) })
+	moves = slices.DeleteFunc(moves, func(m move) bool { return omitted(m.key) })
+
+	if err := addTemplates(data, spec.Template, source.Reply); err != nil {
+		return Rendered{}, err
+	}
+	if err := checkSize(data); err != nil {
+		return Rendered{}, err
+	}
+	return Rendered{Data: data, Type: corev1.SecretType("servicebinding.io/" + fitKey(kind)), Warnings: warningsOf(moves)}, nil
+}
+
+func checkSize(data map[string][]byte) error {
+	total, largest := 0, ""
+	for _, key := range slices.Sorted(maps.Keys(data)) {
+		if total += len(key) + len(data[key]); len(data[key]) > len(data[largest]) {
+			largest = key
+		}
+	}
+	if total > corev1.MaxSecretSize {
+		return fmt.Errorf("it would hold %d bytes, past the limit of 1 MiB; the largest key is %q. Leave some out with spec.secret.omit", total, largest)
+	}
+	return nil
+}
+
+func warningsOf(moves []move) []string {
+	var warnings []string
+	for _, m := range moves[:min(len(moves), maxWarnings)] {
+		warnings = append(warnings, fmt.Sprintf("credential %.64q is under the key %q, because %s", m.name, m.key, m.why))
+	}
+	if more := len(moves) - maxWarnings; more > 0 {
+		warnings = append(warnings, fmt.Sprintf("%d more credentials are not under their own name", more))
+	}
+	return warnings
+}
+
+// vcap returns the document that Cloud Foundry would give an application with this one binding.
+// It has no log drain or volume, since Chandler applies neither.
+func vcap(values map[string]json.RawMessage, source Source) ([]byte, error) {
+	type service struct {
+		Name         string                     `json:"name"`
+		Label        string                     `json:"label"`
+		Plan         string                     `json:"plan"`
+		Tags         []string                   `json:"tags"`
+		InstanceName string                     `json:"instance_name"`
+		InstanceGUID string                     `json:"instance_guid"`
+		BindingName  string                     `json:"binding_name"`
+		Credentials  map[string]json.RawMessage `json:"credentials"`
+		VolumeMounts [0]string                  `json:"volume_mounts"`
+	}
+	return encode(map[string][]service{source.Class: {{
+		Name: source.Binding, Label: source.Class, Plan: source.Plan, Tags: append([]string{}, source.Tags...),
+		InstanceName: source.Instance, InstanceGUID: source.InstanceID, BindingName: source.Binding, Credentials: values,
+	}}})
+}
+
+// encode returns compact JSON in which <, > and & stand for themselves.
+func encode(value any) ([]byte, error) {
+	var buf bytes.Buffer
+	encoder := json.NewEncoder(&buf)
+	encoder.SetEscapeHTML(false)
+	if encoder.Encode(value) != nil {
+		return nil, fault("the value cannot be written as JSON")
+	}
+	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
+}
