@@ -12,3 +12,8 @@ var CRDs embed.FS
 //
 //go:embed policy/*.yaml
 var Policies embed.FS
+
+// Roles holds the ClusterRoles for tenants, operators and other controllers, as rbac/*.yaml.
+//
+//go:embed rbac/*.yaml
+var Roles embed.FS

@@ -2,10 +2,12 @@
 package controller
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"time"
 
 	"github.com/go-logr/logr"
@@ -87,10 +89,14 @@ func (o Options) validate() error {
 
 func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
 	if opts.InstallTypes {
-		if err := install.Types(ctx, cfg); err != nil {
+		if err := installTypes(ctx, cfg); err != nil {
 			return nil, err
 		}
-		if err := errors.Join(install.Namespace(ctx, cfg, opts.GlobalNamespace), install.Policies(ctx, cfg)); err != nil {
+		if err := errors.Join(installNamespace(ctx, cfg, opts.GlobalNamespace), install.Policies(ctx, cfg), install.Roles(ctx, cfg)); err != nil {
+			return nil, err
+		}
+		readers := install.Readers(ctx, cfg, opts.GlobalNamespace)
+		if err := unlessGoing(ctx, cfg, readers, corev1.SchemeGroupVersion.WithResource("namespaces"), opts.GlobalNamespace); err != nil {
 			return nil, err
 		}
 	}
@@ -147,10 +153,19 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manag
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              "chandler",
-		LeaderElectionNamespace:       opts.GlobalNamespace,
+		LeaderElectionNamespace:       leaseNamespace(opts.GlobalNamespace),
 		LeaderElectionReleaseOnCancel: true,
+		// A standby looks every 0.75 to 1.65 s, so it follows a clean stop within 2 s and a crash within 18 s.
+		// A leader that cannot renew gives up 3 s before the lease ends.
+		LeaseDuration: new(14 * time.Second),
+		RenewDeadline: new(10 * time.Second),
+		RetryPeriod:   new(750 * time.Millisecond),
 	})
 }
+
+// leaseNamespace prefers the pod's own namespace: a lease in the global one is deleted with it, just
+// when only the controller can let that deletion end.
+func leaseNamespace(global string) string { return cmp.Or(os.Getenv("POD_NAMESPACE"), global) }
 
 func clusterID(ctx context.Context, c client.Reader, given string) (string, error) {
 	if given != "" {

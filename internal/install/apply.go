@@ -49,7 +49,11 @@ func (c *cluster) applyOnce(ctx context.Context, m manifest) error {
 
 	// The copy keeps the resource version that the decision rests on, and what other tools have added to the metadata.
 	next := live.DeepCopy()
-	next.Object["spec"] = m.Object["spec"]
+	for _, field := range []string{"spec", "rules"} {
+		if value, ok := m.Object[field]; ok {
+			next.Object[field] = value
+		}
+	}
 	next.SetAnnotations(labels.Merge(live.GetAnnotations(), m.GetAnnotations()))
 	if len(m.GetLabels()) > 0 {
 		next.SetLabels(labels.Merge(live.GetLabels(), m.GetLabels()))

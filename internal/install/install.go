@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"strings"
 	"sync"
 	"time"
@@ -51,7 +52,16 @@ func Types(ctx context.Context, cfg *rest.Config) error {
 // Policies applies the admission policies and their bindings. It returns every failure, joined.
 // The API server begins to enforce them about a second later.
 func Policies(ctx context.Context, cfg *rest.Config) error {
-	policies, err := load(config.Policies)
+	return applyAll(ctx, cfg, config.Policies)
+}
+
+// Roles applies the ClusterRoles for tenants, operators and other controllers.
+func Roles(ctx context.Context, cfg *rest.Config) error {
+	return applyAll(ctx, cfg, config.Roles)
+}
+
+func applyAll(ctx context.Context, cfg *rest.Config, files fs.FS) error {
+	manifests, err := load(files)
 	if err != nil {
 		return err
 	}
@@ -59,7 +69,7 @@ func Policies(ctx context.Context, cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, policies, c.apply)
+	return each(ctx, manifests, c.apply)
 }
 
 // Namespace creates the namespace unless it exists.
@@ -132,7 +142,7 @@ func each(ctx context.Context, manifests []manifest, install func(context.Contex
 
 // getOrCreate returns the cluster's copy of the manifest, and refuses one that is about to vanish.
 func (c *cluster) getOrCreate(ctx context.Context, m manifest) (*unstructured.Unstructured, error) {
-	objects := c.objects.Resource(m.resource)
+	objects := c.objects.Resource(m.resource).Namespace(m.GetNamespace())
 	live, err := objects.Get(ctx, m.GetName(), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):

@@ -10,6 +10,7 @@ import (
 	"io/fs"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -22,12 +23,13 @@ var (
 	crdResource = apiextensionsv1.SchemeGroupVersion.WithResource("customresourcedefinitions")
 	resources   = map[string]schema.GroupVersionResource{
 		"CustomResourceDefinition":         crdResource,
+		"ClusterRole":                      rbacv1.SchemeGroupVersion.WithResource("clusterroles"),
 		"ValidatingAdmissionPolicy":        admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"),
 		"ValidatingAdmissionPolicyBinding": admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"),
 	}
 )
 
-// A manifest is a cluster-wide object, in the form in which the API server would return it.
+// A manifest is an object, in the form in which the API server would return it.
 type manifest struct {
 	*unstructured.Unstructured
 	resource schema.GroupVersionResource
@@ -36,7 +38,7 @@ type manifest struct {
 // load reads every document of every file in an embedded folder.
 func load(files fs.FS) ([]manifest, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(apiextensionsv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(apiextensionsv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	names, err := fs.Glob(files, "*/*.yaml")

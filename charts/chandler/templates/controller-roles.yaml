@@ -1,0 +1,96 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: chandler
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: chandler-controller
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+rules:
+# It neither creates nor deletes what users ask for.
+- apiGroups: [chandler.dev]
+  resources: [servicebindings, servicebrokers, serviceinstances]
+  verbs: [get, list, watch, patch]
+- apiGroups: [chandler.dev]
+  resources: [servicebindings/status, servicebrokers/status, serviceinstances/status]
+  verbs: [update, patch]
+- apiGroups: [chandler.dev]
+  resources: [serviceclasses, serviceplans]
+  verbs: [get, list, watch, create, update, delete, deletecollection]
+# A deletion that comes from deleting a type must delete no service.
+- apiGroups: [apiextensions.k8s.io]
+  resources: [customresourcedefinitions]
+  resourceNames: [servicebindings.chandler.dev, serviceinstances.chandler.dev]
+  verbs: [get]
+- apiGroups: [""]
+  resources: [namespaces]
+  verbs: [get, list, watch]
+# Logins, parameters and credentials.
+- apiGroups: [""]
+  resources: [secrets]
+  verbs: [get, list, watch, create, patch, delete]
+# Parameters and receipts. A Role in the global namespace would vanish while that namespace's deletion waits for the controller.
+- apiGroups: [""]
+  resources: [configmaps]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [events.k8s.io]
+  resources: [events]
+  verbs: [create, patch]
+# A binding's spec.restart.
+- apiGroups: [apps]
+  resources: [daemonsets, deployments, statefulsets]
+  verbs: [get, list, watch, patch]
+# A binding's spec.expose.
+- apiGroups: [""]
+  resources: [services]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [networking.k8s.io]
+  resources: [ingresses]
+  verbs: [get, list, watch, create, update, delete]
+- apiGroups: [monitoring.coreos.com]
+  resources: [servicemonitors]
+  verbs: [get, list, watch, create, update, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: chandler-controller
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: chandler-controller}
+subjects:
+- {kind: ServiceAccount, name: chandler, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: chandler-leader-election
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+rules:
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [create]
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [chandler]
+  verbs: [get, update]
+- apiGroups: [""]
+  resources: [events]
+  verbs: [create, patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: chandler-leader-election
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "chandler.labels" . | nindent 4 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: chandler-leader-election}
+subjects:
+- {kind: ServiceAccount, name: chandler, namespace: {{ .Release.Namespace | quote }}}

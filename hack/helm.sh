@@ -1,0 +1,19 @@
+#!/usr/bin/env bash
+# Runs a pinned helm, from conda-forge where that works, or else built with Go.
+set -euo pipefail
+
+# shellcheck source=hack/cache.sh
+. "$(dirname "$0")/cache.sh"
+
+fetched=4.2.0
+built=4.2.4
+
+obtain() {
+	from_conda "$1" helm "kubernetes-helm=$fetched" && return
+	rm -rf "$1/env" "$1/helm"
+	say "Building helm $built (once)..."
+	GOBIN=$1 go install "helm.sh/helm/v4/cmd/helm@v$built" >&2
+}
+
+folder=$(provide "helm-$fetched-$built" obtain helm) || die "could not install helm"
+exec "$folder/helm" "$@"
