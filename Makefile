@@ -2,8 +2,14 @@
 PKG ?= ./...
 # More flags for go test, as in: make test TESTFLAGS='-run Bind -v'
 TESTFLAGS ?=
+# What image and dist build. PUSH=REGISTRY/REPOSITORY:TAG also pushes the image.
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
+image: PLATFORMS ?= linux/amd64 linux/arm64
+dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+# The image builder is a module of its own, which only the whole of test, vet and lint covers.
+WHOLE = $(filter ./...,$(PKG))
 
-.PHONY: help build test race simulate chaos demo controlplane generate check-generated lint vet
+.PHONY: help build image dist test race simulate chaos demo controlplane generate check-generated lint vet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -11,9 +17,16 @@ help: ## List the targets
 build: ## Build bin/chandler
 	go build -o bin/chandler ./cmd/chandler
 
+image: ## Write the container image to dist/image (PLATFORMS, VERSION, PUSH)
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' PUSH='$(PUSH)' hack/release.sh image
+
+dist: ## Write binaries and their checksums to dist/bin (PLATFORMS, VERSION)
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' hack/release.sh dist
+
 # Go's test cache cannot see which control plane a test ran against, hence -count=1.
 test: controlplane ## Run every test, end-to-end ones included
 	go test -count=1 -timeout 20m $(TESTFLAGS) $(PKG)
+	$(if $(WHOLE),go test -C hack/image -count=1 $(TESTFLAGS) .)
 
 race: controlplane ## Run every test under the race detector
 	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PKG)
@@ -34,14 +47,18 @@ demo: controlplane ## Go from a broker to working credentials on a local control
 controlplane: ## Fetch or build etcd and Kubernetes, once (CHANDLER_KUBERNETES=1.34 or 1.37 picks one)
 	@hack/controlplane.sh >/dev/null
 
-generate: ## Write the deep copies and the CRDs from api/v1
+generate: ## Write the deep copies, the CRDs, the chart's files and the plain manifests
 	hack/generate.sh
+	hack/manifests.sh
 
 check-generated: ## Fail if the generated files are out of date
 	hack/generate.sh --check
+	hack/manifests.sh --check
 
 lint: ## Run golangci-lint
 	hack/golangci-lint.sh run $(PKG)
+	$(if $(WHOLE),cd hack/image && ../golangci-lint.sh run)
 
 vet: ## Run go vet
 	go vet $(PKG)
+	$(if $(WHOLE),go vet -C hack/image .)

@@ -29,3 +29,18 @@ jobs:
         key: programs-${{ runner.os }}-${{ runner.arch }}-${{ hashFiles('hack/*.sh', 'hack/controlplane/go.sum') }}
     # Kubernetes 1.34 comes from conda-forge, through the runner's own conda.
     - run: bash .ci/run
+
+  vulnerabilities:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 20
+    steps:
+    - uses: actions/checkout@v5
+      with:
+        persist-credentials: false
+    - uses: actions/setup-go@v6
+      with:
+        go-version: 1.26.x
+        check-latest: true
+    - run: go install golang.org/x/vuln/cmd/govulncheck@v1.10.0
+    - run: govulncheck ./...
+    - run: govulncheck -C hack/image ./...

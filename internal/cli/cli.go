@@ -25,7 +25,7 @@ func Main(args []string) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		controllerCommand(), getCommand(),
+		controllerCommand(), versionCommand(), getCommand(),
 		retryCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
 	)
 	root.SetArgs(args[1:])
