@@ -1,0 +1,137 @@
+package manifest
+
+import (
+	"bytes"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// Stdin is the file name of what was read from standard input.
+const Stdin = "<stdin>"
+
+const maxBytes = 256 << 20
+
+// Read reads files, folders at any depth (their .yaml, .yml and .json files that are not
+// hidden), and stdin for the path "-". It goes on after a fault, so it may return both objects
+// and an error, which joins an *Error for each fault.
+func Read(paths []string, stdin io.Reader) ([]Object, error) {
+	var objects []Object
+	var faults []error
+	add := func(found []Object, err error) { objects, faults = append(objects, found...), append(faults, err) }
+	for _, path := range paths {
+		if path == "-" {
+			add(readAll(Stdin, stdin))
+			continue
+		}
+		files, err := filesAt(path)
+		add(nil, err)
+		for _, file := range files {
+			add(readFile(file))
+		}
+	}
+	return objects, errors.Join(faults...)
+}
+
+func filesAt(path string) ([]string, error) {
+	info, err := os.Stat(path)
+	if err != nil {
+		return nil, unreadable(path, err)
+	} else if !info.IsDir() {
+		return []string{path}, nil
+	}
+	var files []string
+	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+		hidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
+		switch {
+		case err != nil:
+			return unreadable(filepath.Join(path, name), err)
+		case hidden && entry.IsDir():
+			return fs.SkipDir
+		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+			files = append(files, filepath.Join(path, name))
+		}
+		return nil
+	})
+	if err == nil && len(files) == 0 {
+		err = &Error{File: path, Message: "the folder holds no .yaml, .yml or .json file"}
+	}
+	return files, err
+}
+
+func unreadable(file string, err error) error {
+	if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		err = inner.Err
+	}
+	return &Error{File: file, Message: "cannot be read: " + err.Error()}
+}
+
+func readFile(name string) ([]Object, error) {
+	file, err := os.Open(filepath.Clean(name))
+	if err != nil {
+		return nil, unreadable(name, err)
+	}
+	defer func() { _ = file.Close() }()
+	return readAll(name, file)
+}
+
+func readAll(name string, from io.Reader) ([]Object, error) {
+	data, err := io.ReadAll(io.LimitReader(from, maxBytes+1))
+	if err != nil {
+		return nil, unreadable(name, err)
+	} else if len(data) > maxBytes {
+		return nil, &Error{File: name, Message: "is larger than the limit of 256 MiB; split it"}
+	}
+	return Parse(name, data)
+}
+
+// Parse reads the content of one file: YAML documents or JSON values, in UTF-8 or UTF-16.
+// Like Read, it returns the objects of the sound documents along with the faults of the others.
+func Parse(file string, data []byte) ([]Object, error) {
+	text, err := decodeText(file, data)
+	if err != nil {
+		return nil, err
+	}
+	var objects []Object
+	var faults []error
+	for _, d := range split(file, text) {
+		parse := d.yaml
+		if meantAsJSON.MatchString(d.text) {
+			parse = d.json
+		}
+		found, err := parse()
+		objects, faults = append(objects, found...), append(faults, err)
+	}
+	return objects, errors.Join(faults...)
+}
+
+// decodeText returns UTF-8 with line feeds. A byte-order mark can start any line, since files get concatenated.
+func decodeText(file string, data []byte) (string, error) {
+	var unmarked transform.Transformer = transform.Nop
+	switch {
+	case len(data) >= 2 && data[0] != 0 && data[1] == 0:
+		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
+	case len(data) >= 2 && data[0] == 0 && data[1] != 0:
+		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
+	}
+	data, _, err := transform.Bytes(unicode.BOMOverride(unmarked), bytes.TrimPrefix(data, []byte("\ufeff")))
+	if err != nil {
+		return "", unreadable(file, err)
+	}
+	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
+	text = strings.ReplaceAll(text, "\n\ufeff", "\n")
+	for i, line := range strings.Split(text, "\n") {
+		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
+			return "", &Error{file, i + 1, "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8"}
+		}
+	}
+	return text, nil
+}
