@@ -24,6 +24,10 @@ func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecy
 	if problem := condition.Worst(remote.Terminating(w.namespace), p.problem); problem != nil {
 		return problem, nil
 	}
+	// The turn can pass before the cache shows the update that ended it, and a bind must name the new plan.
+	if current := p.record.Find(lifecycle.Current); current != nil && current.Change != nil || p.record.Updates != w.parent.record.Updates {
+		return condition.Wait(condition.Queued, "%s waits its turn behind instance %s", call.Doing.Message, p.name), nil
+	}
 	if plan := w.offer.Plan; plan != nil {
 		if !plan.Spec.Bindable {
 			return condition.Stall(condition.NotBindable,

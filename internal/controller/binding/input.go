@@ -67,7 +67,8 @@ func (w *work) begin(request lifecycle.Request) *condition.Problem {
 	if instance := (lifecycle.Parent{Name: lifecycle.Name(p.name), ID: p.id}); record.Instance != instance {
 		record.Instance, record.Resources = instance, nil
 	}
-	record.Broker, record.Service, record.Plan = p.record.Broker, p.record.Service, p.record.Plan
+	// The class and plan are left to followParent, since the binding may have relinked before its instance.
+	record.Broker = p.record.Broker
 	if id != "" {
 		record.Adopt(id, request, time.Now())
 		// Those that were in their overlap when the binding was retained are still to be revoked.

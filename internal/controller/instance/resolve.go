@@ -12,6 +12,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
@@ -225,12 +226,22 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 		w.plan = w.offer.Plan
 		return current, nil
 	}
-	if w.offer.Class == nil {
+	class := w.offer.Class
+	if next := w.offer.Successor; next != nil {
+		// A broker that changed its ids lists its plans under the new ones.
+		var classes v1.ServiceClassList
+		if err := w.List(ctx, &classes, cluster.ClassKey(client.ObjectKey(record.Broker), next.Service.ID)); err != nil {
+			return current, lookupProblem(err)
+		} else if len(classes.Items) > 0 {
+			class = &classes.Items[0]
+		}
+	}
+	if class == nil {
 		return current, condition.Wait(condition.WaitingForCatalog,
 			"plan %q cannot be looked up, because class %q is not in the catalog of broker %s", ref, record.Service.Name, record.Broker.Name)
 	}
 	var err error
-	if w.plan, err = w.listing(ctx, nil).Plan(w.offer.Class, ref); err != nil {
+	if w.plan, err = w.listing(ctx, nil).Plan(class, ref); err != nil {
 		return current, lookupProblem(err)
 	}
 	return w.plan.Spec.CatalogEntry, nil
