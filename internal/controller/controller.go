@@ -155,11 +155,11 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manag
 		LeaderElectionID:              "chandler",
 		LeaderElectionNamespace:       leaseNamespace(opts.GlobalNamespace),
 		LeaderElectionReleaseOnCancel: true,
-		// A standby looks every 0.75 to 1.65 s, so it follows a clean stop within 2 s and a crash within 18 s.
+		// A standby looks every 0.5 to 1.1 s, so it follows a clean exit within that, and a crash within 17 s.
 		// A leader that cannot renew gives up 3 s before the lease ends.
 		LeaseDuration: new(14 * time.Second),
 		RenewDeadline: new(10 * time.Second),
-		RetryPeriod:   new(750 * time.Millisecond),
+		RetryPeriod:   new(500 * time.Millisecond),
 	})
 }
 

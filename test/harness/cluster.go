@@ -25,10 +25,14 @@ type Cluster struct {
 	*controlplane.ControlPlane
 	// Client is an administrator's, with no cache.
 	Client client.WithWatch
+	// Installed says that the test installs Chandler itself, so that starting a controller installs nothing.
+	Installed bool
 
 	mu          sync.Mutex
 	envs        int
 	secrets     []string
+	expected    [][]string
+	outages     []outage
 	logs        []*Log
 	controllers []*Controller
 	// brokers stay up as long as the cluster, so that no left-over object calls a port that another test has taken.
@@ -88,7 +92,7 @@ func (c *Cluster) Controllers() []*Controller {
 func (c *Cluster) stop() error {
 	var errs []error
 	for _, controller := range c.Controllers() {
-		errs = append(errs, controller.stop())
+		errs = append(errs, controller.stop(), c.refusals(controller.Log))
 	}
 	errs = append(errs, c.audit())
 	for _, b := range c.brokers {

@@ -19,9 +19,10 @@ type Controller struct {
 	// Log holds the output of all its runs, at the debug level.
 	Log *Log
 
-	args []string
-	mu   sync.Mutex
-	run  *run // Nil while stopped.
+	cluster *Cluster
+	args    []string
+	mu      sync.Mutex
+	run     *run // Nil while stopped.
 }
 
 type run struct {
@@ -31,7 +32,8 @@ type run struct {
 }
 
 // StartController starts a controller that stops with the test. It opens no port, unless the flags,
-// which win over the defaults, say so. It returns once the types are installed.
+// which win over the defaults, say so. It runs under the chart's ServiceAccount, after an
+// administrator has installed what is missing. Only the flag --install-types makes it an administrator.
 func (c *Cluster) StartController(t testing.TB, flags ...string) *Controller {
 	t.Helper()
 	controller := c.newController(flags)
@@ -41,8 +43,8 @@ func (c *Cluster) StartController(t testing.TB, flags ...string) *Controller {
 }
 
 func (c *Cluster) newController(flags []string) *Controller {
-	controller := &Controller{Log: c.NewLog(), args: append([]string{
-		"controller", "--kubeconfig", c.Kubeconfig, "--global-namespace", GlobalNamespace,
+	controller := &Controller{Log: c.NewLog(), cluster: c, args: append([]string{
+		"controller", "--install-types=false", "--global-namespace", GlobalNamespace,
 		"--metrics-bind-address", "0", "--health-probe-bind-address", "0", "--log-level", "debug",
 	}, flags...)}
 	c.mu.Lock()
@@ -110,8 +112,16 @@ func (c *Controller) start(flags ...string) error {
 	if c.run != nil {
 		return errors.New("the controller was already started")
 	}
+	args, kubeconfig := slices.Concat(c.args, flags), c.cluster.Kubeconfig
+	if !slices.Contains(args, "--install-types") {
+		if kubeconfig, err = c.cluster.controllerAccess(); err != nil {
+			return fmt.Errorf("preparing the controller's account: %w", err)
+		}
+	}
+	args = slices.Insert(args, 1, "--kubeconfig", kubeconfig)
 	before := len(c.Log.String())
-	r := &run{cmd: exec.CommandContext(context.Background(), path, slices.Concat(c.args, flags)...), ended: make(chan struct{})}
+	r := &run{cmd: exec.CommandContext(context.Background(), path, args...), ended: make(chan struct{})}
+	r.cmd.Env = append(r.cmd.Environ(), "POD_NAMESPACE="+SystemNamespace)
 	r.cmd.Stdout, r.cmd.Stderr = c.Log, c.Log
 	if err := r.cmd.Start(); err != nil {
 		return err

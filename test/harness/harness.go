@@ -20,7 +20,8 @@
 //
 // Some checks need no asking. Every wait checks that the conditions are consistent. A test fails if
 // its brokers saw a breach of the protocol. A cluster fails if a secret shows in a log, an event or
-// one of Chandler's objects, or if a controller panicked, raced or died.
+// one of Chandler's objects, or if a controller panicked, raced or died, or was forbidden something
+// that no test announced with [Cluster.ExpectForbidden].
 package harness
 
 import (
