@@ -26,7 +26,7 @@ func Main(args []string) int {
 	}
 	root.AddCommand(
 		controllerCommand(), versionCommand(), getCommand(),
-		retryCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
+		retryCommand(), rotateCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
 	)
 	root.SetArgs(args[1:])
 	if err := root.ExecuteContext(ctx); err != nil {
