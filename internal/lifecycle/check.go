@@ -24,7 +24,7 @@ func (e *engine) check(r *Resource) *Call {
 	}
 	if interval := e.Abilities.DriftInterval; !urgent && c.misses == 0 {
 		if interval == 0 {
-			r.Drift = nil
+			r.Drift, r.DriftPlan = nil, ""
 			return nil
 		}
 		if c.next.IsZero() || c.interval != interval {
@@ -53,7 +53,7 @@ func (e *engine) checked(r *Resource, out Outcome) {
 			return
 		}
 		e.describe(out)
-		r.Drift = out.Drift
+		r.Drift, r.DriftPlan = out.Drift, out.DriftPlan
 		if out.Maintenance != "" {
 			r.Sent.Maintenance = out.Maintenance
 		}

@@ -29,10 +29,10 @@ func (r *Record) Encode() string {
 // They change often, and mean nothing in a backup.
 func (r *Record) EncodeDurable() string {
 	c := r.Clone()
-	c.Warnings, c.Attempts.Next = nil, time.Time{}
+	c.Warnings, c.Attempts.Next, c.Answered = nil, time.Time{}, Answered{}
 	for i := range c.Resources {
 		res := &c.Resources[i]
-		res.Pace, res.Drift = nil, nil
+		res.Pace, res.Drift, res.DriftPlan = nil, nil, ""
 		if res.Operation != nil {
 			res.Operation.Progress = Progress{}
 		}

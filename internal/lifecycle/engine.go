@@ -18,6 +18,9 @@ type engine struct {
 	verdict Verdict
 	// relinked ends the run, because Input was computed for the old ids.
 	relinked bool
+	// nudge is a poll to make for its own sake. After a lost 202 there is no operation to poll,
+	// and some brokers finish one, and so stop being busy, only when they are polled.
+	nudge *Call
 }
 
 // catchUp brings the record in line with what happened since it was saved.
@@ -154,6 +157,11 @@ func (e *engine) intend(call Call) {
 
 // apply records what a call drew.
 func (e *engine) apply(call Call, out Outcome) {
+	if e.nudge != nil {
+		// Its answer may be about any operation, so it proves nothing.
+		e.nudge = nil
+		return
+	}
 	r := e.byID(call.ID)
 	sent := e.now
 	if r.Sending != nil {
@@ -210,6 +218,9 @@ func (e *engine) relink(r *Resource, call Call, err *osb.Error) bool {
 
 // hold explains a call that is due and was not made.
 func (e *engine) hold(call Call, why *condition.Problem) {
+	if e.nudge != nil {
+		return
+	}
 	r := e.byID(call.ID)
 	if r != nil && r.Role == Current && call.Action == Fetch && !e.credentialsLost(r) {
 		e.verdict.InEffect = e.verdict.Problem == nil

@@ -133,7 +133,8 @@ type Outcome struct {
 	Metadata    *osb.InstanceMetadata
 	Maintenance string
 	// Drift names what a fetched instance has that differs from what was sent.
-	Drift []string
+	Drift     []string
+	DriftPlan string
 	// Stored is set when the reply held a binding, which is now safely kept.
 	Stored *osb.BindingMetadata
 }

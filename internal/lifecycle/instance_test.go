@@ -172,3 +172,41 @@ func TestNewCatalogIDsAreUsedOnlyOnceTheOldAreRefused(t *testing.T) {
 		t.Errorf("sent %+v, then %+v", old, again)
 	}
 }
+
+func TestABrokerThatStaysBusyIsPolledAndItsAnswerIsNotBelieved(t *testing.T) {
+	busy := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, Code: osb.CodeConcurrencyError}})
+	r := readyInstance(t)
+	r.in.Want = &lifecycle.Change{Plan: large, Request: r.in.Want.Request}
+	r.expect("Update, waits BrokerBusy", busy)
+	r.sleep()
+	r.expect("Update, Poll, waits BrokerBusy", busy, state(osb.StateSucceeded))
+	if r.record.Plan != small {
+		t.Fatalf("a poll with no operation moved the record to %v", r.record.Plan)
+	}
+	r.sleep()
+	r.expect("Update, ready", done)
+}
+
+func TestASpecThatFollowsAPlanChangedOutsideSendsNothing(t *testing.T) {
+	r := readyInstance(t)
+	r.in.Abilities.Fetchable, r.in.Abilities.DriftInterval = true, time.Hour
+	r.expect("ready")
+	r.sleep()
+	r.expect("Fetch, ready", reply(lifecycle.Outcome{Drift: []string{"the plan"}, DriftPlan: large.ID}))
+	r.in.Want = &lifecycle.Change{Plan: large, Request: r.in.Want.Request}
+	r.expect("ready")
+	if current := r.record.Find(lifecycle.Current); r.record.Plan != large || current.Drift != nil {
+		t.Errorf("the record has plan %v and drift %v", r.record.Plan, current.Drift)
+	}
+}
+
+func TestANewContextIsSentAfterAnotherFailed(t *testing.T) {
+	r := readyInstance(t)
+	r.in.Abilities.ContextUpdates = true
+	r.in.Want.Request.Context = "first"
+	r.expect("Update, waits Updating", accepted)
+	r.sleep()
+	r.expect("Poll, stalls UpdateFailed", state(osb.StateFailed))
+	r.in.Want.Request.Context = "second"
+	r.expect("Update, ready", done)
+}

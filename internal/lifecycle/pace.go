@@ -55,6 +55,9 @@ func (e *engine) failed(r *Resource, action Action, err *osb.Error) {
 	}
 	telling := err.Kind != osb.Unreachable && err.Kind != osb.Busy && err.Kind != osb.Unknown
 	e.backOff(r, problem, telling)
+	if err.Code == osb.CodeConcurrencyError && r.Live() && r.Operation == nil && r.Pace.Failures > 1 {
+		e.nudge = e.call(Poll, r)
+	}
 
 	switch p := r.Pace; {
 	case err.RetryAfter > 0:

@@ -33,6 +33,8 @@ type Record struct {
 	Held string `json:"held,omitempty"`
 	// Retry is the last retry request that was acted on.
 	Retry string `json:"retry,omitempty"`
+	// Answered is kept in the status alone.
+	Answered Answered `json:"answered,omitzero"`
 	// Updates counts an instance's updates, so that its bindings know when to look again.
 	Updates int `json:"updates,omitempty"`
 	// Stale counts the rotations in a row that brought credentials already due for renewal.
@@ -62,6 +64,17 @@ type Asked struct {
 	Class  string       `json:"class,omitempty"`
 	Plan   string       `json:"plan,omitempty"`
 	Broker v1.Reference `json:"broker,omitzero"`
+}
+
+// Answered describes the object when all that its users had asked for was last in effect.
+type Answered struct {
+	// Stamp is the digest of the requester annotation, and Last the number of its last request.
+	Stamp string `json:"stamp"`
+	Last  int64  `json:"last"`
+	// At is a time when the object had that stamp: the status is written later, under a version check.
+	At time.Time `json:"at,omitzero"`
+	// Sources holds a fingerprint of each source of parameters, by the digest of its name.
+	Sources map[string]string `json:"sources,omitempty"`
 }
 
 // Parent is the instance of a binding.
@@ -178,8 +191,9 @@ type Resource struct {
 	Doubt bool `json:"doubt,omitempty"`
 	// Barred is the digest of an update that must not be sent again unasked.
 	Barred string `json:"barred,omitempty"`
-	// Drift names what the broker describes differently.
-	Drift []string `json:"drift,omitempty"`
+	// Drift names what the broker describes differently, and DriftPlan is the other plan's id.
+	Drift     []string `json:"drift,omitempty"`
+	DriftPlan string   `json:"driftPlan,omitempty"`
 
 	// Created is when a binding became current, and Replaced when its overlap began.
 	Created  time.Time `json:"created,omitzero"`

@@ -33,7 +33,12 @@ func Run(world World, record Record, in Input, memory *Memory) (Record, Verdict,
 	for calls := 0; ; calls++ {
 		e.verdict = Verdict{Events: e.verdict.Events}
 		call := e.decide()
-		if call == nil {
+		if call == nil && e.nudge == nil {
+			return e.record, e.verdict, nil
+		}
+		if call != nil {
+			e.nudge = nil
+		} else if call = e.nudge; calls == maxCalls {
 			return e.record, e.verdict, nil
 		}
 		reason, doing := e.doing(e.byID(call.ID), call.Action)

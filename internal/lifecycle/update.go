@@ -44,6 +44,11 @@ func (e *engine) update(r *Resource) *Call {
 		return nil
 	}
 	want := *e.Want
+	if want.Plan.ID == r.DriftPlan {
+		// The spec follows a change that was made outside, so there is nothing to ask for.
+		e.record.Plan, r.Drift, r.DriftPlan = want.Plan, nil, ""
+		e.record.Updates++
+	}
 	newPlan := want.Plan.ID != e.record.Plan.ID
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
 	upgrade := want.Request.Maintenance != "" && (newPlan || e.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
@@ -61,7 +66,7 @@ func (e *engine) update(r *Resource) *Call {
 	case !newPlan && !newParameters && !upgrade && !newContext && !r.Doubt && !repair:
 		r.Pace, r.Barred, r.Failure = nil, "", ""
 		return nil
-	case r.Barred == want.digest():
+	case r.Barred == e.barOn(want):
 		e.report(condition.Stall(condition.UpdateFailed,
 			"the update failed: %s. Change the spec, or send it again with: %s", r.Failure, e.command("retry")))
 		return nil
@@ -107,12 +112,21 @@ func (e *engine) updated(r *Resource, out Outcome, sent time.Time) {
 func (e *engine) commitChange(r *Resource) {
 	e.record.Plan, e.record.Asked.Plan, r.Sent = r.Change.Plan, r.Change.Asked, r.Change.Request
 	r.Change, r.Doubt, r.Barred, r.Failure, r.Health, r.Drift, r.Pace = nil, false, "", "", "", nil, nil
+	r.DriftPlan = ""
 	e.record.Updates++
 	e.event(condition.Updated, "updated %s, on plan %s", e.record.ID(r), e.record.Plan.Name)
 }
 
 // barChange keeps a failed update from being sent again unasked: each try can mean downtime.
 func (e *engine) barChange(r *Resource, why string) {
-	r.Barred, r.Failure = r.Change.digest(), why
+	r.Barred, r.Failure = e.barOn(*r.Change), why
 	r.Change, r.Pace = nil, nil
+}
+
+// barOn identifies an update. Its context counts only where a new one is an update by itself.
+func (e *engine) barOn(change Change) string {
+	if e.Abilities.ContextUpdates {
+		return Digest(change.digest(), change.Request.Context)
+	}
+	return change.digest()
 }

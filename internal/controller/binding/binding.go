@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/dynamic"
+	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
@@ -187,6 +188,12 @@ func (w *work) owner() child.Owner {
 func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, error) {
 	return true, b.vault.discard(ctx, child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)})
 }
+
+// Deleted implements remote.Tracker.
+func (*body) Deleted(client.Object) {}
+
+// Gone implements remote.Tracker. No credentials outlast their binding in memory.
+func (b *body) Gone(_ context.Context, name types.NamespacedName) { b.vault.forget(name) }
 
 // Vanished implements remote.Body. The log keeps the ids, and nothing keeps the credentials.
 func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {

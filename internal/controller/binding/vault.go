@@ -205,7 +205,7 @@ func (v *vault) checkWritable(ctx context.Context, r *replies) error {
 
 // markRetained notes the ids that a deleted binding leaves at the broker.
 func (v *vault) markRetained(ctx context.Context, owner child.Owner, ids []string) error {
-	defer v.forget(owner)
+	defer v.forget(client.ObjectKeyFromObject(owner.Binding))
 	r, err := v.read(ctx, v.Live, owner)
 	if err != nil || r.stored == nil || slices.Equal(r.Retained, ids) {
 		return err
@@ -216,7 +216,7 @@ func (v *vault) markRetained(ctx context.Context, owner child.Owner, ids []strin
 
 // discard deletes a binding's private Secret.
 func (v *vault) discard(ctx context.Context, owner child.Owner) error {
-	defer v.forget(owner)
+	defer v.forget(client.ObjectKeyFromObject(owner.Binding))
 	secret := &corev1.Secret{}
 	err := v.Live.Get(ctx, types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}, secret)
 	if err == nil && secret.Type == vaultType {
@@ -225,10 +225,9 @@ func (v *vault) discard(ctx context.Context, owner child.Owner) error {
 	return client.IgnoreNotFound(err)
 }
 
-func (v *vault) forget(owner child.Owner) {
+func (v *vault) forget(name types.NamespacedName) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	name := client.ObjectKeyFromObject(owner.Binding)
 	delete(v.spares, name)
 	delete(v.written, name)
 }

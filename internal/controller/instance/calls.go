@@ -158,7 +158,8 @@ func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, re
 	out := lifecycle.Outcome{Dashboard: found.DashboardURL, Metadata: found.Metadata, Maintenance: found.MaintenanceVersion}
 	// A broker that changed its ids names a plan that is the same in all but its id.
 	if found.PlanID != "" && found.PlanID != ref.PlanID && w.offer.Successor == nil {
-		out.Drift = append(out.Drift, "the plan")
+		const longestID = 1024
+		out.Drift, out.DriftPlan = append(out.Drift, "the plan"), text.Clean(found.PlanID, longestID)
 	}
 	if record.Main().Sent.Parameters.Sum == w.Fingerprinter().Of(w.parameters.Values).Sum {
 		const most, longest = 8, 128

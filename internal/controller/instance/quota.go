@@ -222,7 +222,7 @@ var freesQuota = predicate.Funcs{
 	},
 }
 
-// Deleted implements remote.Counter. A service that is left behind counts until its receipt does.
+// Deleted implements remote.Tracker. A service that is left behind counts until its receipt does.
 func (b *body) Deleted(instance client.Object) {
 	if claims := claimsOf(instance); len(claims) > 0 {
 		b.reserved.Lock()
@@ -231,7 +231,7 @@ func (b *body) Deleted(instance client.Object) {
 	}
 }
 
-// Gone implements remote.Counter.
+// Gone implements remote.Tracker.
 func (b *body) Gone(ctx context.Context, name types.NamespacedName) {
 	b.reserved.Lock()
 	delete(b.reserved.claims, name)

@@ -15,6 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/requester"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
@@ -42,8 +43,8 @@ type Body interface {
 	AbandonUnread(context.Context, client.Object) (bool, error)
 }
 
-// A Counter is a Body that counts objects, and so must hear when one goes.
-type Counter interface {
+// A Tracker is a Body that keeps something for each object, and so must hear when one goes.
+type Tracker interface {
 	// Deleted is called by the watch, and must not block.
 	Deleted(client.Object)
 	// Gone is called once nothing is left to do for a name that has no object.
@@ -78,6 +79,8 @@ type Loop struct {
 	waker *cluster.Waker
 	body  Body
 
+	stamping requester.Policy
+
 	mu sync.Mutex
 	// states is touched only by the one worker that has the name, apart from the map itself.
 	states    map[types.NamespacedName]*state
@@ -108,8 +111,8 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	}
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
-		if counter, ok := l.body.(Counter); ok {
-			counter.Gone(ctx, s.Name)
+		if tracker, ok := l.body.(Tracker); ok {
+			tracker.Gone(ctx, s.Name)
 		}
 		l.drop(s.Name)
 		return ctrl.Result{}, nil

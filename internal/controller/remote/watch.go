@@ -45,7 +45,7 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 			MaxConcurrentReconciles: workers,
 			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
 		}).
-		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.count}, l.sightings)).
+		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings)).
 		WatchesRawSource(l.waker).
 		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: brokerChanged})).
 		Watches(&v1.ServiceClass{}, l.catalogHandler()).
@@ -58,9 +58,9 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 	return b
 }
 
-func (l *Loop) count(e event.DeleteEvent) bool {
-	if counter, ok := l.body.(Counter); ok {
-		counter.Deleted(e.Object)
+func (l *Loop) track(e event.DeleteEvent) bool {
+	if tracker, ok := l.body.(Tracker); ok {
+		tracker.Deleted(e.Object)
 	}
 	return true
 }
