@@ -25,7 +25,7 @@ func Main(args []string) int {
 		SilenceErrors: true,
 	}
 	root.AddCommand(
-		controllerCommand(), versionCommand(), getCommand(),
+		controllerCommand(), brokerCommand(), versionCommand(), getCommand(),
 		retryCommand(), rotateCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
 	)
 	root.SetArgs(args[1:])
