@@ -2482,6 +2482,93 @@ spec:
 ---
 # Source: chandler/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicy
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: requester.chandler.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.?spec != oldObject.?spec || ['chandler.dev/requester',
+      'chandler.dev/rotate'].exists(key, object.metadata.?annotations[?key] != oldObject.metadata.?annotations[?key])
+    name: asks-or-touches-the-stamp
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - chandler.dev
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - servicebindings
+      - serviceinstances
+      scope: Namespaced
+  mutations:
+  - jsonPatch:
+      expression: 'variables.stamp == '''' ? [JSONPatch{op: ''remove'', path: ''/metadata/annotations/chandler.dev~1requester''}]
+        : has(object.metadata.annotations) ? [JSONPatch{op: ''add'', path: ''/metadata/annotations/chandler.dev~1requester'',
+        value: variables.stamp}] : [JSONPatch{op: ''add'', path: ''/metadata/annotations'',
+        value: {''chandler.dev/requester'': variables.stamp}}]'
+    patchType: JSONPatch
+  reinvocationPolicy: IfNeeded
+  variables:
+  - expression: 'oldObject == null ? '''' : string(oldObject.metadata.?annotations[?''chandler.dev/requester''].orValue(''''))'
+    name: old
+  - expression: '(variables.old.matches(''^1( [0-9]{1,15}){3} '') ? variables.old
+      : ''1 0 0 0 {}'').split('' '', 5)'
+    name: fields
+  - expression: 'oldObject == null ? 0 : int(oldObject.metadata.generation)'
+    name: generation
+  - expression: oldObject == null || object.?spec != oldObject.?spec
+    name: edits
+  - expression: variables.edits || object.metadata.?annotations[?'chandler.dev/rotate']
+      != oldObject.metadata.?annotations[?'chandler.dev/rotate']
+    name: asks
+  - expression: '''{"username":'' + strings.quote(request.userInfo.?username.orValue(''''))
+      + '',"uid":'' + strings.quote(request.userInfo.?uid.orValue('''')) + '','''
+    name: who
+  - expression: variables.who + '"groups":[' + request.userInfo.?groups.orValue([]).map(group,
+      strings.quote(group)).join(',') + '],"extra":{' + request.userInfo.?extra.orValue({}).transformList(key,
+      values, strings.quote(key) + ':[' + values.map(value, strings.quote(value)).join(',')
+      + ']').join(',') + '}}'
+    name: user
+  - expression: oldObject == null && object.?metadata.?annotations[?'chandler.dev/record'].hasValue()
+      || size(bytes(variables.user)) > 4096
+    name: nobody
+  - expression: string(int(variables.fields[2]) + 1)
+    name: last
+  - expression: 'variables.fields[4].startsWith(variables.who) && int(variables.fields[3])
+      == variables.generation ? variables.fields[1] : variables.last'
+    name: first
+  - expression: '!variables.asks ? variables.old : [''1'', variables.first, variables.last,
+      string(variables.generation + (variables.edits ? 1 : 0)), variables.nobody ?
+      ''{}'' : variables.user].join('' '')'
+    name: stamp
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: requester.chandler.dev
+spec:
+  policyName: requester.chandler.dev
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
