@@ -29,6 +29,8 @@ const (
 // Source is all that a Secret is made from, besides the binding's spec.
 type Source struct {
 	Reply osb.Binding
+	// Inherited is set while a migrated Secret stands in for the reply.
+	Inherited *Inherited
 	// The names of the things that the reply came from.
 	Binding, Instance, Broker, Class, Plan string
 
@@ -48,6 +50,9 @@ type Rendered struct {
 
 // Render lays out the credentials, adds the keys of servicebinding.io, and then the templates.
 func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
+	if source.Inherited != nil && cmp.Or(spec.Format, v1.FormatKeys) == v1.FormatKeys {
+		return source.Inherited.render(spec)
+	}
 	values := map[string]json.RawMessage{}
 	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {
 		return Rendered{}, errors.New("the credentials are not a JSON object")

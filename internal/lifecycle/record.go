@@ -31,6 +31,9 @@ type Record struct {
 	Attempts Attempts `json:"attempts,omitzero"`
 	// Held is the id of the receipt that an instance holds, or the id that a binding adopted.
 	Held string `json:"held,omitempty"`
+	// FormerCluster is the cluster id that a migrated instance was created under. The broker goes
+	// on being told that one; it has no part in any id, nor in who holds the record.
+	FormerCluster string `json:"formerCluster,omitempty"`
 	// Retry is the last retry request that was acted on.
 	Retry string `json:"retry,omitempty"`
 	// Answered is kept in the status alone.

@@ -34,6 +34,8 @@ const (
 	Vanished Reason = "Vanished"
 	// Granted: an operator vouched for a service that Chandler did not create.
 	Granted Reason = "Granted"
+	// Migrated: Service Catalog created it.
+	Migrated Reason = "Migrated"
 )
 
 // A Receipt records one service.
@@ -47,6 +49,8 @@ type Receipt struct {
 	Reason   Reason
 	// Adopted says that Instance holds the service now.
 	Adopted bool
+	// FormerCluster is the cluster id under which Service Catalog created the service, if it did.
+	FormerCluster string
 }
 
 // Name returns the name of the ConfigMap for an id. One name for each id keeps an id from being
@@ -71,6 +75,9 @@ func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
 	for key, value := range r.fields() {
 		data[key] = *value
 	}
+	if r.FormerCluster != "" {
+		data["formerCluster"] = r.FormerCluster
+	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: globalNamespace, Name: Name(r.ID), Labels: map[string]string{Label: r.Instance.Namespace},
@@ -84,7 +91,7 @@ func Parse(cm *corev1.ConfigMap) (Receipt, error) {
 	if v, err := strconv.Atoi(cm.Data["version"]); err != nil || v < 1 || v > version {
 		return Receipt{}, fmt.Errorf("receipt %s has version %q, and this release reads up to version %d", cm.Name, cm.Data["version"], version)
 	}
-	r := Receipt{Adopted: cm.Data["adopted"] == "true"}
+	r := Receipt{Adopted: cm.Data["adopted"] == "true", FormerCluster: cm.Data["formerCluster"]}
 	for key, value := range r.fields() {
 		*value = cm.Data[key]
 	}

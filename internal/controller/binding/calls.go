@@ -51,7 +51,7 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle
 	switch call.Action {
 	case lifecycle.Create:
 		result, err := provider.Bind(ctx, osb.BindRequest{
-			Ref: ref, Parameters: w.parameters.JSON(), Context: w.Context().JSON(), AppGUID: string(w.namespace.UID),
+			Ref: ref, Parameters: w.parameters.JSON(), Context: w.Context(w.parent.record).JSON(), AppGUID: string(w.namespace.UID),
 			PredecessorID: call.Request.Predecessor, AcceptsIncomplete: true,
 		})
 		w.reply = result.Binding
@@ -76,6 +76,10 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle
 func (w *work) Keep(ctx context.Context, record lifecycle.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
 	gave := call.Action == lifecycle.Fetch || call.Action == lifecycle.Create && out.Result.Outcome != osb.Accepted
 	if out.Err != nil || !gave || !call.AcceptEmpty && !hasCredentials(w.reply) {
+		return nil
+	}
+	if w.replies.inherited(call.ID) != nil {
+		// Applications run on the migrated Secret, so a fetch only confirms that the binding exists.
 		return nil
 	}
 	if err := w.body.vault.keep(ctx, w.replies, record, call.ID, w.reply); err != nil {

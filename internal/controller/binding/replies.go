@@ -1,42 +1,29 @@
 package binding
 
 import (
-	"bytes"
 	"encoding/json"
-	"fmt"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
+	"github.com/chandler-catalog/chandler/internal/credentials"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/saved"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// repliesVersion is the format of the private Secret that this release writes.
-const repliesVersion = 1
-
-// replies is the content of a binding's private Secret: what the broker said, whole.
+// replies is the content of a binding's private Secret.
 type replies struct {
-	Version int `json:"v"`
-	// Replies is in the order of arrival.
-	Replies []keptReply `json:"replies,omitempty"`
-	// Retained lists the ids that a deleted binding left at the broker.
-	Retained []string `json:"retained,omitempty"`
+	Replies  []keptReply
+	Retained []string
 
 	owner child.Owner
 	// stored is the Secret as it was read, or nil if there is none.
 	stored *corev1.Secret
 }
 
-type keptReply struct {
-	ID    string      `json:"id"`
-	Reply osb.Binding `json:"reply"`
-	// Seal shows that Chandler wrote the reply, since whoever can write Secrets can write this one.
-	Seal lifecycle.Fingerprint `json:"seal"`
-	// Origin shows that this controller had the reply from the binding's own broker.
-	Origin string `json:"origin,omitempty"`
-}
+type keptReply = saved.Reply
 
 func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
 	encoded, err := json.Marshal(reply)
@@ -49,31 +36,25 @@ func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
 }
 
 // decodeReplies reads a private Secret. A reply that was edited counts as lost. One that was
-// sealed with another key, in another cluster, cannot be checked and is kept.
+// sealed with another key, in another cluster, or not at all, cannot be checked and is kept.
 func decodeReplies(key []byte, secret *corev1.Secret) (replies, error) {
-	var r replies
-	err := json.Unmarshal(secret.Data[vaultKey], &r)
-	if r.Version > repliesVersion {
-		return replies{}, fmt.Errorf("the Secret %s has version %d, and this release reads up to version %d; run the release that wrote it",
-			secret.Name, r.Version, repliesVersion)
-	}
-	if err != nil {
-		return replies{}, nil //nolint:nilerr // Its content is lost, which the engine knows how to mend.
-	}
+	content, err := saved.Decode(secret)
+	r := replies{Replies: content.Replies, Retained: content.Retained}
 	r.Replies = slices.DeleteFunc(r.Replies, func(kept keptReply) bool {
 		want := seal(key, kept.ID, kept.Reply)
 		return kept.Seal.Key == want.Key && kept.Seal != want
 	})
-	return r, nil
+	return r, err
 }
 
-func (r *replies) encode() ([]byte, error) {
-	r.Version = repliesVersion
-	var buf bytes.Buffer
-	encoder := json.NewEncoder(&buf)
-	encoder.SetEscapeHTML(false)
-	err := encoder.Encode(r)
-	return buf.Bytes(), err
+// inherited returns the migrated Secret that stands in for a reply, or nil.
+func (r *replies) inherited(id string) *credentials.Inherited {
+	for _, kept := range r.Replies {
+		if kept.ID == id {
+			return kept.Inherited
+		}
+	}
+	return nil
 }
 
 func (r *replies) get(id string) (osb.Binding, bool) {

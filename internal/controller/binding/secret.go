@@ -17,6 +17,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/credentials"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -26,6 +27,9 @@ func (w *work) source(reply osb.Binding) credentials.Source {
 	source := credentials.Source{
 		Reply: reply, Binding: w.Name.Name, Instance: record.Instance.Name.Name, InstanceID: record.Instance.ID,
 		Broker: record.Broker.Name, Class: record.Service.Name, Plan: record.Plan.Name,
+	}
+	if current := record.Find(lifecycle.Current); current != nil && w.replies != nil {
+		source.Inherited = w.replies.inherited(record.ID(current))
 	}
 	if w.offer.Class != nil {
 		source.Tags = w.offer.Class.Spec.Tags

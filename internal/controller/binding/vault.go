@@ -16,15 +16,12 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/saved"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-const (
-	vaultType corev1.SecretType = "chandler.dev/replies"
-	vaultKey                    = "replies.json"
-	// writableFor is how long a namespace that took a Secret is assumed to take another.
-	writableFor = 5 * time.Second
-)
+// writableFor is how long a namespace that took a Secret is assumed to take another.
+const writableFor = 5 * time.Second
 
 func vaultName(binding string) string { return child.PrivateName(binding) }
 
@@ -117,7 +114,7 @@ func (v *vault) read(ctx context.Context, from client.Reader, owner child.Owner)
 	secret := &corev1.Secret{}
 	name := types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}
 	switch err := from.Get(ctx, name, secret); {
-	case apierrors.IsNotFound(err), err == nil && secret.Type != vaultType:
+	case apierrors.IsNotFound(err), err == nil && secret.Type != saved.SecretType:
 		return &replies{owner: owner}, nil
 	case err != nil:
 		return nil, fmt.Errorf("reading Secret %q: %w", name.Name, err)
@@ -131,15 +128,11 @@ func (r *replies) secret() (*corev1.Secret, error) {
 	secret := r.stored.DeepCopy()
 	if secret == nil {
 		b := r.owner.Binding
-		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: vaultName(b.Name)}, Type: vaultType}
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: vaultName(b.Name)}, Type: saved.SecretType}
 	}
 	r.owner.Mark(secret)
-	encoded, err := r.encode()
-	if len(encoded) > corev1.MaxSecretSize && len(r.Replies) > 1 {
-		r.Replies = r.Replies[len(r.Replies)-1:]
-		encoded, err = r.encode()
-	}
-	secret.Data = map[string][]byte{vaultKey: encoded}
+	var err error
+	secret.Data, err = saved.Content{Replies: r.Replies, Retained: r.Retained}.Encode()
 	return secret, err
 }
 
@@ -219,7 +212,7 @@ func (v *vault) discard(ctx context.Context, owner child.Owner) error {
 	defer v.forget(client.ObjectKeyFromObject(owner.Binding))
 	secret := &corev1.Secret{}
 	err := v.Live.Get(ctx, types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}, secret)
-	if err == nil && secret.Type == vaultType {
+	if err == nil && secret.Type == saved.SecretType {
 		err = v.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})
 	}
 	return client.IgnoreNotFound(err)

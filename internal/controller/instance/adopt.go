@@ -26,7 +26,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 				"without the annotation %s", record.Broker.Namespace, record.Broker.Name, v1.RecordAnnotation), nil
 	}
 	if !w.Trusted {
-		record.Held = ""
+		record.Held, record.FormerCluster = "", ""
 	}
 	unvouched := false
 	for i := range record.Resources {
@@ -81,7 +81,7 @@ func (w *work) hold(ctx context.Context, id string, r receipt.Receipt, stored *c
 			return nil, err
 		}
 	}
-	w.Record.Held = id
+	w.Record.Held, w.Record.FormerCluster = id, r.FormerCluster
 	// A deleted instance is about to write the receipt afresh, or to delete it.
 	if r.Instance == w.Name && r.Adopted || w.Deleting() && r.Instance == w.Name {
 		return nil, nil
@@ -117,7 +117,7 @@ func (w *work) adopt(ctx context.Context) (*condition.Problem, error) {
 	if problem, err := w.hold(ctx, r.ID, r, stored); problem != nil || err != nil {
 		return problem, err
 	}
-	record.Asked, record.Held = w.asked(), r.ID
+	record.Asked, record.Held, record.FormerCluster = w.asked(), r.ID, r.FormerCluster
 	record.Asked.Plan = ""
 	record.Adopt(r.ID, w.request(), time.Now())
 	w.Record = record

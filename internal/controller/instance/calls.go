@@ -110,7 +110,7 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle
 	case lifecycle.Create:
 		return outcomeOf(provider.Provision(ctx, osb.ProvisionRequest{
 			Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), MaintenanceVersion: call.Request.Maintenance,
-			OrganizationGUID: w.ID, SpaceGUID: string(w.namespace.UID), AcceptsIncomplete: true,
+			OrganizationGUID: w.context().ClusterID, SpaceGUID: string(w.namespace.UID), AcceptsIncomplete: true,
 		}))
 	case lifecycle.Update:
 		return w.update(ctx, provider, ref, record, call)

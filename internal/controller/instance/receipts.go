@@ -1,6 +1,7 @@
 package instance
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -113,6 +114,7 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 		if err != nil {
 			return false, err
 		}
+		want.FormerCluster = cmp.Or(record.FormerCluster, old.FormerCluster)
 		if stored != nil && (old == want || old.Instance != holder) {
 			continue
 		}

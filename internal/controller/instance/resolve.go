@@ -91,7 +91,7 @@ func (w *work) begin(ctx context.Context, unreadable *condition.Problem) (*condi
 		record.Resources = nil
 	}
 	record.Broker, record.Service, record.Plan = broker, class.Spec.CatalogEntry, plan.Spec.CatalogEntry
-	record.Asked, record.Defaults = w.asked(), nil
+	record.Asked, record.Defaults, record.FormerCluster = w.asked(), nil, ""
 	if offer, _ := listing.Offer(plan); offer.DefaultParameters != nil && len(offer.DefaultParameters.Raw) <= catalog.MaxDefaults {
 		record.Defaults = offer.DefaultParameters.Raw
 	}
@@ -119,6 +119,9 @@ func (w *work) namespaces() []string {
 func (w *work) visible(ctx context.Context) (catalog.Listing, error) {
 	var all []v1.ServiceClass
 	for _, namespace := range w.namespaces() {
+		if !w.Pool.Serves(namespace) {
+			continue // What private brokers left when they were turned off is no rival to a global class.
+		}
 		var classes v1.ServiceClassList
 		if err := w.Client.List(ctx, &classes, client.InNamespace(namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return catalog.Listing{}, err
@@ -249,7 +252,7 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 
 // context returns the context of a provision or an update.
 func (w *work) context() remote.Context {
-	c := w.Context()
+	c := w.Context(w.Record)
 	c.InstanceName = w.Name.Name
 	if b := w.offer.Broker; b != nil {
 		c.NamespaceAnnotations = allowed(w.namespace.Annotations, b.Spec.ContextAnnotations)

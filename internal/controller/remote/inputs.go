@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -25,12 +26,14 @@ import (
 // metadata is cached.
 func (s *Subject) Parameters(ctx context.Context, inline *runtime.RawExtension, from []v1.ParameterSource) (parameters.Set, *condition.Problem, error) {
 	sources := make([]parameters.Source, 0, len(from))
+	s.sources = map[string]string{}
 	for _, ref := range from {
 		source, problem, err := s.readSource(ctx, ref)
 		if problem != nil || err != nil {
 			return parameters.Set{}, problem, err
 		}
 		sources = append(sources, source)
+		s.sources[lifecycle.Digest(source.Name)] = s.Fingerprinter().Of(map[string]json.RawMessage{source.Name: source.Data}).Parts
 	}
 	var raw []byte
 	if inline != nil {
@@ -130,9 +133,9 @@ type Context struct {
 	InstanceAnnotations  map[string]string `json:"instance_annotations,omitempty"`
 }
 
-// Context returns the context that every request of the object carries.
-func (s *Subject) Context() Context {
-	return Context{Platform: "kubernetes", Namespace: s.Name.Namespace, ClusterID: s.ID}
+// Context returns the context that every request of the object carries, given its instance's record.
+func (s *Subject) Context(instance lifecycle.Record) Context {
+	return Context{Platform: "kubernetes", Namespace: s.Name.Namespace, ClusterID: cmp.Or(instance.FormerCluster, s.ID)}
 }
 
 // JSON returns the context as it is sent.
