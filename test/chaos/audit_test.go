@@ -214,3 +214,20 @@ func checkThatTheAuditCanFail(e *harness.Env, brokers []*broker, u *users) {
 		}
 	}
 }
+
+// overlapsEnded names a binding whose old credentials have outlived a short overlap.
+func (u *users) overlapsEnded() error {
+	now := look(u.Env)
+	for _, p := range u.pairs {
+		instance := now.instances[p.name]
+		if instance == nil || !p.bound || p.role%2 == 0 {
+			continue
+		}
+		for _, bd := range p.broker.LiveBindings() {
+			if role := parameter(bd.Parameters, "role"); bd.InstanceID == instance.Status.ExternalID && role != p.role {
+				return fmt.Errorf("binding %s has role %d, and still holds %s with role %d", p.name, p.role, bd.ID, role)
+			}
+		}
+	}
+	return now.restless()
+}

@@ -82,6 +82,7 @@ func TestKillsLeakDuplicateAndLoseNothing(t *testing.T) {
 	}
 	u.stop()
 	u.settle()
+	await(e, "short overlaps to end", u.overlapsEnded)
 	k.report()
 	u.report()
 

@@ -193,7 +193,8 @@ func (u *users) do(a act, p *pair) {
 		patch(instance, `{"spec":{"plan":%q,"parameters":{"size":%d}}}`, p.plan, p.size)
 	case rotate:
 		p.role++
-		patch(binding, `{"spec":{"parameters":{"role":%d}}}`, p.role)
+		// Every other rotation runs to its end, and the rest leave old credentials in their overlap.
+		patch(binding, `{"spec":{"parameters":{"role":%d},"rotation":{"overlap":%q}}}`, p.role, []string{"1h", "1s"}[p.role%2])
 	case unbind:
 		u.insist(func() error { return client.IgnoreNotFound(u.Client.Delete(ctx, binding)) })
 		p.bound, p.role = false, 0
