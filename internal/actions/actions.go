@@ -12,11 +12,14 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
 // A Client acts on one cluster. Its errors name the cause and the way out, and still answer to
@@ -44,9 +47,40 @@ func (c *Client) get(ctx context.Context, ref Ref) (client.Object, error) {
 	obj := ref.Kind.object()
 	err := c.api.Get(ctx, ref.key(), obj)
 	if apierrors.IsNotFound(err) {
-		return nil, reword(err, "namespace %s has no %s %q; see: kubectl get %s -A", ref.Namespace, ref.Kind, ref.Name, ref.Kind.resource())
+		names, _ := c.Names(ctx, ref.Kind, ref.Namespace) // Without them, there is only no suggestion.
+		return nil, reword(err, "namespace %s has no %s %q%s See: chandler get %ss -n %s",
+			ref.Namespace, ref.Kind, ref.Name, catalog.Suggestion(ref.Name, names), ref.Kind, ref.Namespace)
 	}
 	return obj, explain(err, "read "+ref.String(), c.keeperOf(ref))
+}
+
+// Names lists the objects of a kind in a namespace.
+func (c *Client) Names(ctx context.Context, kind Kind, namespace string) ([]string, error) {
+	gvk, err := c.api.GroupVersionKindFor(kind.object())
+	if err != nil {
+		return nil, err
+	}
+	return c.namesOf(ctx, gvk, namespace)
+}
+
+// Namespaces lists the cluster's namespaces.
+func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
+	return c.namesOf(ctx, corev1.SchemeGroupVersion.WithKind("Namespace"), "")
+}
+
+func (c *Client) namesOf(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (names []string, err error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+	err = c.api.List(ctx, &list, client.InNamespace(namespace))
+	for i := range list.Items {
+		names = append(names, list.Items[i].Name)
+	}
+	return names, explain(err, "list each "+gvk.Kind, "an operator")
+}
+
+func (c *Client) noNamespace(ctx context.Context, cause error, namespace string) error {
+	names, _ := c.Namespaces(ctx) // Without them, there is only no suggestion.
+	return reword(cause, "namespace %q does not exist%s Check -n, or create it first", namespace, catalog.Suggestion(namespace, names))
 }
 
 // operator is who may work with receipts and global brokers.

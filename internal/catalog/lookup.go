@@ -90,7 +90,7 @@ func (l Listing) Class(ref string, broker *v1.Reference) (*v1.ServiceClass, erro
 		return nil, ambiguousClass(ref, matches)
 	case len(removed) > 0:
 		return nil, failure(Removed, "class %s has left the catalog of broker %s, so it takes no new instances; choose another. %s",
-			quote(ref), choices(collect(removed, brokerName)), seeClasses(removed))
+			quote(ref), choices(collect(removed, brokerName)), seeClasses)
 	}
 	return nil, l.classNotFound(ref, broker, offered)
 }
@@ -99,19 +99,19 @@ func ambiguousClass(ref string, matches []*v1.ServiceClass) error {
 	if len(sortedSet(collect(matches, func(c *v1.ServiceClass) string { return brokerOf(c).String() }))) == 1 {
 		return failure(Ambiguous, "broker %s has several classes named %s; set spec.class to one of their ids: %s. %s",
 			quote(matches[0].Spec.Broker), quote(ref),
-			choices(collect(matches, func(c *v1.ServiceClass) string { return c.Spec.ID })), seeClasses(matches))
+			choices(collect(matches, func(c *v1.ServiceClass) string { return c.Spec.ID })), seeClasses)
 	}
 	brokers := collect(matches, func(c *v1.ServiceClass) string {
 		return fmt.Sprintf("{name: %s, namespace: %s}", c.Spec.Broker, c.Namespace)
 	})
 	return failure(Ambiguous, "class %s is offered by several brokers; set spec.broker to one of %s. %s",
-		quote(ref), join(sortedSet(brokers), ", "), seeClasses(matches))
+		quote(ref), join(sortedSet(brokers), ", "), seeClasses)
 }
 
 func (l Listing) classNotFound(ref string, broker *v1.Reference, offered []*v1.ServiceClass) error {
 	switch {
 	case len(l.Classes) == 0:
-		return failure(ClassNotFound, "class %s is not offered: no broker has published a catalog yet; register a ServiceBroker, or check that it is ready. See: kubectl get servicebrokers -A", quote(ref))
+		return failure(ClassNotFound, "class %s is not offered: no broker has published a catalog yet; register a ServiceBroker, or check that it is ready. See: chandler get brokers", quote(ref))
 	case len(offered) == 0 && broker != nil:
 		brokers := collect(l.Classes, brokerName)
 		name := broker.Name
@@ -120,21 +120,21 @@ func (l Listing) classNotFound(ref string, broker *v1.Reference, offered []*v1.S
 			brokers = collect(l.Classes, func(c *v1.ServiceClass) string { return brokerOf(c).String() })
 		}
 		return failure(ClassNotFound, "class %s is not offered by broker %s, which is not registered or has no catalog yet%s Brokers: %s. %s",
-			quote(ref), quote(name), suggestion(name, slices.DeleteFunc(slices.Clone(brokers), func(b string) bool { return b == name })),
-			choices(brokers), seeClasses(l.Classes))
+			quote(ref), quote(name), Suggestion(name, slices.DeleteFunc(slices.Clone(brokers), func(b string) bool { return b == name })),
+			choices(brokers), seeClasses)
 	case len(offered) == 0:
-		return failure(ClassNotFound, "class %s is not offered: the brokers' catalogs are empty. %s", quote(ref), seeClasses(l.Classes))
+		return failure(ClassNotFound, "class %s is not offered: the brokers' catalogs are empty. %s", quote(ref), seeClasses)
 	}
 	by := "any broker"
 	if broker != nil {
 		by = "broker " + quote(broker.Name)
 	}
 	names := collect(offered, func(c *v1.ServiceClass) string { return c.Spec.Name })
-	hint := suggestion(ref, names)
+	hint := Suggestion(ref, names)
 	if i := slices.IndexFunc(offered, func(c *v1.ServiceClass) bool { return c.Name == ref }); i >= 0 {
 		hint = objectNameHint(names[i])
 	}
-	return failure(ClassNotFound, "class %s is not offered by %s%s Classes: %s. %s", quote(ref), by, hint, choices(names), seeClasses(offered))
+	return failure(ClassNotFound, "class %s is not offered by %s%s Classes: %s. %s", quote(ref), by, hint, choices(names), seeClasses)
 }
 
 // objectNameHint answers someone who copied the first column of kubectl get.
@@ -161,7 +161,7 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 		return matches[0], nil
 	}
 	of := quote(class.Spec.Name)
-	see := "See: kubectl get serviceplans -n " + class.Namespace
+	see := "See: chandler marketplace " + ShellWord(class.Spec.Name)
 	if len(inCatalog) != int(class.Status.Plans) {
 		return nil, failure(Incomplete, "the plans of class %s are still being imported; if this lasts, check broker %s. %s", of, quote(class.Spec.Broker), see)
 	}
@@ -190,7 +190,7 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 	case slices.ContainsFunc(all, named):
 		return nil, failure(Removed, "plan %s has left the catalog of class %s, so it takes no new instances; choose another. %s. %s", quote(ref), of, offer, see)
 	}
-	hint := suggestion(ref, names)
+	hint := Suggestion(ref, names)
 	if i := slices.IndexFunc(live, func(p *v1.ServicePlan) bool { return p.Name == ref }); i >= 0 {
 		hint = objectNameHint(names[i])
 	}
@@ -236,10 +236,7 @@ func brokerOf(class *v1.ServiceClass) types.NamespacedName {
 
 func brokerName(class *v1.ServiceClass) string { return class.Spec.Broker }
 
-func seeClasses(classes []*v1.ServiceClass) string {
-	namespaces := sortedSet(collect(classes, (*v1.ServiceClass).GetNamespace))
-	return "See: " + join(collect(namespaces, func(ns string) string { return "kubectl get serviceclasses -n " + ns }), "; ")
-}
+const seeClasses = "See: chandler marketplace"
 
 func collect[T any](items []T, f func(T) string) []string {
 	out := make([]string, len(items))

@@ -2,6 +2,7 @@ package catalog
 
 import (
 	"fmt"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -45,8 +46,8 @@ func choices(names []string) string {
 	return join(quoted, ", ")
 }
 
-// suggestion returns `; did you mean "x"?` for the name that ref is most likely a slip for, or else ".".
-func suggestion(ref string, names []string) string {
+// Suggestion returns `; did you mean "x"?` for the name that ref is most likely a slip for, or else ".".
+func Suggestion(ref string, names []string) string {
 	ref = strings.ToLower(shorten(ref))
 	best, least := "", 0
 	for _, name := range sortedSet(names) {
@@ -61,4 +62,14 @@ func suggestion(ref string, names []string) string {
 		return "."
 	}
 	return "; did you mean " + quote(best) + "?"
+}
+
+var plainWord = regexp.MustCompile(`^[\w.][-\w.]*$`)
+
+// ShellWord writes a name as one word of a command that a person may paste.
+func ShellWord(name string) string {
+	if name = shorten(name); plainWord.MatchString(name) {
+		return name
+	}
+	return "'" + strings.ReplaceAll(name, "'", `'\''`) + "'"
 }
