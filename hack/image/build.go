@@ -52,7 +52,7 @@ func buildIndex(binaries []string, version string) (v1.ImageIndex, error) {
 }
 
 func buildImage(platform *v1.Platform, file, version string, roots v1.Layer) (v1.Image, error) {
-	content, err := os.ReadFile(file) //nolint:gosec // The user names the file.
+	content, err := os.ReadFile(file)
 	if err != nil {
 		return nil, err
 	}

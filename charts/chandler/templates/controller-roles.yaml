@@ -26,6 +26,11 @@ rules:
   resources: [customresourcedefinitions]
   resourceNames: [servicebindings.chandler.dev, serviceinstances.chandler.dev]
   verbs: [get]
+# Who asked is believed only while this policy is in force.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingadmissionpolicies, mutatingadmissionpolicybindings]
+  resourceNames: [requester.chandler.dev]
+  verbs: [get]
 - apiGroups: [""]
   resources: [namespaces]
   verbs: [get, list, watch]
