@@ -78,7 +78,7 @@ func (c call) request(ctx context.Context, base string) (*http.Request, error) {
 		return nil, &Error{Kind: Refused, Description: "the request cannot be built", Err: err}
 	}
 	req.URL.RawQuery = c.query()
-	return req, nil
+	return req, setIdentity(req, c.version)
 }
 
 // send makes a call and returns the reply, whatever its status.

@@ -118,6 +118,9 @@ func (h *handler) serve(x *exchange) error {
 	if err := x.readQuery(); err != nil {
 		return err
 	}
+	if err := x.readIdentity(); err != nil {
+		return err
+	}
 	return serve(x)
 }
 
