@@ -8,6 +8,7 @@ package chandler
 import (
 	"context"
 	"errors"
+	"net/netip"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/rest"
@@ -33,6 +34,10 @@ type Options struct {
 	ClusterID string
 	// InstallTypes first installs the CRDs, the admission policies and the global namespace.
 	InstallTypes bool
+
+	// PrivateBrokerNetworks are all that brokers outside the global namespace may reach. Whoever can
+	// register one can have the controller send requests there. With none, private brokers are off.
+	PrivateBrokerNetworks []netip.Prefix
 
 	// Providers are back ends in this process. A ServiceBroker picks one by name in spec.provider.
 	Providers map[string]osb.Provider

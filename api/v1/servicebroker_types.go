@@ -6,6 +6,7 @@ import (
 
 // ServiceBroker registers a broker, whose catalog then appears as classes and plans beside it.
 // A broker in the global namespace (chandler-catalog by default) serves the whole cluster.
+// One elsewhere is private to its namespace, and works only if the operator allows private brokers.
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
@@ -137,6 +138,27 @@ type BrokerAuth struct {
 	// Bearer names a Secret with the key token.
 	// +optional
 	Bearer *SecretAuth `json:"bearer,omitempty"`
+	// OAuth2 gets tokens with the client credentials grant.
+	// +optional
+	OAuth2 *OAuth2Auth `json:"oauth2,omitempty"`
+}
+
+// OAuth2Auth says how to get a bearer token.
+type OAuth2Auth struct {
+	// TokenURL is the token endpoint. The broker's tls and timeout apply to it too.
+	// +kubebuilder:validation:MaxLength=2048
+	// +kubebuilder:validation:XValidation:rule="self.matches('^https?://[^/?#[:space:]]+([/?][^#[:space:]]*)?$')",message="tokenURL must look like https://login.example.com/oauth/token"
+	// +kubebuilder:validation:XValidation:rule="!self.matches('^[^/]*//[^/]*@')",message="tokenURL must not hold a login: put it in the Secret that secretRef names"
+	TokenURL string `json:"tokenURL"`
+	// Scopes to ask for.
+	// +kubebuilder:validation:MaxItems=32
+	// +kubebuilder:validation:items:MinLength=1
+	// +kubebuilder:validation:items:MaxLength=512
+	// +listType=atomic
+	// +optional
+	Scopes []string `json:"scopes,omitempty"`
+	// SecretRef names a Secret with the keys clientID and clientSecret.
+	SecretRef LocalReference `json:"secretRef"`
 }
 
 // SecretAuth names the Secret that holds a login.
@@ -145,7 +167,7 @@ type SecretAuth struct {
 	SecretRef LocalReference `json:"secretRef"`
 }
 
-// BrokerTLS says how a broker's certificate is checked.
+// BrokerTLS says how a broker's certificate is checked, and which one Chandler shows.
 // +kubebuilder:validation:XValidation:rule="!(has(self.insecureSkipVerify) && self.insecureSkipVerify && (has(self.caBundle) || has(self.caSecretRef)))",message="insecureSkipVerify would ignore the CA: set one or the other"
 type BrokerTLS struct {
 	// CABundle holds the PEM certificates to trust, in place of the system's roots.
@@ -156,6 +178,10 @@ type BrokerTLS struct {
 	// the system's roots.
 	// +optional
 	CASecretRef *LocalReference `json:"caSecretRef,omitempty"`
+	// ClientCertSecretRef names a Secret whose keys tls.crt and tls.key hold the PEM certificate
+	// and key for mutual TLS.
+	// +optional
+	ClientCertSecretRef *LocalReference `json:"clientCertSecretRef,omitempty"`
 	// InsecureSkipVerify accepts any certificate, and so lets anyone on the path read credentials.
 	// +optional
 	InsecureSkipVerify bool `json:"insecureSkipVerify,omitempty"`

@@ -45,6 +45,7 @@ spec:
         description: |-
           ServiceBroker registers a broker, whose catalog then appears as classes and plans beside it.
           A broker in the global namespace (chandler-catalog by default) serves the whole cluster.
+          One elsewhere is private to its namespace, and works only if the operator allows private brokers.
         properties:
           apiVersion:
             description: |-
@@ -119,6 +120,46 @@ spec:
                         type: object
                     required:
                     - secretRef
+                    type: object
+                  oauth2:
+                    description: OAuth2 gets tokens with the client credentials grant.
+                    properties:
+                      scopes:
+                        description: Scopes to ask for.
+                        items:
+                          maxLength: 512
+                          minLength: 1
+                          type: string
+                        maxItems: 32
+                        type: array
+                        x-kubernetes-list-type: atomic
+                      secretRef:
+                        description: SecretRef names a Secret with the keys clientID
+                          and clientSecret.
+                        properties:
+                          name:
+                            description: Name of the object.
+                            maxLength: 253
+                            minLength: 1
+                            pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                            type: string
+                        required:
+                        - name
+                        type: object
+                      tokenURL:
+                        description: TokenURL is the token endpoint. The broker's
+                          tls and timeout apply to it too.
+                        maxLength: 2048
+                        type: string
+                        x-kubernetes-validations:
+                        - message: tokenURL must look like https://login.example.com/oauth/token
+                          rule: self.matches('^https?://[^/?#[:space:]]+([/?][^#[:space:]]*)?$')
+                        - message: 'tokenURL must not hold a login: put it in the
+                            Secret that secretRef names'
+                          rule: '!self.matches(''^[^/]*//[^/]*@'')'
+                    required:
+                    - secretRef
+                    - tokenURL
                     type: object
                 type: object
               contextAnnotations:
@@ -318,6 +359,20 @@ spec:
                     description: |-
                       CASecretRef names a Secret whose key ca.crt holds PEM certificates to trust, in place of
                       the system's roots.
+                    properties:
+                      name:
+                        description: Name of the object.
+                        maxLength: 253
+                        minLength: 1
+                        pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                        type: string
+                    required:
+                    - name
+                    type: object
+                  clientCertSecretRef:
+                    description: |-
+                      ClientCertSecretRef names a Secret whose keys tls.crt and tls.key hold the PEM certificate
+                      and key for mutual TLS.
                     properties:
                       name:
                         description: Name of the object.

@@ -82,6 +82,9 @@ func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
 		schema, err = c.Compile(schemaURL)
 	}
 	if err == nil {
+		if err := checkCost(schema); err != nil {
+			return nil, err
+		}
 		return schema, nil
 	}
 	if _, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
@@ -131,7 +134,7 @@ func validate(schema *jsonschema.Schema, value any) (fault *jsonschema.Validatio
 			fault = nil
 		}
 	}()
-	if schema == nil {
+	if schema == nil || !affordable(schema, value) {
 		return nil
 	}
 	fault, _ = errors.AsType[*jsonschema.ValidationError](schema.Validate(value))

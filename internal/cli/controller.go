@@ -3,6 +3,8 @@ package cli
 import (
 	"fmt"
 	"log/slog"
+	"net/netip"
+	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
@@ -14,9 +16,10 @@ import (
 
 func controllerCommand() *cobra.Command {
 	var (
-		opts  chandler.Options
-		rules = clientcmd.NewDefaultClientConfigLoadingRules()
-		level string
+		opts     chandler.Options
+		rules    = clientcmd.NewDefaultClientConfigLoadingRules()
+		level    string
+		networks []string
 	)
 	cmd := &cobra.Command{
 		Use:   "controller",
@@ -29,6 +32,13 @@ func controllerCommand() *cobra.Command {
 			threshold, ok := levels[level]
 			if !ok {
 				return fmt.Errorf("--log-level is %q; use error, info or debug", level)
+			}
+			for _, cidr := range networks {
+				network, err := netip.ParsePrefix(strings.TrimSpace(cidr))
+				if err != nil {
+					return fmt.Errorf("--private-broker-networks holds %q; list CIDRs, like 10.96.0.0/12,192.0.2.7/32", cidr)
+				}
+				opts.PrivateBrokerNetworks = append(opts.PrivateBrokerNetworks, network)
 			}
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 			if clientcmd.IsEmptyConfig(err) {
@@ -46,6 +56,7 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&opts.GlobalNamespace, "global-namespace", chandler.DefaultGlobalNamespace, "the namespace whose brokers serve the whole cluster")
 	flags.StringVar(&opts.ClusterID, "cluster-id", "", "identifies this cluster in records and to brokers (default: the uid of kube-system)")
 	flags.BoolVar(&opts.InstallTypes, "install-types", true, "install the CRDs, the admission policies and the global namespace")
+	flags.StringSliceVar(&networks, "private-broker-networks", nil, "CIDRs that brokers outside the global namespace may reach (default: none, and such brokers are off)")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding a lease in the global namespace")
 	flags.StringVar(&opts.MetricsBindAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 turns it off")
 	flags.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns it off")

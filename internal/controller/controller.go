@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/netip"
 	"os"
 	"time"
 
@@ -23,7 +24,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/config"
 	"sigs.k8s.io/controller-runtime/pkg/healthz"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
-	metricsserver "sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/control"
@@ -32,6 +32,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/controller/instance"
+	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/install"
 	"github.com/chandler-catalog/chandler/osb"
@@ -42,6 +43,8 @@ type Options struct {
 	GlobalNamespace string
 	ClusterID       string
 	InstallTypes    bool
+
+	PrivateBrokerNetworks []netip.Prefix
 
 	Providers map[string]osb.Provider
 	Controls  []control.Factory
@@ -79,6 +82,11 @@ func (o Options) validate() error {
 	if problems := validation.IsDNS1123Label(o.GlobalNamespace); len(problems) > 0 {
 		return fmt.Errorf("the global namespace %q is no valid name: %s", o.GlobalNamespace, problems[0])
 	}
+	for _, network := range o.PrivateBrokerNetworks {
+		if !network.IsValid() || network.Addr().Is4In6() || network != network.Masked() {
+			return fmt.Errorf("the private broker network %s is not a plain CIDR; write it with no host bits, like 10.96.0.0/12 or fd00::/64", network)
+		}
+	}
 	for name, provider := range o.Providers {
 		if name == v1.ProviderOSB || name == "" || provider == nil {
 			return fmt.Errorf("provider %q is nil, or has a name that is empty or reserved", name)
@@ -100,7 +108,8 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 			return nil, err
 		}
 	}
-	mgr, err := newManager(ctx, cfg, opts)
+	measures := metrics.New(opts.GlobalNamespace)
+	mgr, err := newManager(ctx, cfg, opts, measures)
 	if err != nil {
 		return nil, err
 	}
@@ -122,10 +131,11 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 		return nil, err
 	}
 
-	shared := remote.Shared{Cluster: c, Pool: connection.NewPool(c, opts.Providers), Turns: &remote.Turns{}}
+	shared := remote.Shared{Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Turns: &remote.Turns{}, Metrics: measures}
 	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace)
 	return mgr, errors.Join(
-		broker.Setup(mgr, c, shared.Pool),
+		measures.Watch(ctx, c.Cache, mgr.Elected()),
+		broker.Setup(mgr, c, shared.Pool, measures),
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),
@@ -134,7 +144,7 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 	)
 }
 
-func newManager(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
+func newManager(ctx context.Context, cfg *rest.Config, opts Options, measures *metrics.Metrics) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -149,7 +159,7 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manag
 		Cache:       cluster.CacheOptions(opts.GlobalNamespace),
 		// A program may call Start again after it returned.
 		Controller:                    config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
-		Metrics:                       metricsserver.Options{BindAddress: opts.MetricsBindAddress},
+		Metrics:                       measures.Server(opts.MetricsBindAddress),
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              "chandler",

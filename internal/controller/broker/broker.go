@@ -18,18 +18,26 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 )
 
 type reconciler struct {
 	*cluster.Cluster
-	pool   *connection.Pool
-	memory memories
+	pool    *connection.Pool
+	metrics *metrics.Metrics
+	memory  memories
 }
 
 // Reconcile is cheap unless a fetch is due or something needs mending, so anything may wake it.
 func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
 	fetchCtx, done := r.memory.interruptible(ctx, req.NamespacedName)
 	defer done()
+	waiter, queued := cluster.Waiter{Waker: r.Brokers, Name: req.NamespacedName}, false
+	defer func() {
+		if !queued {
+			r.pool.Leave(waiter)
+		}
+	}()
 	b := &v1.ServiceBroker{}
 	if err := r.Client.Get(ctx, req.NamespacedName, b); apierrors.IsNotFound(err) {
 		return ctrl.Result{}, r.clearUp(ctx, req.NamespacedName)
@@ -41,7 +49,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		if gone, err := r.letGo(ctx, b); gone || err != nil {
 			return ctrl.Result{}, settled(err)
 		}
-	} else if b.Namespace == r.GlobalNamespace {
+	} else if r.pool.Serves(b.Namespace) {
 		if err := r.setFinalizer(ctx, b, true); err != nil {
 			return ctrl.Result{}, settled(err)
 		}
@@ -58,7 +66,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		if err := r.announce(ctx, b); err != nil {
 			return ctrl.Result{}, settled(err)
 		}
-		r.refresh(ctx, fetchCtx, b, conn, m)
+		release, ok := r.pool.AcquireFetch(b, waiter)
+		if queued = !ok; ok {
+			defer release()
+			r.refresh(ctx, fetchCtx, b, conn, m)
+		}
 	}
 	if blocked != nil && blocked.Stalled {
 		m.tried, m.retry, m.failure = nil, nil, nil // There is no try to wait for: the fix acts at once.
@@ -125,6 +137,7 @@ func (r *reconciler) clearUp(ctx context.Context, name types.NamespacedName) err
 func (r *reconciler) forget(name types.NamespacedName) {
 	r.memory.forget(name)
 	r.pool.Forget(name)
+	r.metrics.Forget(name)
 }
 
 func (r *reconciler) wakeAt(b *v1.ServiceBroker, at time.Time) {

@@ -23,6 +23,8 @@ const (
 	defaultInterval = 10 * time.Minute
 	maxRetryAfter   = time.Hour
 	maxCause        = 1024
+	// maxPrivateEntries bounds what one tenant's broker can have written to the cluster.
+	maxPrivateEntries = 500
 )
 
 // trigger identifies the inputs of a fetch across restarts.
@@ -63,11 +65,14 @@ func (r *reconciler) due(b *v1.ServiceBroker, conn *connection.Connection, m *me
 func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker, conn *connection.Connection, m *memory) {
 	// The next reconcile sets the alarms, of which the queue keeps only the earliest.
 	defer r.Brokers.Wake(client.ObjectKeyFromObject(b))
+	started := time.Now()
 	fetched, apiVersion, err := conn.Catalog(fetchCtx, osb.CatalogRequest{Known: m.validators})
+	if err != nil && fetchCtx.Err() != nil {
+		return
+	}
+	r.metrics.Called(client.ObjectKeyFromObject(b), "catalog", time.Since(started), err)
 	var problem *condition.Problem
 	switch {
-	case err != nil && fetchCtx.Err() != nil:
-		return
 	case err != nil:
 		problem = fetchProblem(b, err)
 	case fetched.Unchanged && m.validators == osb.Validators{}:
@@ -80,6 +85,7 @@ func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker,
 		m.fail(b, problem, err)
 		return
 	}
+	r.metrics.CatalogFresh(client.ObjectKeyFromObject(b))
 	interval := defaultInterval
 	if b.Spec.RefreshInterval != nil {
 		interval = b.Spec.RefreshInterval.Duration
@@ -99,6 +105,9 @@ func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, m *
 	imported, err := catalog.Import(fetched, name, stored)
 	if err != nil {
 		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
+	}
+	if n := len(imported.Classes) + len(imported.Plans); n > maxPrivateEntries && b.Namespace != r.GlobalNamespace {
+		return condition.Stall(ReasonCatalogTooLarge, "the catalog has %d classes and plans, and a private broker may have %d; have it offer fewer", n, maxPrivateEntries)
 	}
 	digest, err := r.publish(ctx, b, m, imported.Entries)
 	if err != nil {
@@ -139,6 +148,9 @@ func (m *memory) fail(b *v1.ServiceBroker, problem *condition.Problem, cause err
 }
 
 func fetchProblem(b *v1.ServiceBroker, err error) *condition.Problem {
+	if refusal := connection.Refusal(err); refusal != nil {
+		return condition.Stall(refusal.Reason, "%s", text.Clean(refusal.Message, maxCause))
+	}
 	cause := text.Clean(err.Error(), maxCause)
 	switch osb.KindOf(err) {
 	case osb.Unauthorized:

@@ -60,10 +60,7 @@ func brokersNaming(ctx context.Context, reader client.Reader, secret types.Names
 }
 
 // secretsOf returns the Secrets that a broker may hold.
-func (r *reconciler) secretsOf(b *v1.ServiceBroker) []types.NamespacedName {
-	if b.Namespace != r.GlobalNamespace {
-		return nil
-	}
+func secretsOf(b *v1.ServiceBroker) []types.NamespacedName {
 	var names []types.NamespacedName
 	for _, name := range connection.Secrets(b) {
 		names = append(names, types.NamespacedName{Namespace: b.Namespace, Name: name})

@@ -39,7 +39,7 @@ var (
 	fetching       = condition.Wait(ReasonFetchingCatalog, "fetching the catalog")
 	failureReasons = []condition.Reason{
 		condition.Unauthorized, condition.VersionRefused, condition.BrokerRefused, condition.BrokerUnreachable,
-		condition.BrokerBusy, condition.BrokerError, condition.WriteFailed, ReasonCatalogTooLarge,
+		condition.BrokerBusy, condition.BrokerError, condition.WriteFailed, ReasonCatalogTooLarge, connection.ReasonAddressRefused,
 	}
 )
 
@@ -143,7 +143,7 @@ func contents(c *v1.CatalogStatus) string {
 // held describes a deletion, of the broker or of one of its Secrets, that waits for the broker's users.
 func (r *reconciler) held(ctx context.Context, b *v1.ServiceBroker, m *memory) (*condition.Problem, error) {
 	var deleted string
-	for _, name := range r.secretsOf(b) {
+	for _, name := range secretsOf(b) {
 		secret, err := r.SecretMeta(ctx, name)
 		if client.IgnoreNotFound(err) != nil {
 			return nil, err

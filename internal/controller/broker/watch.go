@@ -18,6 +18,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 )
 
 const (
@@ -30,11 +31,11 @@ const (
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup adds the broker loop, and the loop that holds brokers' Secrets, to a manager.
-func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool) error {
+func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metrics.Metrics) error {
 	if err := mgr.Add(pool); err != nil {
 		return err
 	}
-	r := &reconciler{Cluster: c, pool: pool}
+	r := &reconciler{Cluster: c, pool: pool, metrics: m}
 	secretWaker := &cluster.Waker{}
 	pool.Listen(func(broker types.NamespacedName) {
 		c.Brokers.Wake(broker)
@@ -129,9 +130,6 @@ func (r *reconciler) entryChanged(_ context.Context, c change) {
 }
 
 func (r *reconciler) wakeNamingBrokers(ctx context.Context, c change) {
-	if c.name().Namespace != r.GlobalNamespace {
-		return
-	}
 	brokers, _ := brokersNaming(ctx, r.Client, c.name()) // The cache fails only on shutdown.
 	for _, broker := range brokers {
 		r.memory.interrupt(broker)
@@ -193,19 +191,23 @@ func (r *reconciler) cachedSecretsOf(ctx context.Context, broker types.Namespace
 	if r.Client.Get(ctx, broker, &b, client.UnsafeDisableDeepCopy) != nil {
 		return nil // A broker's own events cover its coming and going.
 	}
-	return r.secretsOf(&b)
+	return secretsOf(&b)
 }
 
 func (r *reconciler) wakeNamedSecrets(_ context.Context, c change) {
 	for _, side := range c.sides() {
-		for _, name := range r.secretsOf(side.(*v1.ServiceBroker)) {
+		for _, name := range secretsOf(side.(*v1.ServiceBroker)) {
 			c.wake(name, 0)
 		}
 	}
 }
 
-func (r *reconciler) secretChanged(_ context.Context, c change) {
-	if c.after != nil && c.after.GetNamespace() == r.GlobalNamespace {
+// secretChanged passes over the many Secrets that are neither held nor named by a broker.
+func (r *reconciler) secretChanged(ctx context.Context, c change) {
+	if c.after == nil {
+		return
+	}
+	if brokers, _ := brokersNaming(ctx, r.Client, c.name()); len(brokers) > 0 || slices.Contains(c.after.GetFinalizers(), v1.Finalizer) {
 		c.wake(c.name(), 0)
 	}
 }

@@ -5,11 +5,11 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	"crypto/tls"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"maps"
+	"net/http"
 	"runtime"
 	"runtime/debug"
 	"slices"
@@ -41,9 +41,18 @@ type Connection struct {
 
 // route is what connections share while only their Secrets' metadata differs, as after a finalizer is added.
 type route struct {
-	// config and client are unset for a compiled-in provider.
-	config osb.ClientConfig
-	client *osb.Client
+	// All is unset for a compiled-in provider.
+	config    osb.ClientConfig
+	pinned    string
+	transport func() *http.Transport
+	client    *osb.Client
+}
+
+// newClient returns a client with connections of its own.
+func (r *route) newClient(apiVersion string) (*osb.Client, error) {
+	config := r.config
+	config.APIVersion, config.Transport = apiVersion, r.transport()
+	return osb.NewClient(config)
 }
 
 func (r *route) close() {
@@ -73,6 +82,10 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, 
 	}
 	in := inputs{broker: b, live: p.cluster.Live, content: fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)}
 	if name := cmp.Or(b.Spec.Provider, v1.ProviderOSB); name != v1.ProviderOSB {
+		if p.private(b.Namespace) {
+			return nil, condition.Stall(ReasonProviderNotAllowed, "broker %q is private, and a compiled-in provider acts with the operator's rights; "+
+				"set spec.url instead of spec.provider, or ask an operator to register it in namespace %s", b.Name, p.cluster.GlobalNamespace)
+		}
 		if conn.Provider = p.providers[name]; conn.Provider == nil {
 			known := append([]string{v1.ProviderOSB}, slices.Sorted(maps.Keys(p.providers))...)
 			return nil, condition.Stall(ReasonUnknownProvider, "broker %q names the provider %q, which is not compiled into this controller; set spec.provider to one of: %s",
@@ -82,27 +95,30 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, 
 		return conn, nil
 	}
 
-	var auth osb.Authenticator
-	var trust *tls.Config
-	var err error
-	if auth, err = in.auth(ctx); err != nil {
+	var g *guard
+	if p.private(b.Namespace) {
+		// With the networks in the version, a change to them ends every back-off.
+		g, in.content = p.guard, fmt.Append(in.content, p.guard.networks)
+	}
+	trust, err := in.tls(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if trust, err = in.tls(ctx); err != nil {
+	r := &route{
+		config:    osb.ClientConfig{URL: b.Spec.URL, Timeout: conn.timeout, LenientDelete: b.Spec.LenientDelete},
+		pinned:    b.Spec.APIVersion,
+		transport: func() *http.Transport { return newTransport(trust, conn.timeout, g) },
+	}
+	if r.config.Auth, err = in.auth(ctx, r.transport); err != nil {
 		return nil, err
 	}
-	conn.Version = p.digest(in.content)
-	r := &route{config: osb.ClientConfig{
-		URL: b.Spec.URL, Auth: auth, TLS: trust, APIVersion: b.Spec.APIVersion, Timeout: conn.timeout, LenientDelete: b.Spec.LenientDelete,
-	}}
+	if conn.Version = p.digest(in.content); conn.SameRoute(old) {
+		r.config.Auth = old.route.config.Auth // It may hold a token.
+	}
 	if conn.SameRoute(old) && old.apiVersion == conn.apiVersion {
 		r = old.route
-	} else {
-		pinned := r.config
-		pinned.APIVersion = conn.apiVersion
-		if r.client, err = osb.NewClient(pinned); err != nil {
-			return nil, condition.Stall(ReasonInvalidSpec, "broker %q: %v", b.Name, err)
-		}
+	} else if r.client, err = r.newClient(conn.apiVersion); err != nil {
+		return nil, condition.Stall(ReasonInvalidSpec, "broker %q: %v", b.Name, err)
 	}
 	conn.route, conn.Provider = r, r.client
 	return conn, nil
@@ -111,17 +127,20 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, 
 // Catalog fetches the catalog, and returns the API version that the broker accepted, if it speaks
 // HTTP. Unless that is pinned it is negotiated afresh, so that an upgraded broker is noticed.
 func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catalog osb.Catalog, apiVersion string, err error) {
+	var cataloger osb.Cataloger = c.Provider
 	if c.route.client != nil {
-		negotiator, err := osb.NewClient(c.route.config)
+		negotiator, err := c.route.newClient(c.route.pinned)
 		if err != nil {
 			return osb.Catalog{}, "", err
 		}
-		defer negotiator.CloseIdleConnections()
-		catalog, err = negotiator.Catalog(ctx, req)
-		return catalog, negotiator.APIVersion(), err
+		defer func() {
+			apiVersion = negotiator.APIVersion()
+			negotiator.CloseIdleConnections()
+		}()
+		cataloger = negotiator
 	}
 	err = c.Do(ctx, func(ctx context.Context) (err error) {
-		catalog, err = c.Provider.Catalog(ctx, req)
+		catalog, err = cataloger.Catalog(ctx, req)
 		return err
 	})
 	return catalog, "", err
@@ -129,7 +148,7 @@ func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catal
 
 // Do runs one call to the provider under the broker's time-out, and turns a panic into an
 // [osb.Unknown] error. It returns only once call has, so that no call outlives its request slot:
-// a provider must heed its context.
+// a provider must heed its context. A call whose OAuth2 token was refused runs a second time.
 func (c *Connection) Do(ctx context.Context, call func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -144,7 +163,9 @@ func (c *Connection) Do(ctx context.Context, call func(context.Context) error) (
 		}
 	}()
 	if c.route.client != nil {
-		return call(ctx) // The client keeps the time itself, and knows whether a late request was sent.
+		// The client keeps the time itself, and knows whether a late request was sent.
+		login, _ := c.route.config.Auth.(*tokens)
+		return login.renewing(func() error { return call(ctx) })
 	}
 	limited, cancel := context.WithTimeout(ctx, c.timeout)
 	defer cancel()

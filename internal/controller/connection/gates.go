@@ -40,6 +40,16 @@ func newGates(idle func(types.NamespacedName)) *gates {
 }
 
 func (gs *gates) acquire(broker types.NamespacedName, limit int, w waiter) (release func(), ok bool) {
+	return gs.enter(broker, limit, w, true)
+}
+
+// reserve is like acquire, but only sets the slot aside, until w acquires it or leaves.
+func (gs *gates) reserve(broker types.NamespacedName, limit int, w waiter) bool {
+	_, ok := gs.enter(broker, limit, w, false)
+	return ok
+}
+
+func (gs *gates) enter(broker types.NamespacedName, limit int, w waiter, take bool) (release func(), ok bool) {
 	var woken []waiter
 	defer func() { wake(woken) }()
 	gs.mu.Lock()
@@ -69,8 +79,8 @@ func (gs *gates) acquire(broker types.NamespacedName, limit int, w waiter) (rele
 			woken = append(woken, other)
 		}
 	}
-	if t.place != nil {
-		return nil, false
+	if t.place != nil || !take {
+		return nil, t.place == nil
 	}
 	delete(gs.tickets, w)
 	g.setAside--

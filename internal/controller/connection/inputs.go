@@ -6,10 +6,13 @@ import (
 	"crypto/x509"
 	"fmt"
 	"maps"
+	"net/http"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode"
 
+	"golang.org/x/oauth2/clientcredentials"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -22,12 +25,14 @@ import (
 
 // The reasons why there is no connection to a broker.
 const (
-	ReasonPrivateBrokersOff condition.Reason = "PrivateBrokersOff"
-	ReasonUnknownProvider   condition.Reason = "UnknownProvider"
-	ReasonInvalidSpec       condition.Reason = "InvalidBrokerSpec"
-	ReasonSecretNotFound    condition.Reason = "BrokerSecretNotFound"
-	ReasonSecretInvalid     condition.Reason = "BrokerSecretInvalid"
-	ReasonInvalidCA         condition.Reason = "InvalidCA"
+	ReasonPrivateBrokersOff  condition.Reason = "PrivateBrokersOff"
+	ReasonAddressRefused     condition.Reason = "AddressRefused"
+	ReasonProviderNotAllowed condition.Reason = "ProviderNotAllowed"
+	ReasonUnknownProvider    condition.Reason = "UnknownProvider"
+	ReasonInvalidSpec        condition.Reason = "InvalidBrokerSpec"
+	ReasonSecretNotFound     condition.Reason = "BrokerSecretNotFound"
+	ReasonSecretInvalid      condition.Reason = "BrokerSecretInvalid"
+	ReasonInvalidCA          condition.Reason = "InvalidCA"
 	// ReasonSecretUnreadable is the only one that passes unaided, so it needs a retry.
 	ReasonSecretUnreadable condition.Reason = "BrokerSecretUnreadable"
 )
@@ -41,6 +46,8 @@ func AuthSecret(b *v1.ServiceBroker) string {
 		return auth.Basic.SecretRef.Name
 	case auth != nil && auth.Bearer != nil:
 		return auth.Bearer.SecretRef.Name
+	case auth != nil && auth.OAuth2 != nil:
+		return auth.OAuth2.SecretRef.Name
 	}
 	return ""
 }
@@ -51,16 +58,20 @@ func Secrets(b *v1.ServiceBroker) []string {
 	if name := AuthSecret(b); name != "" {
 		names = append(names, name)
 	}
-	if b.Spec.TLS != nil && b.Spec.TLS.CASecretRef != nil {
-		names = append(names, b.Spec.TLS.CASecretRef.Name)
+	if spec := b.Spec.TLS; spec != nil {
+		for _, ref := range []*v1.LocalReference{spec.CASecretRef, spec.ClientCertSecretRef} {
+			if ref != nil && !slices.Contains(names, ref.Name) {
+				names = append(names, ref.Name)
+			}
+		}
 	}
-	return slices.Compact(names)
+	return names
 }
 
 func (p *Pool) revision(ctx context.Context, b *v1.ServiceBroker) (string, error) {
-	if b.Namespace != p.cluster.GlobalNamespace {
-		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s",
-			b.Name, p.cluster.GlobalNamespace)
+	if !p.Serves(b.Namespace) {
+		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s, "+
+			"or ask an operator to set --private-broker-networks", b.Name, p.cluster.GlobalNamespace)
 	}
 	versions := fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)
 	for _, name := range Secrets(b) {
@@ -110,7 +121,7 @@ func (in *inputs) invalid(secret, format string, args ...any) error {
 	return condition.Stall(ReasonSecretInvalid, "Secret %q of broker %q in namespace %s %s", secret, in.broker.Name, in.broker.Namespace, fmt.Sprintf(format, args...))
 }
 
-func (in *inputs) auth(ctx context.Context) (osb.Authenticator, error) {
+func (in *inputs) auth(ctx context.Context, transport func() *http.Transport) (osb.Authenticator, error) {
 	name := AuthSecret(in.broker)
 	if name == "" {
 		return nil, nil
@@ -121,6 +132,16 @@ func (in *inputs) auth(ctx context.Context) (osb.Authenticator, error) {
 			return nil, err
 		}
 		return osb.BasicAuth(login[0], login[1]), nil
+	}
+	if spec := in.broker.Spec.Auth.OAuth2; spec != nil {
+		if u, err := url.Parse(spec.TokenURL); err != nil || u.Hostname() == "" {
+			return nil, condition.Stall(ReasonInvalidSpec, "spec.auth.oauth2.tokenURL of broker %q is not valid; write it like https://login.example.com/oauth/token", in.broker.Name)
+		}
+		login, err := in.read(ctx, name, "clientID", "clientSecret")
+		if err != nil {
+			return nil, err
+		}
+		return newTokens(&clientcredentials.Config{ClientID: login[0], ClientSecret: login[1], TokenURL: spec.TokenURL, Scopes: spec.Scopes}, transport()), nil
 	}
 	token, err := in.read(ctx, name, "token")
 	if err != nil {
@@ -152,6 +173,17 @@ func (in *inputs) tls(ctx context.Context) (*tls.Config, error) {
 		if !config.RootCAs.AppendCertsFromPEM([]byte(pem[0])) {
 			return nil, condition.Stall(ReasonInvalidCA, "key ca.crt of Secret %q, which broker %q names, holds no PEM certificate; store the text that starts with -----BEGIN CERTIFICATE-----", ref.Name, in.broker.Name)
 		}
+	}
+	if ref := spec.ClientCertSecretRef; ref != nil {
+		pem, err := in.read(ctx, ref.Name, corev1.TLSCertKey, corev1.TLSPrivateKeyKey)
+		if err != nil {
+			return nil, err
+		}
+		pair, err := tls.X509KeyPair([]byte(pem[0]), []byte(pem[1]))
+		if err != nil { // Its text can quote the key.
+			return nil, in.invalid(ref.Name, "holds no usable client certificate; store a PEM certificate in tls.crt, and its own unencrypted PEM key in tls.key")
+		}
+		config.Certificates = []tls.Certificate{pair}
 	}
 	return config, nil
 }

@@ -4,6 +4,7 @@ package connection
 import (
 	"context"
 	"maps"
+	"net/netip"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -21,9 +22,13 @@ import (
 type Pool struct {
 	cluster   *cluster.Cluster
 	providers map[string]osb.Provider
-	gates     *gates
-	refreshes refreshes
-	listener  atomic.Pointer[func(types.NamespacedName)]
+	// guard is nil while private brokers are off.
+	guard *guard
+	// calls and fetches are what private brokers get of the workers that call, and of those that fetch catalogs.
+	calls, fetches *share
+	gates          *gates
+	refreshes      refreshes
+	listener       atomic.Pointer[func(types.NamespacedName)]
 
 	mu    sync.Mutex
 	slots map[types.NamespacedName]*slot
@@ -35,17 +40,28 @@ type slot struct {
 	current *Connection
 }
 
-// NewPool returns a pool that also serves the given compiled-in providers.
-func NewPool(c *cluster.Cluster, providers map[string]osb.Provider) *Pool {
+// NewPool returns a pool that also serves the given compiled-in providers, and the private
+// brokers in the given networks.
+func NewPool(c *cluster.Cluster, providers map[string]osb.Provider, private []netip.Prefix) *Pool {
 	p := &Pool{
 		cluster:   c,
 		providers: providers,
+		calls:     newShare(8, 48),
+		fetches:   newShare(2, 16),
 		refreshes: refreshes{brokers: map[types.NamespacedName]refresh{}},
 		slots:     map[types.NamespacedName]*slot{},
 	}
 	p.gates = newGates(p.notify)
+	if len(private) > 0 {
+		p.guard = newGuard(private)
+	}
 	return p
 }
+
+// Serves says whether brokers in a namespace may be called.
+func (p *Pool) Serves(namespace string) bool { return !p.private(namespace) || p.guard != nil }
+
+func (p *Pool) private(namespace string) bool { return namespace != p.cluster.GlobalNamespace }
 
 // Get returns the connection to a broker. It reads only the cache unless an input has changed.
 // Every error is a *condition.Problem.
@@ -111,11 +127,41 @@ func (p *Pool) Start(ctx context.Context) error {
 // and is woken when a slot has been set aside for it. It must then call Acquire or [Pool.Leave].
 // Calling release again does nothing.
 func (p *Pool) Acquire(b *v1.ServiceBroker, w cluster.Waiter) (release func(), ok bool) {
-	return p.gates.acquire(client.ObjectKeyFromObject(b), max(1, int(b.Spec.MaxConcurrentRequests)), w)
+	name, limit := client.ObjectKeyFromObject(b), max(1, int(b.Spec.MaxConcurrentRequests))
+	if !p.private(b.Namespace) {
+		p.calls.leave(w)
+		return p.gates.acquire(name, limit, w)
+	}
+	if !p.gates.reserve(name, limit, w) {
+		p.calls.leave(w)
+		return nil, false
+	}
+	shared, ok := p.calls.acquire(b.Namespace, w)
+	if !ok {
+		return nil, false
+	}
+	own, ok := p.gates.acquire(name, limit, w)
+	if !ok {
+		shared()
+		return nil, false
+	}
+	return func() { shared(); own() }, true
+}
+
+// AcquireFetch is [Pool.Acquire] for a fetch of the catalog, for which only a private broker waits.
+func (p *Pool) AcquireFetch(b *v1.ServiceBroker, w cluster.Waiter) (release func(), ok bool) {
+	if !p.private(b.Namespace) {
+		return func() {}, true
+	}
+	return p.fetches.acquire(b.Namespace, w)
 }
 
 // Leave takes w out of any queue, and passes on a slot that was set aside for it.
-func (p *Pool) Leave(w cluster.Waiter) { p.gates.leave(w) }
+func (p *Pool) Leave(w cluster.Waiter) {
+	p.gates.leave(w)
+	p.calls.leave(w)
+	p.fetches.leave(w)
+}
 
 // Busy says whether one of the broker's slots is held. If so, the listener hears when none is.
 func (p *Pool) Busy(broker types.NamespacedName) bool { return p.gates.busy(broker) }

@@ -15,6 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/requester"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
@@ -25,8 +26,9 @@ const shutdownGrace = 2 * time.Second
 // Shared is what both loops use.
 type Shared struct {
 	*cluster.Cluster
-	Pool  *connection.Pool
-	Turns *Turns
+	Pool    *connection.Pool
+	Turns   *Turns
+	Metrics *metrics.Metrics
 }
 
 // A Body is what differs between instances and bindings.

@@ -123,6 +123,9 @@ func (w *world) connect(record lifecycle.Record, call lifecycle.Call) *condition
 		w.retry = !problem.Stalled
 		return problem
 	}
+	if c := condition.Headline(w.broker.Status.CommonStatus); c.Reason == string(connection.ReasonAddressRefused) {
+		return condition.Stall(condition.BrokerNotReady, "broker %s cannot be called: %s%s", name, c.Message, wayOut)
+	}
 	return nil
 }
 
@@ -200,6 +203,7 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 		// The call was cut short by a stop, which says nothing about the broker.
 		return outcome, w.ctx.Err()
 	}
+	w.measure(record, call, started, outcome, err)
 
 	if w.kind == lifecycle.Instance && (call.Action == lifecycle.Create || call.Action == lifecycle.Update) {
 		w.state.rememberSecrets(w.calls.Secrets())
@@ -208,7 +212,7 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 	result := "ok"
 	if e := outcome.Err; e != nil {
 		result = e.Kind.String()
-		if e.Kind == osb.Refused && call.Action.Changes() || e.Kind == osb.NotFound && call.Action != lifecycle.Poll {
+		if e.Kind == osb.Refused && call.Action.Changes() || e.Kind == osb.NotFound && call.Action != lifecycle.Poll || connection.Refusal(err) != nil {
 			w.Pool.RequestRefresh(brokerName(record))
 		}
 	}

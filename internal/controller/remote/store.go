@@ -221,6 +221,9 @@ func (s *Subject) announce(ctx context.Context, was metav1.Condition) {
 	if s.Trusted {
 		for _, event := range s.events {
 			say(corev1.EventTypeNormal, event.Reason, event.Message)
+			if event.Reason == condition.Mitigating {
+				s.Metrics.Mitigated(brokerName(s.Record), s.kind)
+			}
 		}
 	}
 	s.events = nil

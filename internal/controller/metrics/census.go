@@ -1,0 +1,221 @@
+package metrics
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
+	"sigs.k8s.io/controller-runtime/pkg/cache"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+// rotationGrace is how long a rotation may take before it counts as overdue.
+const rotationGrace = 5 * time.Minute
+
+var (
+	leaderDesc   = prometheus.NewDesc("chandler_leader", "1 on the replica that does the work, and 0 on a standby.", nil, nil)
+	objectsDesc  = prometheus.NewDesc("chandler_objects", "Brokers, instances and bindings.", []string{"kind", "state"}, nil)
+	ageDesc      = prometheus.NewDesc("chandler_catalog_age_seconds", "Time since the catalog was known to be current.", []string{"broker"}, nil)
+	intervalDesc = prometheus.NewDesc("chandler_catalog_refresh_interval_seconds", "How often the catalog should be fetched.", []string{"broker"}, nil)
+	expiryDesc   = prometheus.NewDesc("chandler_credential_expiry_seconds", "Time until the first credentials expire.", []string{"broker", "renewal"}, nil)
+)
+
+// census walks the cache at each scrape, and copies no object. Only the leader reports, so that a
+// sum over the replicas counts nothing twice.
+type census struct {
+	metrics                      *Metrics
+	elected                      <-chan struct{}
+	synced                       []func() bool
+	brokers, instances, bindings toolscache.Store
+
+	mu sync.Mutex
+	// issuers spares decoding each binding's record at each scrape.
+	issuers map[types.UID]types.NamespacedName
+}
+
+// Watch starts to show the metrics, with those of the cache's objects once elected is closed.
+func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, elected <-chan struct{}) error {
+	c := &census{metrics: m, elected: elected}
+	for kind, store := range map[client.Object]*toolscache.Store{
+		&v1.ServiceBroker{}: &c.brokers, &v1.ServiceInstance{}: &c.instances, &v1.ServiceBinding{}: &c.bindings,
+	} {
+		informer, err := objects.GetInformer(ctx, kind, cache.BlockUntilSynced(false))
+		if err != nil {
+			return err
+		}
+		stored, ok := informer.(interface{ GetStore() toolscache.Store })
+		if !ok {
+			return fmt.Errorf("the informer of %T has no store to count", kind)
+		}
+		*store, c.synced = stored.GetStore(), append(c.synced, informer.HasSynced)
+	}
+	return m.registry.Register(c)
+}
+
+// Describe describes nothing, since the registry has no other collector to clash with.
+func (*census) Describe(chan<- *prometheus.Desc) {}
+
+// Collect implements prometheus.Collector.
+func (c *census) Collect(out chan<- prometheus.Metric) {
+	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
+		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+	}
+	if !c.leading() {
+		gauge(leaderDesc, 0)
+		return
+	}
+	gauge(leaderDesc, 1)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	now := time.Now()
+
+	labels := c.countBrokers(now, gauge)
+	instances := newTally()
+	for _, item := range c.instances.List() {
+		instance := item.(*v1.ServiceInstance)
+		instances[stateOf(&instance.ObjectMeta, instance.Status.CommonStatus)]++
+	}
+	instances.report("instance", gauge)
+	c.countBindings(now, labels, gauge)
+
+	c.metrics.keepOnly(labels)
+	for _, vec := range c.metrics.vectors() {
+		vec.Collect(out)
+	}
+}
+
+func (c *census) leading() bool {
+	select {
+	case <-c.elected:
+	default:
+		return false
+	}
+	for _, synced := range c.synced {
+		if !synced() {
+			return false
+		}
+	}
+	return true
+}
+
+type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
+
+// countBrokers returns the labels of the brokers that exist.
+func (c *census) countBrokers(now time.Time, gauge gaugeFunc) map[string]bool {
+	states, labels, ages := newTally(), map[string]bool{}, map[string]time.Duration{}
+	for _, item := range c.brokers.List() {
+		b := item.(*v1.ServiceBroker)
+		states[stateOf(&b.ObjectMeta, b.Status.CommonStatus)]++
+		label := c.metrics.label(client.ObjectKeyFromObject(b))
+		labels[label] = true
+		if b.Spec.Suspend {
+			continue
+		}
+		ages[label] = max(ages[label], now.Sub(c.metrics.freshAt(b, now)))
+		if label != private && b.Spec.RefreshInterval != nil {
+			gauge(intervalDesc, b.Spec.RefreshInterval.Seconds(), label)
+		}
+	}
+	for label, age := range ages {
+		gauge(ageDesc, age.Seconds(), label)
+	}
+	states.report("broker", gauge)
+	return labels
+}
+
+// freshAt returns when a catalog was last known to be current. For one that this process has never
+// fetched, the status tells when the trouble began, so that a restart does not hide it.
+func (m *Metrics) freshAt(b *v1.ServiceBroker, now time.Time) time.Time {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if at, ok := m.fetched[client.ObjectKeyFromObject(b)]; ok {
+		return at
+	}
+	switch headline := condition.Headline(b.Status.CommonStatus); {
+	case b.Status.Catalog == nil:
+		return b.CreationTimestamp.Time
+	case headline.Type == v1.ConditionStalled || headline.Type == v1.ConditionReconciling:
+		return headline.LastTransitionTime.Time
+	}
+	return now
+}
+
+func (c *census) countBindings(now time.Time, labels map[string]bool, gauge gaugeFunc) {
+	type group struct{ broker, renewal string }
+	states, first, issuers := newTally(), map[group]time.Time{}, make(map[types.UID]types.NamespacedName, len(c.issuers))
+	for _, item := range c.bindings.List() {
+		binding := item.(*v1.ServiceBinding)
+		states[stateOf(&binding.ObjectMeta, binding.Status.CommonStatus)]++
+		expiry := binding.Status.ExpiresAt
+		if expiry == nil || binding.DeletionTimestamp != nil {
+			continue
+		}
+		issuer := c.issuers[binding.UID]
+		if issuer.Name == "" {
+			issuer = types.NamespacedName(cluster.UseOf(binding).Broker)
+		}
+		issuers[binding.UID] = issuer
+		g := group{c.metrics.label(issuer), renewal(binding.Status.NextRotation, expiry.Time, now)}
+		if at, ok := first[g]; issuer.Name != "" && labels[g.broker] && (!ok || expiry.Time.Before(at)) {
+			first[g] = expiry.Time
+		}
+	}
+	c.issuers = issuers
+	for g, at := range first {
+		gauge(expiryDesc, at.Sub(now).Seconds(), g.broker, g.renewal)
+	}
+	states.report("binding", gauge)
+}
+
+func renewal(next *metav1.Time, expiry, now time.Time) string {
+	switch {
+	case next == nil:
+		return "none"
+	case now.After(expiry) || now.Sub(next.Time) > rotationGrace:
+		return "overdue"
+	}
+	return "scheduled"
+}
+
+type state string
+
+const (
+	waiting  state = "waiting"
+	ready    state = "ready"
+	updating state = "updating"
+	stalled  state = "stalled"
+	deleting state = "deleting"
+)
+
+func stateOf(object *metav1.ObjectMeta, status v1.CommonStatus) state {
+	switch headline := condition.Headline(status).Type; {
+	case headline == v1.ConditionStalled:
+		return stalled
+	case object.DeletionTimestamp != nil:
+		return deleting
+	case !condition.IsReady(status):
+		return waiting
+	case headline == v1.ConditionReconciling || status.ObservedGeneration != object.Generation:
+		return updating
+	}
+	return ready
+}
+
+type tally map[state]int
+
+func newTally() tally { return tally{waiting: 0, ready: 0, updating: 0, stalled: 0, deleting: 0} }
+
+func (t tally) report(kind string, gauge gaugeFunc) {
+	for s, n := range t {
+		gauge(objectsDesc, float64(n), kind, string(s))
+	}
+}
