@@ -10,8 +10,10 @@ obtain() (
 	command -v apt-get >/dev/null && cd "$1" && mkdir -p apt/lists/partial || exit 1
 	say "Fetching promtool with apt (once)..."
 	own=(-qq -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o "APT::Sandbox::User=$(id -un)")
-	apt-get "${own[@]}" update >&2 && apt-get "${own[@]}" download promtool >&2 &&
-		dpkg-deb --extract promtool_*.deb apt/files && mv apt/files/usr/bin/promtool . && rm -rf apt promtool_*.deb
+	apt-get "${own[@]}" update >&2 || exit 1
+	# Before Debian 13 it is part of the server's package.
+	apt-get "${own[@]}" download promtool >/dev/null 2>&1 || apt-get "${own[@]}" download prometheus >&2 || exit 1
+	dpkg-deb --extract prom*.deb apt/files && mv apt/files/usr/bin/promtool . && rm -rf apt prom*.deb
 )
 
 if command -v promtool >/dev/null; then
