@@ -13,6 +13,11 @@ var CRDs embed.FS
 //go:embed policy/*.yaml
 var Policies embed.FS
 
+// MutatingPolicies holds those that need Kubernetes 1.36, as policy/mutating/*.yaml.
+//
+//go:embed policy/mutating/*.yaml
+var MutatingPolicies embed.FS
+
 // Roles holds the ClusterRoles for tenants, operators and other controllers, as rbac/*.yaml.
 //
 //go:embed rbac/*.yaml

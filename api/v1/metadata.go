@@ -7,6 +7,10 @@ const Finalizer = "chandler.dev/finalizer"
 // broker. Backups must keep it. Its content is private to Chandler.
 const RecordAnnotation = "chandler.dev/record"
 
+// RequesterAnnotation names the user who last changed the spec or asked for a rotation. An admission
+// policy writes it, and one from elsewhere is ignored. Its content is private to Chandler.
+const RequesterAnnotation = "chandler.dev/requester"
+
 // Requests are annotations that a person sets to make the controller act.
 const (
 	// RetryAnnotation ends any wait when its value changes. On a broker, it refreshes the catalog.

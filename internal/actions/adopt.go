@@ -80,7 +80,8 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 	if err != nil {
 		return Adoption{}, err
 	}
-	if main := a.record.Main(); stored == nil && a.record.Live() && (main == nil || main.Adopted == "") {
+	// A record that the controller has not taken into the status may be waiting for a receipt to vouch for it.
+	if main := a.record.Main(); stored == nil && a.record.Live() && a.instance.Status.Record != "" && (main == nil || main.Adopted == "") {
 		return Adoption{Receipt: want, Needless: true}, nil
 	}
 	if err := a.checkFree(ctx, want); err != nil {
@@ -94,6 +95,7 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 		}
 		want.Instance, want.Adopted = a.ref.key(), false
 	}
+	want.Unchecked = false
 	done.Receipt = want
 	if err := a.writeInstance(ctx, client.NewDryRunClient(c.api), want); err != nil {
 		return Adoption{}, err

@@ -78,7 +78,7 @@ func (d describer) faults(e *jsonschema.ValidationError) []string {
 		for i, key := range sortedSet(k.Properties) {
 			rule := "is not allowed"
 			if _, hidden := d.field(e.InstanceLocation); !hidden && i < maxChoices {
-				rule += strings.TrimSuffix(strings.Replace(suggestion(key, allowed), ";", ",", 1), ".")
+				rule += strings.TrimSuffix(strings.Replace(Suggestion(key, allowed), ";", ",", 1), ".")
 			}
 			if len(allowed) > 0 {
 				rule += " (allowed: " + choices(allowed) + ")"

@@ -113,6 +113,11 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 	if err != nil {
 		return nil, err
 	}
+	if opts.InstallTypes {
+		if err := mgr.Add(installMutatingPolicies(cfg, opts.Logger)); err != nil {
+			return nil, err
+		}
+	}
 	live, err := client.New(cfg, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
 		return nil, err
@@ -212,6 +217,16 @@ func requests(shared remote.Shared, objects <-chan client.Object) manager.Runnab
 				}
 			}
 		}
+	})
+}
+
+// installMutatingPolicies runs beside the loops, since it waits on a new cluster and they need not.
+func installMutatingPolicies(cfg *rest.Config, logger logr.Logger) manager.Runnable {
+	return everyReplica(func(ctx context.Context) error {
+		if err := install.MutatingPolicies(ctx, cfg); err != nil && ctx.Err() == nil {
+			logger.Error(err, "brokers are not told who asked; correct this and restart the controller")
+		}
+		return nil
 	})
 }
 

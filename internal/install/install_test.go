@@ -20,7 +20,7 @@ import (
 var plurals = []string{"servicebindings", "servicebrokers", "serviceclasses", "serviceinstances", "serviceplans"}
 
 func everything(ctx context.Context, cfg *rest.Config) error {
-	return errors.Join(Types(ctx, cfg), Policies(ctx, cfg), Namespace(ctx, cfg, "chandler-catalog"))
+	return errors.Join(Types(ctx, cfg), Policies(ctx, cfg), MutatingPolicies(ctx, cfg), Namespace(ctx, cfg, "chandler-catalog"))
 }
 
 func createInstance(t *testing.T, namespace, name, spec string) {
@@ -31,7 +31,7 @@ func createInstance(t *testing.T, namespace, name, spec string) {
 }
 
 func TestEveryManifestHasARevision(t *testing.T) {
-	for _, files := range []fs.FS{config.CRDs, config.Policies} {
+	for _, files := range []fs.FS{config.CRDs, config.Policies, config.MutatingPolicies} {
 		manifests, err := load(files)
 		must(t, err)
 		if len(manifests) == 0 {

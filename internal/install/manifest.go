@@ -24,6 +24,8 @@ var (
 	resources   = map[string]schema.GroupVersionResource{
 		"CustomResourceDefinition":         crdResource,
 		"ClusterRole":                      rbacv1.SchemeGroupVersion.WithResource("clusterroles"),
+		"MutatingAdmissionPolicy":          admissionv1.SchemeGroupVersion.WithResource("mutatingadmissionpolicies"),
+		"MutatingAdmissionPolicyBinding":   admissionv1.SchemeGroupVersion.WithResource("mutatingadmissionpolicybindings"),
 		"ValidatingAdmissionPolicy":        admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicies"),
 		"ValidatingAdmissionPolicyBinding": admissionv1.SchemeGroupVersion.WithResource("validatingadmissionpolicybindings"),
 	}
@@ -41,7 +43,13 @@ func load(files fs.FS) ([]manifest, error) {
 	if err := errors.Join(apiextensionsv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	names, err := fs.Glob(files, "*/*.yaml")
+	var names []string
+	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err == nil && !entry.IsDir() {
+			names = append(names, name)
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}

@@ -36,6 +36,8 @@ type Record struct {
 	FormerCluster string `json:"formerCluster,omitempty"`
 	// Retry is the last retry request that was acted on.
 	Retry string `json:"retry,omitempty"`
+	// Unchecked says that the instance went before its record, an annotation, was checked against the broker's rules.
+	Unchecked bool `json:"unchecked,omitempty"`
 	// Answered is kept in the status alone.
 	Answered Answered `json:"answered,omitzero"`
 	// Updates counts an instance's updates, so that its bindings know when to look again.

@@ -49,6 +49,8 @@ type Receipt struct {
 	Reason   Reason
 	// Adopted says that Instance holds the service now.
 	Adopted bool
+	// Unchecked says that only an annotation told of the service, so adopting it is checked as an order is.
+	Unchecked bool
 	// FormerCluster is the cluster id under which Service Catalog created the service, if it did.
 	FormerCluster string
 }
@@ -71,7 +73,7 @@ func (r *Receipt) fields() map[string]*string {
 
 // ConfigMap returns the receipt as it is stored.
 func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
-	data := map[string]string{"version": strconv.Itoa(version), "adopted": strconv.FormatBool(r.Adopted)}
+	data := map[string]string{"version": strconv.Itoa(version), "adopted": strconv.FormatBool(r.Adopted), "unchecked": strconv.FormatBool(r.Unchecked)}
 	for key, value := range r.fields() {
 		data[key] = *value
 	}
@@ -91,7 +93,7 @@ func Parse(cm *corev1.ConfigMap) (Receipt, error) {
 	if v, err := strconv.Atoi(cm.Data["version"]); err != nil || v < 1 || v > version {
 		return Receipt{}, fmt.Errorf("receipt %s has version %q, and this release reads up to version %d", cm.Name, cm.Data["version"], version)
 	}
-	r := Receipt{Adopted: cm.Data["adopted"] == "true", FormerCluster: cm.Data["formerCluster"]}
+	r := Receipt{Adopted: cm.Data["adopted"] == "true", Unchecked: cm.Data["unchecked"] == "true", FormerCluster: cm.Data["formerCluster"]}
 	for key, value := range r.fields() {
 		*value = cm.Data[key]
 	}

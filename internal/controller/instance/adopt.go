@@ -54,9 +54,12 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 		}
 	}
 	if unvouched && !w.Trusted && !w.Deleting() {
-		if problem, err := w.admitRestored(ctx); problem != nil || err != nil {
+		if problem, err := w.admitRestored(ctx, w.Record); problem != nil || err != nil {
 			return problem, err
 		}
+	}
+	if !w.Trusted {
+		record.Unchecked = unvouched && w.Deleting()
 	}
 	w.Trusted = true
 	return nil, nil
@@ -80,6 +83,13 @@ func (w *work) hold(ctx context.Context, id string, r receipt.Receipt, stored *c
 		} else if !apierrors.IsNotFound(err) {
 			return nil, err
 		}
+	}
+	if r.Unchecked && !w.Deleting() {
+		claimed := lifecycle.Record{Broker: lifecycle.Name(r.Broker), Service: r.Class, Plan: r.Plan, Held: id}
+		if problem, err := w.admitRestored(ctx, claimed); problem != nil || err != nil {
+			return problem, err
+		}
+		r.Unchecked, r.Adopted = false, false
 	}
 	w.Record.Held, w.Record.FormerCluster = id, r.FormerCluster
 	// A deleted instance is about to write the receipt afresh, or to delete it.

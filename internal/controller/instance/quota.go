@@ -90,7 +90,7 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 	reserved := &w.body.reserved
 	reserved.Lock()
 	defer reserved.Unlock()
-	holders, err := w.holders(ctx, quota, record.Broker)
+	holders, err := w.holders(ctx, quota, record)
 	if err != nil {
 		return nil, err
 	}
@@ -105,16 +105,16 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 
 // admitRestored checks a service that only an annotation vouches for as if it were being ordered.
 // Some brokers bind without looking for the instance, so a forged record would serve as one.
-func (w *work) admitRestored(ctx context.Context) (*condition.Problem, error) {
+func (w *work) admitRestored(ctx context.Context, record lifecycle.Record) (*condition.Problem, error) {
 	var err error
-	if w.offer, err = w.OfferOf(ctx, w.Record); err != nil {
+	if w.offer, err = w.OfferOf(ctx, record); err != nil {
 		return nil, err
 	}
 	if w.offer.Broker == nil {
 		return condition.Stall(condition.BrokerNotFound, "broker %s/%s does not exist; an operator must register it again",
-			w.Record.Broker.Namespace, w.Record.Broker.Name), nil
+			record.Broker.Namespace, record.Broker.Name), nil
 	}
-	problem, err := w.admit(ctx, w.Record, w.Record.Plan)
+	problem, err := w.admit(ctx, record, record.Plan)
 	if problem != nil {
 		problem.Message += ". If this instance was restored, an operator can vouch for it with: chandler adopt " + w.Name.Name + " -n " + w.Name.Namespace
 	}
@@ -122,7 +122,7 @@ func (w *work) admitRestored(ctx context.Context) (*condition.Problem, error) {
 }
 
 // holders names the other instances, and the receipts, that take up a quota.
-func (w *work) holders(ctx context.Context, quota catalog.Quota, broker lifecycle.Name) ([]string, error) {
+func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycle.Record) ([]string, error) {
 	claims := map[string][]claim{}
 	for name, c := range w.body.reserved.claims {
 		if name.Namespace == w.Name.Namespace {
@@ -144,7 +144,7 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, broker lifecycl
 	for i := range receipts.Items {
 		// An adopted receipt gives way to its instance's own record, which follows plan changes.
 		r, err := receipt.Parse(&receipts.Items[i])
-		if err == nil && (!r.Adopted || len(claims[r.Instance.Name]) == 0) {
+		if err == nil && r.ID != record.Held && (!r.Adopted || len(claims[r.Instance.Name]) == 0) {
 			claims["receipt "+r.ID] = []claim{{lifecycle.Name(r.Broker), r.Class, r.Plan}}
 		}
 	}
@@ -157,7 +157,7 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, broker lifecycl
 			if err != nil {
 				return nil, err
 			}
-			if c.broker == broker && quota.Covers(spec) {
+			if c.broker == record.Broker && quota.Covers(spec) {
 				holders = append(holders, name)
 				break
 			}

@@ -68,6 +68,7 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	// Anyone can write an annotation, so one that was never checked earns no receipt for an id
 	// that could be someone else's.
 	if cluster.StatusOf(obj).Record == "" {
+		record.Unchecked = true
 		record.Resources = slices.DeleteFunc(record.Clone().Resources, func(r lifecycle.Resource) bool { return r.Adopted != "" })
 		if record.Broker.Namespace != b.GlobalNamespace && record.Broker.Namespace != obj.GetNamespace() {
 			return true, nil
@@ -115,6 +116,7 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 			return false, err
 		}
 		want.FormerCluster = cmp.Or(record.FormerCluster, old.FormerCluster)
+		want.Unchecked = record.Unchecked || old.Unchecked || r.Role == lifecycle.Orphan
 		if stored != nil && (old == want || old.Instance != holder) {
 			continue
 		}

@@ -47,6 +47,9 @@ func (s *Subject) Run(ctx context.Context, offer Offer, in lifecycle.Input, call
 	defer w.releaseSlot()
 	record, verdict, err := lifecycle.Run(w, s.Record, in, &s.state.memory)
 	s.Record, s.events = record, append(s.events, verdict.Events...)
+	if err == nil && in.Want != nil && (verdict.Problem == nil || verdict.InEffect) {
+		s.noteAnswered()
+	}
 	s.state.operating = slices.ContainsFunc(record.Resources, func(r lifecycle.Resource) bool {
 		return r.Operation != nil && r.Stage == ""
 	})
@@ -68,6 +71,8 @@ type world struct {
 
 	connection *connection.Connection
 	release    func()
+	// requester caused the call that was last admitted. It is nil if no one user did.
+	requester *osb.Identity
 	// retry says that a call was held back by something that no watch reports the end of.
 	retry bool
 }
@@ -96,6 +101,10 @@ func (w *world) Admit(record lifecycle.Record, call lifecycle.Call) (*condition.
 		w.refusedSlot = true
 		return condition.Wait(condition.Queued, "%s waits for one of the %d requests that broker %s takes at once",
 			call.Doing.Message, w.broker.Spec.MaxConcurrentRequests, w.broker.Name), nil
+	}
+	var err error
+	if w.requester, err = w.requesterOf(record, call); err != nil {
+		return nil, err
 	}
 	// The broker loop lets a broker go only while no slot is held, so look again now that one is.
 	if call.Action == lifecycle.Create && !record.Live() && w.kind == lifecycle.Instance {
@@ -185,6 +194,9 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 	started, done := time.Now(), make(chan error, 1)
 	go func() {
 		done <- w.connection.Do(w.ctx, func(ctx context.Context) (err error) {
+			if w.requester != nil {
+				ctx = osb.WithIdentity(ctx, *w.requester)
+			}
 			outcome, err = w.calls.Send(ctx, w.connection.Provider, record, call)
 			return err
 		})

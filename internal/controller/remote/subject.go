@@ -40,6 +40,8 @@ type Subject struct {
 	// refusedTurn and refusedSlot say that the object joined a queue.
 	refusedTurn, refusedSlot bool
 	events                   []lifecycle.Event
+	// sources holds the fingerprints of the parameters' sources, as lifecycle.Answered does.
+	sources map[string]string
 }
 
 // read loads the object, and reports false if the cache is ahead of the watch, or behind this
@@ -89,6 +91,8 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 	inStatus := cluster.StatusOf(s.Object).Record != ""
 	if st := s.state; st.unsaved != nil && (encoded == st.unsavedOver || st.called && !inStatus) {
 		s.Record, s.Trusted, s.events = st.unsaved.Clone(), true, st.unsaid
+		// The write that failed may have been the version check that this time rests on.
+		s.Record.Answered.At = time.Time{}
 		return Result{}, true
 	}
 	s.state.unsaved, s.state.called = nil, false
@@ -119,6 +123,9 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 			err, v1.RecordAnnotation, s.Command("abandon"))), false
 	}
 
+	if !inStatus || record.Standing(self) != lifecycle.Own {
+		record.Answered = lifecycle.Answered{}
+	}
 	var problem *condition.Problem
 	switch standing, holder := record.Standing(self), record.Holder; {
 	case standing == lifecycle.Copy:
