@@ -7,6 +7,6 @@ func brokerCommand() *cobra.Command {
 		Use:   "broker",
 		Short: "Run or check a service broker",
 	}
-	cmd.AddCommand()
+	cmd.AddCommand(postgresCommand(), checkCommand())
 	return cmd
 }

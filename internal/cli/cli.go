@@ -28,6 +28,8 @@ func Main(args []string) int {
 		controllerCommand(), brokerCommand(), versionCommand(), getCommand(),
 		retryCommand(), rotateCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
 	)
+	root.AddCommand(insightCommands()...)
+	root.AddCommand(migrateCommand(), consoleCommand())
 	root.SetArgs(args[1:])
 	if err := root.ExecuteContext(ctx); err != nil {
 		writeLine(os.Stderr, "error: %v", err)
