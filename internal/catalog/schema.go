@@ -178,8 +178,13 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if len(faults) == 0 {
 		return nil
 	}
-	return errors.New(join(faults, "; "))
+	return FaultsError(faults)
 }
+
+// A FaultsError holds a sentence for each fault in some parameters. One about a field starts with its JSON Pointer.
+type FaultsError []string
+
+func (e FaultsError) Error() string { return join(e, "; ") }
 
 // CheckUpdateParameters is [CheckParameters] for an update, where sending no parameters leaves
 // them as they are, and so always passes.
