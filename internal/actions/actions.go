@@ -26,7 +26,9 @@ import (
 // the tests of package apierrors. They may quote users' text, so a caller cleans what it shows.
 type Client struct {
 	api             client.Client
+	watcher         client.WithWatch
 	globalNamespace string
+	dryRun          bool
 }
 
 // New returns a client. It makes no request.
@@ -35,12 +37,22 @@ func New(config *rest.Config, globalNamespace string) (*Client, error) {
 	if err := errors.Join(corev1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	api, err := client.New(config, client.Options{Scheme: scheme, FieldOwner: "chandler-cli"})
+	api, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Client{api: api, globalNamespace: globalNamespace}, nil
+	return &Client{api: client.WithFieldOwner(api, "chandler-cli"), watcher: api, globalNamespace: globalNamespace}, nil
 }
+
+// DryRun returns a client whose writes the cluster checks and does not store.
+func (c *Client) DryRun() *Client {
+	dry := *c
+	dry.api, dry.dryRun = client.NewDryRunClient(c.api), true
+	return &dry
+}
+
+// GlobalNamespace is where global brokers and receipts live.
+func (c *Client) GlobalNamespace() string { return c.globalNamespace }
 
 // get reads the object that ref names.
 func (c *Client) get(ctx context.Context, ref Ref) (client.Object, error) {
@@ -127,8 +139,22 @@ func explain(err error, do, who string) error {
 		return reword(err, "the cluster does not accept your login; log in again, or check --context")
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
 		return reword(err, "you may not %s; %s can do it", do, who)
+	case apierrors.IsInvalid(err) && len(causesOf(err)) > 0:
+		return reword(err, "cannot %s: %s", do, strings.Join(causesOf(err), "; "))
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		return reword(err, "cannot %s: it changed meanwhile; run the command again", do)
 	}
 	return fmt.Errorf("cannot %s: %w", do, err)
+}
+
+// causesOf returns what the API server found wrong with an object, less its remarks on its own checks.
+func causesOf(err error) (causes []string) {
+	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
+		for _, cause := range status.ErrStatus.Details.Causes {
+			if cause.Field != "" && cause.Field != "<nil>" {
+				causes = append(causes, cause.Field+": "+cause.Message)
+			}
+		}
+	}
+	return causes
 }

@@ -20,8 +20,8 @@ const (
 	Broker   Kind = "broker"
 )
 
-// shortNames are those of the CRDs.
-var shortNames = map[Kind][]string{Instance: {"si", "sinstance"}, Binding: {"sb", "sbinding"}, Broker: {"sbroker"}}
+// shortNames are those of the CRDs, and svcat's.
+var shortNames = map[Kind][]string{Instance: {"si", "sinstance", "inst"}, Binding: {"sb", "sbinding", "bnd"}, Broker: {"sbroker", "brk"}}
 
 // ParseKind reads a kind as kubectl does: in any case, singular, plural or short, with or without
 // the group. The prefix "service" is optional.
@@ -64,4 +64,15 @@ func (r Ref) key() types.NamespacedName {
 
 func refTo(kind Kind, obj client.Object) Ref {
 	return Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
+}
+
+// RefOf names an instance, a binding or a broker.
+func RefOf(obj client.Object) Ref {
+	switch obj.(type) {
+	case *v1.ServiceInstance:
+		return refTo(Instance, obj)
+	case *v1.ServiceBinding:
+		return refTo(Binding, obj)
+	}
+	return refTo(Broker, obj)
 }

@@ -1,0 +1,119 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+)
+
+// A Deletion is what deleting an instance, a binding or a broker would do.
+type Deletion struct {
+	Ref    Ref
+	Object client.Object
+	// Retained says that the service, or the credentials, stay at the broker.
+	Retained bool
+	// Holders must be deleted before the object goes: an instance's bindings in its own namespace,
+	// or a broker's instances, as far as the caller may list them.
+	Holders []Ref
+	// Revoked are the bindings in other namespaces that go with an instance.
+	Revoked []Ref
+}
+
+// PlanDeletion says what deleting an object would do. It changes nothing, and fails if the object
+// could not be deleted.
+func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
+	obj, err := c.get(ctx, ref)
+	if err != nil {
+		return Deletion{}, err
+	}
+	if obj.GetDeletionTimestamp() == nil {
+		if err := c.api.Delete(ctx, obj, client.DryRunAll); err != nil {
+			return Deletion{}, explain(err, "delete "+ref.String(), c.keeperOf(ref))
+		}
+	}
+	d := Deletion{Ref: ref, Object: obj}
+	record, _ := cluster.RecordOf(obj)
+	reason := condition.Reason(StateOf(obj).Reason)
+	foreign := reason == condition.HeldElsewhere || reason == condition.Copied
+	switch obj := obj.(type) {
+	case *v1.ServiceBinding:
+		d.Retained = foreign || remote.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, record)
+	case *v1.ServiceInstance:
+		d.Retained = foreign || remote.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, record)
+		var bindings []*v1.ServiceBinding
+		bindings, err = c.BindingsOf(ctx, obj)
+		for _, binding := range bindings {
+			if binding.Namespace == ref.Namespace {
+				d.Holders = append(d.Holders, RefOf(binding))
+			} else {
+				d.Revoked = append(d.Revoked, RefOf(binding))
+			}
+		}
+	case *v1.ServiceBroker:
+		var instances []*v1.ServiceInstance
+		instances, err = c.InstancesOf(ctx, ref)
+		for _, instance := range instances {
+			d.Holders = append(d.Holders, RefOf(instance))
+		}
+	}
+	if apierrors.IsForbidden(err) {
+		err = nil
+	}
+	return d, err
+}
+
+// Consequence says what is lost, in words that follow "this".
+func (d Deletion) Consequence() string {
+	var s string
+	switch obj := d.Object.(type) {
+	case *v1.ServiceInstance:
+		if s = fmt.Sprintf("deletes %s, and its %s service with all its data", d.Ref, obj.Spec.Class); d.Retained {
+			s = fmt.Sprintf("deletes %s, and leaves its %s service and the data at the broker", d.Ref, obj.Spec.Class)
+		}
+		if len(d.Revoked) > 0 {
+			s += ", and revokes " + ListRefs(d.Revoked)
+		} else if len(obj.Spec.ShareWith) > 0 {
+			s += ", and revokes any bindings of the namespaces that it is shared with"
+		}
+	case *v1.ServiceBinding:
+		if s = fmt.Sprintf("deletes %s and Secret %s, and revokes the credentials", d.Ref, cluster.SecretNameOf(obj)); d.Retained {
+			s = fmt.Sprintf("deletes %s, and leaves Secret %s and the credentials as they are", d.Ref, cluster.SecretNameOf(obj))
+		}
+	default:
+		s = fmt.Sprintf("deletes %s and takes its classes and plans off the marketplace; no service is deleted", d.Ref)
+	}
+	return s
+}
+
+// ListRefs names the first few objects, and counts the rest.
+func ListRefs(refs []Ref) string {
+	const most = 5
+	var names []string
+	for _, ref := range refs[:min(len(refs), most)] {
+		names = append(names, ref.String())
+	}
+	if len(refs) > most {
+		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(refs)-most)
+	}
+	return strings.Join(names, ", ")
+}
+
+// Delete deletes the planned object, unless its spec has changed since, and does not wait.
+func (c *Client) Delete(ctx context.Context, d Deletion) error {
+	if d.Object.GetDeletionTimestamp() != nil {
+		return nil
+	}
+	if err := c.checkUnchanged(ctx, d.Object); err != nil {
+		return client.IgnoreNotFound(err)
+	}
+	err := c.api.Delete(ctx, d.Object, client.Preconditions{UID: new(d.Object.GetUID())})
+	return explain(client.IgnoreNotFound(err), "delete "+d.Ref.String(), c.keeperOf(d.Ref))
+}

@@ -1,0 +1,259 @@
+package actions
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/api/equality"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+)
+
+// An Editor is an instance with the catalog entries that say how it may change.
+type Editor struct {
+	Instance *v1.ServiceInstance
+	// Class lists the plans on offer. Its Object is nil if it is not in the catalog.
+	Class ClassOffer
+	// Current is the plan in effect, and Target the one after the change. Either may be nil.
+	Current, Target *v1.ServicePlan
+
+	// plan is what spec.plan becomes.
+	plan string
+	// exists says that the broker has the service, or is making it, so that a change is an update.
+	exists   bool
+	defaults json.RawMessage
+}
+
+// Edit reads an instance in order to change it. plan names the plan to move to, or is empty.
+func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error) {
+	instance, err := c.liveInstance(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	m, err := c.Marketplace(ctx, ref.Namespace)
+	if err != nil {
+		return nil, err
+	}
+	record, _ := cluster.RecordOf(instance)
+	e := &Editor{Instance: instance, plan: instance.Spec.Plan, defaults: record.Defaults}
+	if main := record.Main(); main != nil {
+		e.exists = main.Role == lifecycle.Current || main.Operation != nil
+	}
+	class, current := m.entriesOf(instance)
+	e.Current, e.Target = current, current
+	if class == nil {
+		if plan != "" {
+			return nil, fmt.Errorf("class %q of %s is not in the catalog; see: chandler describe instance %s -n %s", instance.Spec.Class, ref, ref.Name, ref.Namespace)
+		}
+		return e, nil
+	}
+	e.Class = m.describe(class)
+	switch {
+	case plan == "":
+		// A change of plan may be under way.
+		if asked, _ := m.listing.Plan(class, e.plan); asked != nil && e.plan != "" && e.plan != record.Asked.Plan {
+			e.Target = asked
+		}
+	case current != nil && (plan == current.Spec.Name || plan == current.Spec.ID):
+		if e.plan != "" && e.plan != current.Spec.ID {
+			e.plan = plan
+		}
+	default:
+		if e.Target, err = m.listing.Plan(class, plan); err != nil {
+			return nil, err
+		}
+		if e.exists && current != nil && !current.Spec.Updateable {
+			return nil, fmt.Errorf("the broker does not let an instance of plan %q change its plan; order a second instance of plan %q", current.Spec.Name, e.Target.Spec.Name)
+		}
+		e.plan = planWord(m.listing, class, e.Target)
+	}
+	if !e.exists && e.Target != nil {
+		offer, _, _ := m.offer(e.Target)
+		e.defaults = rawOf(offer.DefaultParameters)
+	}
+	return e, nil
+}
+
+func (e *Editor) schemas() v1.PlanSchemas {
+	if e.Target == nil {
+		return v1.PlanSchemas{}
+	}
+	return e.Target.Spec.Schemas
+}
+
+// Form returns the parameters that can be changed: those of the update schema, and those of the
+// create schema that it does not forbid.
+func (e *Editor) Form() Field {
+	schemas := e.schemas()
+	create := FormOf(schemas.Create)
+	if !e.exists || schemas.Update == "" {
+		return create
+	}
+	form := FormOf(schemas.Update)
+	for _, field := range create.Fields {
+		if form.child(field.Name) == nil && catalog.Updatable(schemas.Update, field.Name) {
+			field.Required = false
+			form.Fields = append(form.Fields, field)
+		}
+	}
+	return form
+}
+
+// Value returns the instance's inline value for a field, or nil.
+func (e *Editor) Value(pointer string) json.RawMessage {
+	value := rawOf(e.Instance.Spec.Parameters)
+	for _, key := range keysOf(pointer) {
+		value = documentOf(value)[key]
+	}
+	return value
+}
+
+// A Change is what to alter in an instance, besides its plan. What it leaves out stays as it is.
+type Change struct {
+	// Input is set over the parameters that the instance has. Objects merge, and lists are replaced.
+	Input Input
+	// Unset holds the pointers of parameters to remove first.
+	Unset              []string
+	DeletionPolicy     v1.DeletionPolicy
+	DeletionProtection *bool
+}
+
+// Unchanged reports whether the draft is of an object that is already as it would be.
+func (d *Draft) Unchanged() bool {
+	return d.before != nil && equality.Semantic.DeepEqual(d.before.Spec, d.Object.(*v1.ServiceInstance).Spec)
+}
+
+// DraftChange checks a change and writes nothing. Parameters that do not fit give a [ParametersError].
+func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Draft, error) {
+	instance := e.Instance.DeepCopy()
+	d, spec := &Draft{Ref: RefOf(instance), Object: instance, before: e.Instance}, &instance.Spec
+	if spec.Plan = e.plan; change.DeletionPolicy != "" {
+		spec.DeletionPolicy = change.DeletionPolicy
+	}
+	if change.DeletionProtection != nil {
+		spec.DeletionProtection = *change.DeletionProtection
+	}
+	form := e.Form()
+	faults, err := c.changeParameters(ctx, d, form, change)
+	if err != nil {
+		return nil, err
+	}
+	if was := e.Instance.Spec; !equality.Semantic.DeepEqual(was.Parameters, spec.Parameters) || !equality.Semantic.DeepEqual(was.ParametersFrom, spec.ParametersFrom) {
+		err = byField(form, c.checkChange(ctx, e, d))
+	}
+	if err = faults.with(err); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (c *Client) changeParameters(ctx context.Context, d *Draft, form Field, change Change) (ParametersError, error) {
+	spec := &d.Object.(*v1.ServiceInstance).Spec
+	newPlain, newSecret, faults, err := change.Input.read(form)
+	if err != nil {
+		return nil, err
+	}
+	kept, at, err := c.keptSecret(ctx, d.before)
+	if err != nil {
+		return nil, err
+	}
+	plain, secret := document{}, document{}
+	if maps.Copy(plain, documentOf(rawOf(spec.Parameters))); kept != nil {
+		maps.Copy(secret, documentOf(kept.Data[parametersKey]))
+	}
+	oldPlain, oldSecret := plain.json(), secret.json()
+	for _, pointer := range change.Unset {
+		if keys := keysOf(pointer); len(keys) == 0 || len(plain.take(keys))+len(secret.take(keys)) == 0 {
+			faults = append(faults, FieldError{pointer, "is not set on the instance, so it cannot be removed"})
+		}
+	}
+	newSecret.leaves(nil, func(keys []string, value json.RawMessage) {
+		plain.take(keys)
+		secret.set(keys, value)
+	})
+	newPlain.leaves(nil, func(keys []string, value json.RawMessage) {
+		if secret.take(keys) != nil {
+			secret.set(keys, value) // What was once secret stays so.
+		} else {
+			plain.set(keys, value)
+		}
+	})
+	if !bytes.Equal(oldPlain, plain.json()) {
+		spec.Parameters = plain.inline()
+	}
+	if !bytes.Equal(oldSecret, secret.json()) {
+		if kept != nil {
+			if spec.ParametersFrom = slices.Delete(spec.ParametersFrom, at, at+1); owns(d.before, kept) {
+				d.replaces = kept
+			}
+		}
+		spec.ParametersFrom = append(spec.ParametersFrom, d.keep(secret)...)
+	}
+	for _, source := range change.Input.From {
+		if !slices.ContainsFunc(spec.ParametersFrom, func(old v1.ParameterSource) bool { return equality.Semantic.DeepEqual(old, source) }) {
+			spec.ParametersFrom = append(spec.ParametersFrom, source)
+		}
+	}
+	return faults, nil
+}
+
+// checkChange checks new parameters as the controller will. A fixed parameter that an earlier edit
+// changed must be free to go back, so such a change is refused only while the old spec is in effect.
+func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
+	spec, schemas := d.Object.(*v1.ServiceInstance).Spec, e.schemas()
+	set, known, err := c.merged(ctx, d, spec.Parameters, spec.ParametersFrom)
+	if !known {
+		return err
+	}
+	if set, err = set.WithDefaults(e.defaults); err != nil {
+		return err
+	}
+	if !e.exists {
+		return catalog.CheckParameters(schemas.Create, set.JSON(), set.IsSecret)
+	}
+	old, known, _ := c.merged(ctx, &Draft{Ref: d.Ref}, e.Instance.Spec.Parameters, e.Instance.Spec.ParametersFrom)
+	old, _ = old.WithDefaults(e.defaults) // Old parameters with a fault are not in effect.
+	var fixed []string
+	var refused ParametersError
+	for _, name := range slices.Sorted(maps.Keys(set.Values)) {
+		if catalog.Updatable(schemas.Update, name) {
+			continue
+		}
+		fixed = append(fixed, name)
+		if known && StateOf(e.Instance).Phase == Ready && !bytes.Equal(old.Values[name], set.Values[name]) {
+			refused = append(refused, FieldError{parameters.Pointer(name), "is not among the parameters that can be changed once the service exists"})
+		}
+	}
+	if set = set.Without(fixed...); len(refused) > 0 {
+		return refused
+	}
+	return catalog.CheckUpdateParameters(schemas.Update, set.JSON(), set.IsSecret)
+}
+
+// DraftUpgrade asks for the version that an instance's plan offers now. If version is not empty,
+// it must be that one. The draft is [Draft.Unchanged] if there is nothing to ask for.
+func (c *Client) DraftUpgrade(ctx context.Context, ref Ref, version string) (*Draft, error) {
+	before, err := c.liveInstance(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	instance, status := before.DeepCopy(), v1.MaintenanceStatus{}
+	if before.Status.Maintenance != nil {
+		status = *before.Status.Maintenance
+	}
+	switch automatic := before.Spec.Maintenance != nil && before.Spec.Maintenance.Policy == v1.MaintenanceAutomatic; {
+	case version != "" && version != status.Available && (version != status.Version || status.Available != ""):
+		return nil, fmt.Errorf("version %q is not on offer to %s; see: chandler describe instance %s -n %s", version, ref, ref.Name, ref.Namespace)
+	case status.Available != "" && !automatic:
+		instance.Spec.Maintenance = &v1.Maintenance{Version: status.Available}
+	}
+	return &Draft{Ref: RefOf(instance), Object: instance, before: before}, nil
+}
