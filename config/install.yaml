@@ -2579,6 +2579,271 @@ spec:
 ---
 # Source: chandler/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: reads.chandler.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: request.resource.resource == 'servicebrokers' || dyn(object).spec.?parametersFrom.hasValue()
+    name: names-a-source
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - chandler.dev
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - servicebindings
+      - servicebrokers
+      - serviceinstances
+      scope: Namespaced
+  validations:
+  - expression: size(variables.needs) <= 0 || authorizer.group('').resource(variables.needs[0][0]).namespace(request.namespace).name(variables.needs[0][1]).check('get').allowed()
+    messageExpression: variables.needs[0].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 1 || authorizer.group('').resource(variables.needs[1][0]).namespace(request.namespace).name(variables.needs[1][1]).check('get').allowed()
+    messageExpression: variables.needs[1].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 2 || authorizer.group('').resource(variables.needs[2][0]).namespace(request.namespace).name(variables.needs[2][1]).check('get').allowed()
+    messageExpression: variables.needs[2].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 3 || authorizer.group('').resource(variables.needs[3][0]).namespace(request.namespace).name(variables.needs[3][1]).check('get').allowed()
+    messageExpression: variables.needs[3].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 4 || authorizer.group('').resource(variables.needs[4][0]).namespace(request.namespace).name(variables.needs[4][1]).check('get').allowed()
+    messageExpression: variables.needs[4].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 5 || authorizer.group('').resource(variables.needs[5][0]).namespace(request.namespace).name(variables.needs[5][1]).check('get').allowed()
+    messageExpression: variables.needs[5].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 6 || authorizer.group('').resource(variables.needs[6][0]).namespace(request.namespace).name(variables.needs[6][1]).check('get').allowed()
+    messageExpression: variables.needs[6].join('/') + variables.why
+    reason: Forbidden
+  - expression: size(variables.needs) <= 7 || authorizer.group('').resource(variables.needs[7][0]).namespace(request.namespace).name(variables.needs[7][1]).check('get').allowed()
+    messageExpression: variables.needs[7].join('/') + variables.why
+    reason: Forbidden
+  - expression: '[''secrets'', ''configmaps''].all(resource, !variables.needs.exists(i,
+      need, i >= 8 && need[0] == resource) || authorizer.group('''').resource(resource).namespace(request.namespace).check(''get'').allowed())'
+    messageExpression: '''to name more than 8 Secrets and ConfigMaps in one change,
+      you need the right to get all secrets, or all configmaps, in namespace '' +
+      request.namespace + ''. Or add them 8 at a time'''
+    reason: Forbidden
+  variables:
+  - expression: dyn(object).spec
+    name: new
+  - expression: 'oldObject == null ? dyn({}) : dyn(oldObject).spec'
+    name: old
+  - expression: '[''class'', ''broker'', ''instanceRef'', ''externalID'', ''url''].exists(field,
+      variables.new[?field] != variables.old[?field]) || variables.new.?auth.?oauth2.?tokenURL
+      != variables.old.?auth.?oauth2.?tokenURL || [''caBundle'', ''caSecretRef'',
+      ''insecureSkipVerify''].exists(field, variables.new.?tls[?field] != variables.old.?tls[?field])
+      || oldObject != null && !dyn(oldObject).?status.?record.hasValue() && object.metadata.?annotations[?''chandler.dev/record'']
+      != oldObject.metadata.?annotations[?''chandler.dev/record'']'
+    name: redirected
+  - expression: variables.new.?parametersFrom.orValue([]).filter(source, variables.redirected
+      || !(source in variables.old.?parametersFrom.orValue([])))
+    name: sources
+  - expression: '[''basic'', ''bearer'', ''oauth2''].filter(field, variables.new.?auth[?field].hasValue()
+      && (variables.redirected || variables.new.?auth[?field].?secretRef != variables.old.?auth[?field].?secretRef))
+      .map(field, ''secrets/'' + string(variables.new.auth[field].secretRef.name))
+      + [''caSecretRef'', ''clientCertSecretRef''].filter(field, variables.new.?tls[?field].hasValue()
+      && (variables.redirected || variables.new.?tls[?field] != variables.old.?tls[?field]))
+      .map(field, ''secrets/'' + string(variables.new.tls[field].name)) + variables.sources.map(source,
+      has(source.secretKeyRef), ''secrets/'' + string(source.secretKeyRef.name)) +
+      variables.sources.map(source, has(source.configMapKeyRef), ''configmaps/'' +
+      string(source.configMapKeyRef.name))'
+    name: named
+  - expression: variables.named.transformList(i, path, variables.named.indexOf(path)
+      == i, path.split('/', 2))
+    name: needs
+  - expression: ''' is read for you by Chandler, so you need the right to get it in
+      namespace '' + request.namespace + ''. Ask an admin of the namespace'''
+    name: why
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: verbs.chandler.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: '[''chandler.dev/claim'', ''chandler.dev/abandon''].exists(key, object.metadata.?annotations[?key].hasValue())'
+    name: carries-a-request
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - chandler.dev
+      apiVersions:
+      - v1
+      operations:
+      - UPDATE
+      resources:
+      - servicebindings
+      - serviceinstances
+      scope: Namespaced
+  validations:
+  - expression: '!(''claim'' in variables.asked) || authorizer.requestResource.check(''claim'').allowed()'
+    messageExpression: '''you need the right to claim '' + request.resource.resource
+      + '' in namespace '' + request.namespace + ''. An operator has it'''
+    reason: Forbidden
+  - expression: '!(''abandon'' in variables.asked) || authorizer.requestResource.check(''abandon'').allowed()'
+    messageExpression: '''you need the right to abandon '' + request.resource.resource
+      + '' in namespace '' + request.namespace + ''. An admin of the namespace, or
+      an operator, has it'''
+    reason: Forbidden
+  variables:
+  - expression: '[''claim'', ''abandon''].filter(verb, object.metadata.?annotations[?(''chandler.dev/''
+      + verb)].orValue('''') == dyn(oldObject.metadata).uid && oldObject.metadata.?annotations[?(''chandler.dev/''
+      + verb)].orValue('''') != dyn(oldObject.metadata).uid)'
+    name: asked
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: writes.chandler.dev
+spec:
+  failurePolicy: Fail
+  matchConditions:
+  - expression: oldObject == null || object.spec != oldObject.spec
+    name: changes-the-spec
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - chandler.dev
+      apiVersions:
+      - v1
+      operations:
+      - CREATE
+      - UPDATE
+      resources:
+      - servicebindings
+      scope: Namespaced
+  validations:
+  - expression: '!variables.shapes || authorizer.group('''').resource(''secrets'').namespace(request.namespace).check(''create'').allowed()
+      && authorizer.group('''').resource(''secrets'').namespace(request.namespace).name(variables.secret).check(''patch'').allowed()'
+    messageExpression: '''a binding writes a Secret, so you need the rights to create
+      secrets and to patch secrets/'' + variables.secret + variables.where'
+    reason: Forbidden
+  - expression: '!variables.shapes || !variables.new.?secret.?template.hasValue()
+      || authorizer.group('''').resource(''secrets'').namespace(request.namespace).name(variables.secret).check(''get'').allowed()'
+    messageExpression: '''a template reads the credentials, so you need the right
+      to get secrets/'' + variables.secret + variables.where'
+    reason: Forbidden
+  - expression: '!(''service'' in variables.exposes) || [''create'', ''patch''].all(verb,
+      authorizer.group('''').resource(''services'').namespace(request.namespace).check(verb).allowed())'
+    messageExpression: '''for spec.expose.service, you need the rights to create and
+      patch services'' + variables.where'
+    reason: Forbidden
+  - expression: '!(''ingress'' in variables.exposes) || [''create'', ''patch''].all(verb,
+      authorizer.group(''networking.k8s.io'').resource(''ingresses'').namespace(request.namespace).check(verb).allowed())'
+    messageExpression: '''for spec.expose.ingress, you need the rights to create and
+      patch ingresses'' + variables.where'
+    reason: Forbidden
+  - expression: '!(''serviceMonitor'' in variables.exposes) || [''create'', ''patch''].all(verb,
+      authorizer.group(''monitoring.coreos.com'').resource(''servicemonitors'').namespace(request.namespace).check(verb).allowed())'
+    messageExpression: '''for spec.expose.serviceMonitor, you need the rights to create
+      and patch servicemonitors'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 0 || authorizer.group('apps').resource(variables.restarts[0][0]).namespace(request.namespace).name(variables.restarts[0][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[0].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 1 || authorizer.group('apps').resource(variables.restarts[1][0]).namespace(request.namespace).name(variables.restarts[1][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[1].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 2 || authorizer.group('apps').resource(variables.restarts[2][0]).namespace(request.namespace).name(variables.restarts[2][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[2].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 3 || authorizer.group('apps').resource(variables.restarts[3][0]).namespace(request.namespace).name(variables.restarts[3][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[3].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 4 || authorizer.group('apps').resource(variables.restarts[4][0]).namespace(request.namespace).name(variables.restarts[4][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[4].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 5 || authorizer.group('apps').resource(variables.restarts[5][0]).namespace(request.namespace).name(variables.restarts[5][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[5].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 6 || authorizer.group('apps').resource(variables.restarts[6][0]).namespace(request.namespace).name(variables.restarts[6][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[6].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: size(variables.restarts) <= 7 || authorizer.group('apps').resource(variables.restarts[7][0]).namespace(request.namespace).name(variables.restarts[7][1]).check('patch').allowed()
+    messageExpression: '''to restart '' + variables.restarts[7].join(''/'') + '',
+      you need the right to patch it'' + variables.where'
+    reason: Forbidden
+  - expression: '!variables.restarts.exists(i, restart, i >= 8 && restart[0] == ''deployments'')
+      || authorizer.group(''apps'').resource(''deployments'').namespace(request.namespace).check(''patch'').allowed()'
+    messageExpression: '''to name more than 8 workloads in one change, you need the
+      right to patch all deployments'' + variables.where'
+    reason: Forbidden
+  - expression: '!variables.restarts.exists(i, restart, i >= 8 && restart[0] == ''statefulsets'')
+      || authorizer.group(''apps'').resource(''statefulsets'').namespace(request.namespace).check(''patch'').allowed()'
+    messageExpression: '''to name more than 8 workloads in one change, you need the
+      right to patch all statefulsets'' + variables.where'
+    reason: Forbidden
+  - expression: '!variables.restarts.exists(i, restart, i >= 8 && restart[0] == ''daemonsets'')
+      || authorizer.group(''apps'').resource(''daemonsets'').namespace(request.namespace).check(''patch'').allowed()'
+    messageExpression: '''to name more than 8 workloads in one change, you need the
+      right to patch all daemonsets'' + variables.where'
+    reason: Forbidden
+  variables:
+  - expression: dyn(object).spec
+    name: new
+  - expression: 'oldObject == null ? dyn({}) : dyn(oldObject).spec'
+    name: old
+  - expression: '[''secret'', ''instanceRef''].exists(field, variables.new[?field]
+      != variables.old[?field])'
+    name: shapes
+  - expression: 'variables.new.?secret.?name.orValue('''') == '''' ? string(object.metadata.name)
+      : string(variables.new.secret.name)'
+    name: secret
+  - expression: variables.new.?restart.orValue([]).map(workload, !(workload in variables.old.?restart.orValue([])),
+      [string(workload.kind).lowerAscii() + 's', string(workload.name)])
+    name: restarts
+  - expression: '[''service'', ''ingress'', ''serviceMonitor''].filter(part, variables.new.?expose[?part].hasValue()
+      && variables.new.?expose[?part] != variables.old.?expose[?part])'
+    name: exposes
+  - expression: ''' in namespace '' + request.namespace + ''. Ask an admin of the
+      namespace'''
+    name: where
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding
 metadata:
   annotations:
@@ -2592,5 +2857,50 @@ metadata:
   name: deletion-protection.chandler.dev
 spec:
   policyName: deletion-protection.chandler.dev
+  validationActions:
+  - Deny
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: reads.chandler.dev
+spec:
+  policyName: reads.chandler.dev
+  validationActions:
+  - Deny
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: verbs.chandler.dev
+spec:
+  policyName: verbs.chandler.dev
+  validationActions:
+  - Deny
+---
+# Source: chandler/templates/policies.yaml
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    chandler.dev/schema-revision: "1"
+  labels:
+    app.kubernetes.io/name: chandler
+    app.kubernetes.io/version: 0.1.0
+  name: writes.chandler.dev
+spec:
+  policyName: writes.chandler.dev
   validationActions:
   - Deny
