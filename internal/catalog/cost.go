@@ -35,7 +35,7 @@ func costOf(s *jsonschema.Schema, costs map[*jsonschema.Schema]int) int {
 	}
 	costs[s] = 1
 	cost := 1
-	inner := slices.Concat(slices.Collect(maps.Values(s.Properties)), forAnyProperty(s), forAnyItem(s), present(s.PropertyNames))
+	inner := slices.Concat(slices.Collect(maps.Values(s.Properties)), forAnyProperty(s), forAnyItem(s), nonNil(s.PropertyNames))
 	// With cycles the estimate depends on the order, and the same catalog must give the same warnings.
 	slices.SortFunc(inner, byLocation)
 	for _, part := range inner {
@@ -83,7 +83,7 @@ func (b *budget) spend(s *jsonschema.Schema, value any, applying []*jsonschema.S
 		*b -= budget(len(value) / 16)
 		others := forAnyProperty(s)
 		for key, member := range value {
-			if !all(others, member, nil) || !all(present(s.Properties[key]), member, nil) || !all(present(s.PropertyNames), key, nil) {
+			if !all(others, member, nil) || !all(nonNil(s.Properties[key]), member, nil) || !all(nonNil(s.PropertyNames), key, nil) {
 				return false
 			}
 		}
@@ -98,7 +98,7 @@ func (b *budget) spend(s *jsonschema.Schema, value any, applying []*jsonschema.S
 }
 
 func forSameValue(s *jsonschema.Schema) []*jsonschema.Schema {
-	parts := slices.Concat(present(s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else), s.AllOf, s.AnyOf, s.OneOf)
+	parts := slices.Concat(nonNil(s.Ref, s.RecursiveRef, s.Not, s.If, s.Then, s.Else), s.AllOf, s.AnyOf, s.OneOf)
 	if s.DynamicRef != nil {
 		parts = append(parts, s.DynamicRef.Ref)
 	}
@@ -109,22 +109,22 @@ func forSameValue(s *jsonschema.Schema) []*jsonschema.Schema {
 }
 
 func forAnyProperty(s *jsonschema.Schema) []*jsonschema.Schema {
-	return slices.AppendSeq(slices.Concat(schemasIn(s.AdditionalProperties), present(s.UnevaluatedProperties)), maps.Values(s.PatternProperties))
+	return slices.AppendSeq(slices.Concat(schemasIn(s.AdditionalProperties), nonNil(s.UnevaluatedProperties)), maps.Values(s.PatternProperties))
 }
 
 func forAnyItem(s *jsonschema.Schema) []*jsonschema.Schema {
-	return slices.Concat(schemasIn(s.Items), schemasIn(s.AdditionalItems), s.PrefixItems, present(s.Items2020, s.Contains, s.UnevaluatedItems))
+	return slices.Concat(schemasIn(s.Items), schemasIn(s.AdditionalItems), s.PrefixItems, nonNil(s.Items2020, s.Contains, s.UnevaluatedItems))
 }
 
 // schemasIn reads the keywords that may hold a schema, a list of them, or something else.
 func schemasIn(keyword any) []*jsonschema.Schema {
 	if one, ok := keyword.(*jsonschema.Schema); ok {
-		return present(one)
+		return nonNil(one)
 	}
 	list, _ := keyword.([]*jsonschema.Schema)
 	return list
 }
 
-func present(schemas ...*jsonschema.Schema) []*jsonschema.Schema {
+func nonNil(schemas ...*jsonschema.Schema) []*jsonschema.Schema {
 	return slices.DeleteFunc(schemas, func(s *jsonschema.Schema) bool { return s == nil })
 }

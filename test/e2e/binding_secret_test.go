@@ -203,6 +203,7 @@ metadata: {name: $NAMESPACE}
 spec: {policyName: $NAMESPACE, validationActions: [Deny]}
 `).OK()
 	e.Eventually("the policy", func() bool { return e.Kubectl("create", "secret", "generic", "probe", "--dry-run=server").Code != 0 })
+	e.ExpectForbidden(e.Namespace, "no Secrets today")
 	hung.Release()
 	e.WaitReason(app, condition.WriteFailed, "no Secrets today")
 	e.Kubectl("delete", "validatingadmissionpolicybinding,validatingadmissionpolicy", e.Namespace).OK()

@@ -118,6 +118,7 @@ func TestPrivateBrokers(t *testing.T) {
 		}}}
 		e.Create(e.Secret("client", "clientID", "id", "clientSecret", harness.SecretPrefix), oauth)
 		e.WaitStalled(oauth, connection.ReasonAddressRefused, "127.0.0.1")
+		e.Remove(oauth)
 		e.Delete(first)
 		e.WaitStalled(first, condition.BrokerNotReady, "127.0.0.1", "--private-broker-networks", "abandon")
 		if n := e.Broker.Count() - before; n > 0 {

@@ -22,7 +22,7 @@ func (c *Cluster) ExpectForbidden(text string, more ...string) {
 func (c *Cluster) refusals(log *Log) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	lines := slices.DeleteFunc(log.Lines("forbidden"), func(line string) bool {
+	lines := slices.DeleteFunc(log.Lines("is forbidden"), func(line string) bool {
 		var entry struct{ Time time.Time }
 		_ = json.Unmarshal([]byte(line), &entry) // A line with no time is in no outage.
 		// Nobody may create anything in a namespace or of a type that is going, and any test may race with that.

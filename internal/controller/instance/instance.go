@@ -22,7 +22,7 @@ import (
 
 // Setup adds the loop to a manager.
 func Setup(mgr ctrl.Manager, shared remote.Shared) error {
-	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]claim{}}}
+	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]claim{}, last: map[string]map[string]holding{}}}
 	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
 	return b.loop.Builder(mgr).
 		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(b.forReceipt)).

@@ -32,6 +32,28 @@ type claim struct {
 type reservations struct {
 	sync.Mutex
 	claims map[types.NamespacedName]claim
+	// last holds what each instance was last seen to have, by namespace and name. An instance that
+	// vanishes leaves the cache before any loop hears of it, and counts from here until its receipt does.
+	last map[string]map[string]holding
+}
+
+type holding struct {
+	uid    types.UID
+	claims []claim
+}
+
+// remember needs the lock.
+func (r *reservations) remember(name types.NamespacedName, h holding) {
+	if len(h.claims) == 0 {
+		if delete(r.last[name.Namespace], name.Name); len(r.last[name.Namespace]) == 0 {
+			delete(r.last, name.Namespace)
+		}
+		return
+	}
+	if r.last[name.Namespace] == nil {
+		r.last[name.Namespace] = map[string]holding{}
+	}
+	r.last[name.Namespace][name.Name] = h
 }
 
 // offerOf returns the rule under which the instance's namespace may order a plan. It asks the
@@ -133,9 +155,15 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycl
 	if err := w.Client.List(ctx, &instances, client.InNamespace(w.Name.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 		return nil, err
 	}
+	cached := map[types.UID]bool{}
 	for i := range instances.Items {
-		name := instances.Items[i].Name
-		claims[name] = append(claims[name], claimsOf(&instances.Items[i])...)
+		instance := &instances.Items[i]
+		claims[instance.Name], cached[instance.UID] = append(claims[instance.Name], claimsOf(instance)...), true
+	}
+	for name, last := range w.body.reserved.last[w.Name.Namespace] {
+		if !cached[last.uid] {
+			claims[name] = append(claims[name], last.claims...)
+		}
 	}
 	var receipts corev1.ConfigMapList
 	if err := w.Client.List(ctx, &receipts, client.InNamespace(w.GlobalNamespace), client.MatchingLabels{receipt.Label: w.Name.Namespace}, client.UnsafeDisableDeepCopy); err != nil {
@@ -169,10 +197,11 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycl
 // claimsOf returns what an instance has or may have. The record in its status wins over the
 // annotation, so no edit hides a service. Failed attempts that are only being watched do not count.
 func claimsOf(instance client.Object) []claim {
-	record, ok := cluster.RecordOf(instance)
-	if !ok {
-		return nil
-	}
+	record, _ := cluster.RecordOf(instance)
+	return claimsIn(record)
+}
+
+func claimsIn(record lifecycle.Record) []claim {
 	var claims []claim
 	for _, r := range record.Resources {
 		if r.State == lifecycle.MayExist || r.State == lifecycle.Exists {
@@ -190,13 +219,15 @@ func claimsOf(instance client.Object) []claim {
 func (b *body) settleReservation(ctx context.Context, instance client.Object, record lifecycle.Record) {
 	name := client.ObjectKeyFromObject(instance)
 	b.reserved.Lock()
+	buried := b.reserved.last[name.Namespace][name.Name].uid
+	b.reserved.remember(name, holding{instance.GetUID(), claimsIn(record)})
 	c, ok := b.reserved.claims[name]
 	// Until the status has a copy, an edit of the annotation could hide the service.
 	if ok = ok && (!record.Live() || cluster.StatusOf(instance).Record != ""); ok {
 		delete(b.reserved.claims, name)
 	}
 	b.reserved.Unlock()
-	if ok && !slices.Contains(claimsOf(instance), c) {
+	if ok && !slices.Contains(claimsOf(instance), c) || buried != "" && buried != instance.GetUID() {
 		b.wakeOverQuota(ctx, name.Namespace)
 	}
 }
@@ -227,7 +258,7 @@ func (b *body) Deleted(instance client.Object) {
 	if claims := claimsOf(instance); len(claims) > 0 {
 		b.reserved.Lock()
 		defer b.reserved.Unlock()
-		b.reserved.claims[client.ObjectKeyFromObject(instance)] = claims[0]
+		b.reserved.remember(client.ObjectKeyFromObject(instance), holding{instance.GetUID(), claims})
 	}
 }
 
@@ -235,6 +266,7 @@ func (b *body) Deleted(instance client.Object) {
 func (b *body) Gone(ctx context.Context, name types.NamespacedName) {
 	b.reserved.Lock()
 	delete(b.reserved.claims, name)
+	b.reserved.remember(name, holding{})
 	b.reserved.Unlock()
 	b.wakeOverQuota(ctx, name.Namespace)
 }

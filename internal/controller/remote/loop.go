@@ -113,7 +113,8 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	}
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
-		if tracker, ok := l.body.(Tracker); ok {
+		// Until the watch tells of the deletion, it is not known what the object left behind.
+		if tracker, ok := l.body.(Tracker); ok && s.state.watched.uid == "" {
 			tracker.Gone(ctx, s.Name)
 		}
 		l.drop(s.Name)

@@ -28,7 +28,7 @@ type state struct {
 	// called says that this process announced a call under a version check, and has not saved since.
 	// Its record is then the latest, whatever a user has done to the annotation meanwhile.
 	called bool
-	unsaid      []lifecycle.Event
+	unsaid []lifecycle.Event
 	// queuedSince is when the object began to wait in line.
 	queuedSince time.Time
 	// turn names the instance whose turn the object waits for, or keeps while it is operating.
