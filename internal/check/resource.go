@@ -1,0 +1,213 @@
+package check
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// maxFailures is how many bad answers in a row end a wait or a deletion.
+const maxFailures = 4
+
+// presence is what is known of a resource at the broker.
+type presence int
+
+const (
+	// absent: every create was refused, or a deletion is confirmed.
+	absent presence = iota
+	// present: the broker has handled a create, and may hold something.
+	present
+	// awaited: a create got no answer, so it may yet overtake a deletion.
+	awaited
+	// left: the deletion was given up.
+	left
+)
+
+// resource is an instance or a binding whose id the check made up.
+type resource struct {
+	osb.Ref
+	presence presence
+	// otherPlanID is a plan that the broker may have moved the instance to, or from.
+	otherPlanID string
+	// limit is how long one of its operations may take.
+	limit time.Duration
+	// running is the reply that began an operation whose end was not seen.
+	running *reply
+}
+
+func (res *resource) noun() string {
+	if res.BindingID != "" {
+		return "binding"
+	}
+	return "instance"
+}
+
+func (res *resource) String() string {
+	if res.BindingID != "" {
+		return "binding " + res.BindingID
+	}
+	return "instance " + res.InstanceID
+}
+
+// put sends a create, and notes what it may have left. An interruption keeps it from starting but
+// does not cut it short: only the answer tells what there is to delete.
+func (c *checker) put(ctx context.Context, name string, res *resource, do func(context.Context) (osb.Result, error)) reply {
+	if err := ctx.Err(); err != nil {
+		return reply{call: name, err: err}
+	}
+	if !slices.Contains(c.made, res) {
+		c.made = append(c.made, res)
+		c.Progress("Sending %s for %s", name, res)
+	}
+	r := c.call(name, res.Ref, func() (osb.Result, error) { return do(context.WithoutCancel(ctx)) })
+	switch {
+	case r.refused(), r.is(osb.Unreachable), r.is(osb.Refused):
+	case r.is(osb.Unknown):
+		res.presence = awaited
+	default:
+		res.presence = max(res.presence, present)
+	}
+	if r.Outcome == osb.Accepted {
+		res.running = &r
+	}
+	return r
+}
+
+// follow sees a change through. If it was accepted, follow repeats it once and polls to the end.
+func (c *checker) follow(ctx context.Context, res *resource, first reply, deleting bool, again func(name string) reply) error {
+	if first.Outcome != osb.Accepted {
+		return nil
+	}
+	res.running = &first
+	repeat := again("a repeat of " + first.call + " in progress")
+	if repeat.Outcome == osb.Accepted && repeat.Operation == first.Operation || repeat.is(osb.Busy) {
+		c.expect(asyncRepeat, true, "")
+		return c.await(ctx, res, first, deleting)
+	}
+	// Any other answer is right if the work ended just before the repeat.
+	state, r := c.poll(ctx, "a poll of "+first.call, res.Ref, first.Operation)
+	if state != osb.StateSucceeded && state != osb.StateFailed && !r.is(osb.Gone) {
+		if repeat.Outcome == osb.Accepted {
+			repeat.said = "the operation is another"
+		}
+		c.expect(asyncRepeat.lesserIf(repeat.is(osb.Conflict)), false, "%s", repeat)
+	}
+	if repeat.Outcome == osb.Accepted {
+		first.Result = repeat.Result
+	}
+	return c.await(ctx, res, first, deleting)
+}
+
+// await polls until the operation that a reply began has ended.
+func (c *checker) await(ctx context.Context, res *resource, began reply, deleting bool) error {
+	pace, asked := newPacer(res.limit), began.RetryAfter
+	for failures := 0; pace.pause(ctx, asked); {
+		state, r := c.poll(ctx, "a poll of "+began.call, res.Ref, began.Operation)
+		asked = r.RetryAfter
+		switch gone := deleting && r.is(osb.Gone); {
+		case r.is(osb.Busy):
+		case deleting && r.is(osb.NotFound):
+			// The standard allows it, but only a 410 to another DELETE proves the deletion.
+			c.expect(pollReply.lesser(), false, "%s", r)
+			return errors.New(r.String())
+		case !c.expect(pollReply, r.err == nil || gone, "%s", r):
+			if failures++; failures == maxFailures {
+				return errors.New(r.String())
+			}
+		case state == osb.StateInProgress:
+			failures = 0
+		default:
+			if res.running = nil; !c.expect(pollEnds, state != osb.StateFailed, "%s", r) {
+				return errors.New(r.String())
+			}
+			return nil
+		}
+	}
+	err := fmt.Errorf("%s had not ended after %s", began.call, res.limit)
+	c.expect(pollEnds, false, "%v", err)
+	return err
+}
+
+func (c *checker) sendDelete(ctx context.Context, name string, ref osb.Ref) reply {
+	remove := c.client.Deprovision
+	if ref.BindingID != "" {
+		remove = c.client.Unbind
+	}
+	return c.call(name, ref, func() (osb.Result, error) {
+		return remove(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
+	})
+}
+
+// remove deletes a resource, or reports it as left, and says whether it is gone.
+// An interruption does not stop it. sure says that the resource was seen to exist.
+func (c *checker) remove(ctx context.Context, res *resource, sure bool) bool {
+	if res.presence == absent || res.presence == left {
+		return res.presence == absent
+	}
+	c.Progress("Deleting %s", res)
+	err := c.tryRemove(context.WithoutCancel(ctx), res, sure)
+	if res.presence = absent; err != nil {
+		res.presence = left
+		c.report.Left = append(c.report.Left, Leftover{res.InstanceID, res.BindingID, res.ServiceID, res.PlanID, err.Error()})
+	}
+	return err == nil
+}
+
+func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err error) {
+	name := "an unbind"
+	if res.BindingID == "" {
+		name = "a deprovision"
+		if slices.ContainsFunc(c.made, func(b *resource) bool { return b.InstanceID == res.InstanceID && b.presence == left }) {
+			return errors.New("its bindings must be deleted first")
+		}
+	}
+	ref := res.Ref
+	send := func(name string) reply { return c.sendDelete(ctx, name, ref) }
+	for try, pace := 1, newPacer(c.Wait); ; try++ {
+		r := c.patiently(ctx, func() reply {
+			r := send(name)
+			if r.is(osb.Busy) && res.running != nil {
+				c.poll(ctx, "a poll", res.Ref, res.running.Operation) // Some brokers finish their work only when polled.
+			}
+			return r
+		})
+		if sure && try == 1 {
+			c.expect(deleteStatus, r.err == nil, "%s", r)
+		}
+		switch {
+		case r.is(osb.Gone) && res.presence == awaited:
+			return errors.New("its create got no answer, and may still take effect; the broker does not have it yet")
+		case r.Outcome == osb.Accepted:
+			if err = c.follow(ctx, res, r, true, send); err == nil {
+				return nil
+			}
+		case r.is(osb.Gone), r.status == http.StatusOK && r.err == nil, r.status == http.StatusNoContent,
+			r.status == http.StatusOK && len(c.tap.body) == 0:
+			return nil
+		default:
+			err = errors.New(r.String())
+		}
+		if r.refused() && res.otherPlanID != "" {
+			if ref.PlanID == res.PlanID {
+				ref.PlanID = res.otherPlanID
+			} else {
+				ref.PlanID = res.PlanID
+			}
+		}
+		if try == maxFailures || !pace.pause(ctx, r.RetryAfter) {
+			return err
+		}
+	}
+}
+
+// cleanUp deletes whatever may still exist, newest first, so that bindings go before their instance.
+func (c *checker) cleanUp(ctx context.Context) {
+	for _, res := range slices.Backward(c.made) {
+		c.remove(ctx, res, false)
+	}
+}
