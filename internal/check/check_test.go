@@ -204,7 +204,7 @@ func TestOtherFaultsAreFlagged(t *testing.T) {
 		"bare error":     {func(r *rig) { later(r, fb.Catalog, 1, 400, `no`) }, "warning error-body"},
 		"web page":       {func(r *rig) { r.Every(fb.Catalog).Reply(200, "<html>") }, "error catalog-reply"},
 		"fetches all":    {func(r *rig) { r.Next(fb.FetchInstance).Reply(200, `{}`) }, "error fetch-unknown"},
-		"stale plan":     {func(r *rig) { r.Next(fb.Update).Reply(200, `{}`) }, "error fetch-reply"},
+		"stale plan":     {func(r *rig) { later(r, fb.FetchInstance, 2, 200, `{"plan_id":"db-small-id"}`) }, "error fetch-reply"},
 		"no conflict":    {func(r *rig) { later(r, fb.Provision, 2, 200, `{}`) }, "error create-conflict"},
 		"any plan":       {func(r *rig) { later(r, fb.Provision, 3, 201, `{}`) }, "error create-invalid"},
 		"no rotation":    {func(r *rig) { later(r, fb.Bind, 2, 400, `{}`) }, "error bind-rotation"},
@@ -364,6 +364,19 @@ func TestWhatCannotBeDeletedIsListed(t *testing.T) {
 			if len(report.Left) != test.left || report.Stopped == "" || len(r.Violations()) != 1 {
 				t.Errorf("got %+v, and the violations %v", report, r.Violations())
 			}
+		})
+	}
+}
+
+func TestAnInstanceWhosePlanIsInDoubtIsDeleted(t *testing.T) {
+	for name, script := range map[string]func(*rig){
+		"moved with an error":  func(r *rig) { r.Next(fb.Update).AfterWork().Reply(500, `{}`) },
+		"unmoved with success": func(r *rig) { r.Next(fb.Update).Reply(200, `{}`) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			script(r)
+			wantFinished(t, r.run(t.Context()))
 		})
 	}
 }
