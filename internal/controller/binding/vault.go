@@ -70,8 +70,9 @@ func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Re
 		reply, ok := r.get(spare.ID)
 		return !ok || seal(v.Key, spare.ID, reply) != seal(v.Key, spare.ID, spare.Reply)
 	}
+	adopting := !record.Live() && owner.Binding.Spec.ExternalID != "" && lacks(owner.Binding.Spec.ExternalID)
 	// Credentials count as lost only on the API server's word.
-	if behind && written != cached || slices.ContainsFunc(needed, lacks) || slices.ContainsFunc(spares, differs) {
+	if behind && written != cached || adopting || slices.ContainsFunc(needed, lacks) || slices.ContainsFunc(spares, differs) {
 		if r, err = v.read(ctx, v.Live, owner); err != nil {
 			return nil, err
 		}
