@@ -1,6 +1,7 @@
 package credentials
 
 import (
+	"cmp"
 	"encoding/json"
 	"maps"
 	"slices"
@@ -31,23 +32,32 @@ func (in *Inherited) Reply() osb.Binding {
 }
 
 // render returns the very bytes that were inherited, with only the later edits of the spec applied.
-func (in *Inherited) render(spec v1.BindingSecret) (Rendered, error) {
-	omitted := func(key string) bool { return slices.Contains(spec.Omit, key) && !slices.Contains(in.Omit, key) }
-	data, templates := map[string][]byte{}, maps.Clone(spec.Template)
-	for key, value := range in.Data {
-		if _, made := spec.Template[key]; made || !omitted(key) && !omitted(omitAll) {
-			data[key] = append([]byte{}, value...)
-		}
-	}
-	maps.DeleteFunc(templates, func(key string, t v1.SecretTemplate) bool {
+func (in *Inherited) render(spec v1.BindingSecret, source Source) (Rendered, error) {
+	data, made := map[string][]byte{}, spec.Template
+	spec.Template = maps.Clone(made)
+	maps.DeleteFunc(spec.Template, func(key string, t v1.SecretTemplate) bool {
 		applied, was := in.Template[key]
 		return was && applied == t
 	})
+	asKeys := cmp.Or(spec.Format, v1.FormatKeys) == v1.FormatKeys
+	omitted := func(key string) bool { return slices.Contains(spec.Omit, key) && !slices.Contains(in.Omit, key) }
+	for key, value := range in.Data {
+		if _, ok := made[key]; ok || asKeys && !omitted(key) && !omitted(omitAll) {
+			data[key] = append([]byte{}, value...)
+		}
+	}
 	if spec.Type != "" {
 		data[typeKey] = []byte(spec.Type)
 	}
-	if err := addTemplates(data, templates, in.Reply()); err != nil {
+	if asKeys {
+		// Only the templates are left to render.
+		spec.Omit = []string{omitAll, typeKey, providerKey}
+	}
+	source.Inherited = nil
+	later, err := Render(spec, source)
+	if err != nil {
 		return Rendered{}, err
 	}
+	maps.Copy(data, later.Data)
 	return Rendered{Data: data, Type: in.Type}, checkSize(data)
 }

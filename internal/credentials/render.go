@@ -50,8 +50,8 @@ type Rendered struct {
 
 // Render lays out the credentials, adds the keys of servicebinding.io, and then the templates.
 func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
-	if source.Inherited != nil && cmp.Or(spec.Format, v1.FormatKeys) == v1.FormatKeys {
-		return source.Inherited.render(spec)
+	if source.Inherited != nil {
+		return source.Inherited.render(spec, source)
 	}
 	values := map[string]json.RawMessage{}
 	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {
