@@ -1,5 +1,172 @@
 package cli
 
-import "github.com/spf13/cobra"
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
-func migrateCommand() *cobra.Command { return &cobra.Command{Use: "migrate", Hidden: true} }
+	"github.com/spf13/cobra"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/manifest"
+	"github.com/chandler-catalog/chandler/internal/migrate"
+)
+
+type migration struct {
+	files                    []string
+	fromCluster, dryRun, yes bool
+	backup                   string
+	options                  migrate.Options
+}
+
+func migrateCommand() *cobra.Command {
+	var m migration
+	cmd := withCluster(&cobra.Command{
+		Use:   "migrate (-f FILE | --from-cluster)",
+		Short: "Move from Kubernetes Service Catalog",
+		Long: "With -f, convert Service Catalog's manifests to Chandler's, on standard output. It needs no cluster.\n\n" +
+			"With --from-cluster, take over the live brokers, instances and bindings under their ids. Nothing is created, changed or\n" +
+			"deleted at a broker, and each Secret keeps its name, type and bytes. Stop Service Catalog's controller first, and do not\n" +
+			"uninstall it until this has finished. If it is cut off, run it again.",
+		Example: "  chandler migrate --from-cluster --dry-run\n  chandler migrate --from-cluster\n  chandler migrate -f deploy/ > converted.yaml",
+		Args:    func(cmd *cobra.Command, args []string) error { return m.checkFlags(cmd, args) },
+	}, func(ctx context.Context, s *session, _ []string) error { return m.takeOver(ctx, s) })
+	flags := cmd.Flags()
+	flags.StringArrayVarP(&m.files, "filename", "f", nil, "A file or folder to convert, or - for standard input")
+	flags.BoolVar(&m.fromCluster, "from-cluster", false, "Take over what Service Catalog holds in the cluster")
+	flags.BoolVar(&m.dryRun, "dry-run", false, "Show the plan, and change nothing")
+	flags.BoolVarP(&m.yes, "yes", "y", false, "Do not ask before carrying out the plan")
+	flags.StringVar(&m.backup, "backup", "service-catalog-backup.yaml", "Where to save the old objects and their Secrets; a name that is taken gets a number")
+	flags.StringSliceVar(&m.options.Skip, "skip", nil, "Leave out instance/NAMESPACE/NAME with its bindings, or binding/NAMESPACE/NAME")
+	flags.StringSliceVar(&m.options.IgnoreOperation, "ignore-operation", nil, "Take over an object, named as for --skip, whose operation will never end")
+	flags.StringVar(&m.options.FormerCluster, "former-cluster-id", "", "Service Catalog's cluster id, if it is not in the ConfigMap cluster-info")
+	flags.DurationVar(&m.options.Timeout, "timeout", time.Minute, "How long to wait for each broker, instance and binding")
+	policy := choiceFlag(cmd, "deletion-policy", "", "What deleting a migrated object will do at the broker (default retain)", "retain", "delete")
+	flags.Lookup("namespace").Hidden = true
+
+	inCluster := cmd.RunE
+	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		m.options.DeletionPolicy = map[string]v1.DeletionPolicy{"retain": v1.DeletionPolicyRetain, "delete": v1.DeletionPolicyDelete}[policy.value]
+		if m.fromCluster {
+			return inCluster(cmd, args)
+		}
+		return m.convert(cmd)
+	}
+	return cmd
+}
+
+func (m *migration) checkFlags(cmd *cobra.Command, args []string) error {
+	switch {
+	case m.fromCluster == (len(m.files) > 0) || m.fromCluster && len(args) > 0:
+		return usageError(cmd, "pass either -f or --from-cluster")
+	case cmd.Flags().Changed("namespace"):
+		return errors.New("-n does not apply: a migration covers the whole cluster, and a converted object keeps its namespace")
+	case m.options.Timeout <= 0:
+		return errors.New("--timeout must be a time above zero, such as 5m")
+	}
+	for _, name := range []string{"backup", "skip", "ignore-operation", "former-cluster-id"} {
+		if !m.fromCluster && cmd.Flags().Changed(name) {
+			return fmt.Errorf("--%s goes with --from-cluster, not with -f", name)
+		}
+	}
+	m.files = append(m.files, args...) // A shell turns -f *.yaml into these.
+	return nil
+}
+
+func (m *migration) convert(cmd *cobra.Command) error {
+	global, err := cmd.Flags().GetString("global-namespace")
+	if err != nil {
+		return err
+	}
+	objects, unread := manifest.Read(m.files, cmd.InOrStdin())
+	result := migrate.Convert(objects, global, m.options.DeletionPolicy)
+	if unread != nil {
+		result.Faults = append(strings.Split(unread.Error(), "\n"), result.Faults...)
+	}
+	for _, note := range result.Notes {
+		writeLine(cmd.ErrOrStderr(), "note: %s", note)
+	}
+	for _, fault := range result.Faults {
+		writeLine(cmd.ErrOrStderr(), "error: %s", fault)
+	}
+	switch {
+	case len(result.Faults) > 0:
+		return errors.New("nothing was converted; correct the above, and run this again")
+	case len(objects) == 0:
+		return errors.New("the input holds no object; check -f")
+	case result.Orders > 0:
+		writeLine(cmd.ErrOrStderr(), "note: an instance with no id orders a new service. If Service Catalog has made it already, run `chandler migrate --from-cluster` before you apply this")
+	}
+	_, err = cmd.OutOrStdout().Write(result.YAML)
+	return err
+}
+
+func (m *migration) takeOver(ctx context.Context, s *session) error {
+	plan, err := s.Migration().Plan(ctx, m.options)
+	if err != nil {
+		return err
+	}
+	showMigration(s, plan)
+	switch {
+	case len(plan.Blockers) > 0:
+		return errors.New("nothing was changed; clear the above, and run this again")
+	case plan.Empty():
+		s.say("nothing is left to take over")
+	case m.dryRun:
+		s.note("this was a dry run, and nothing was changed")
+		return nil
+	default:
+		if err := m.carryOut(ctx, s, plan); err != nil {
+			return err
+		}
+	}
+	if plan.Skipped > 0 {
+		s.say("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them.", plan.Skipped)
+	} else {
+		s.say("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
+		s.say("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: the short ones mean Chandler's.")
+	}
+	return nil
+}
+
+func showMigration(s *session, plan *migrate.Plan) {
+	if len(plan.Steps) > 0 {
+		steps := newTable("KIND", "NAME", "ID", "ACTION")
+		for _, step := range plan.Steps {
+			steps.add(step.Kind, step.Name, step.ID, step.Action)
+		}
+		s.out().table(steps)
+	}
+	for _, note := range plan.Notes {
+		s.note("note: %s", note)
+	}
+	for _, blocker := range plan.Blockers {
+		s.note("error: %s", blocker)
+	}
+}
+
+func (m *migration) carryOut(ctx context.Context, s *session, plan *migrate.Plan) error {
+	if !m.yes {
+		if err := s.confirm(ctx, "Chandler takes these over, and Service Catalog's objects lose their finalizers"); err != nil {
+			return err
+		}
+	}
+	path, err := plan.Save(m.backup)
+	if err != nil {
+		return err
+	}
+	s.say("the old objects are saved in %s, which holds credentials", path)
+	if err := plan.Run(ctx, func(line string) { s.say("%s", line) }); err != nil {
+		if ctx.Err() != nil {
+			err = errors.New("interrupted")
+		}
+		s.note("the migration is not finished: keep Service Catalog installed and stopped, and run this again")
+		return err
+	}
+	if m.options.DeletionPolicy != v1.DeletionPolicyDelete {
+		s.say("Deleting a migrated instance or binding keeps it at its broker, until its spec.deletionPolicy is Delete.")
+	}
+	return nil
+}

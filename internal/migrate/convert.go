@@ -1,0 +1,219 @@
+package migrate
+
+import (
+	"cmp"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+)
+
+// A remark concerns the field at a dotted path. A fault is one that leaves no usable result.
+type remark struct {
+	path, text string
+	fault      bool
+}
+
+// converter turns one old object into a new one.
+type converter struct {
+	globalNamespace string
+	// policy goes on each object that has an id.
+	policy  v1.DeletionPolicy
+	entries entries
+	remarks []remark
+}
+
+func (c *converter) note(path, format string, args ...any) {
+	c.remarks = append(c.remarks, remark{path, fmt.Sprintf(format, args...), false})
+}
+
+func (c *converter) fail(path, format string, args ...any) {
+	c.remarks = append(c.remarks, remark{path, fmt.Sprintf(format, args...), true})
+}
+
+func (c *converter) failed() bool {
+	return slices.ContainsFunc(c.remarks, func(r remark) bool { return r.fault })
+}
+
+func typeMeta(kind string) metav1.TypeMeta {
+	return metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: kind}
+}
+
+// meta keeps what people wrote, and none of what servers and controllers did.
+func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
+	m := metav1.ObjectMeta{Name: o.Name, Namespace: o.Namespace, Labels: maps.Clone(o.Labels), Annotations: maps.Clone(o.Annotations)}
+	if m.Name == "" {
+		if m.GenerateName = o.GenerateName; m.GenerateName == "" {
+			c.fail("metadata.name", "is missing; name the object")
+		}
+	}
+	for _, marks := range []map[string]string{m.Labels, m.Annotations} {
+		maps.DeleteFunc(marks, func(key, _ string) bool {
+			return key == corev1.LastAppliedConfigAnnotation || strings.HasPrefix(key, oldGroup+"/") || strings.HasPrefix(key, v1.GroupVersion.Group+"/")
+		})
+	}
+	for _, owner := range o.OwnerReferences {
+		c.note("metadata.ownerReferences", "left out: deleting %s %s will not delete the new object", owner.Kind, owner.Name)
+	}
+	for _, finalizer := range o.Finalizers {
+		if finalizer != oldFinalizer {
+			c.note("metadata.finalizers", "%s is left out, since its controller does not know Chandler's kinds", finalizer)
+		}
+	}
+	return m
+}
+
+// broker also returns where the old broker's login is.
+func (c *converter) broker(o oldBroker) (b *v1.ServiceBroker, login oldRef) {
+	spec := o.Spec
+	b = &v1.ServiceBroker{TypeMeta: typeMeta("ServiceBroker"), ObjectMeta: c.meta(o.ObjectMeta), Spec: v1.ServiceBrokerSpec{URL: strings.TrimSpace(spec.URL)}}
+	scope := o.Namespace
+	switch {
+	case o.Kind == "ClusterServiceBroker":
+		b.Namespace, scope = c.globalNamespace, ""
+	case o.Namespace == c.globalNamespace:
+		c.fail("metadata.namespace", "a broker in %s would serve the whole cluster; move it, or choose another --global-namespace", o.Namespace)
+	default:
+		c.note("kind", "this becomes a private broker, which works only where the controller runs with --private-broker-networks")
+	}
+	switch u, err := url.Parse(b.Spec.URL); {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(b.Spec.URL, "?# "):
+		c.fail("spec.url", "must look like https://broker.example.com/prefix, with no query or spaces")
+	case u.User != nil:
+		c.fail("spec.url", "holds a login; put that in a Secret, and name it in authInfo.basic.secretRef")
+	}
+
+	auth := func(path string, from *oldSecretRef) *v1.SecretAuth {
+		if login = from.SecretRef; login.Name == "" {
+			c.fail(path+".secretRef", "names no Secret")
+		}
+		if o.Kind != "ClusterServiceBroker" {
+			login.Namespace = o.Namespace
+		}
+		return &v1.SecretAuth{SecretRef: v1.LocalReference{Name: login.Name}}
+	}
+	if info := spec.AuthInfo; info.Basic != nil {
+		b.Spec.Auth = &v1.BrokerAuth{Basic: auth("spec.authInfo.basic", info.Basic)}
+		if info.Bearer != nil {
+			c.note("spec.authInfo.bearer", "left out: a broker has one login, and Service Catalog preferred basic")
+		}
+	} else if info.Bearer != nil {
+		b.Spec.Auth = &v1.BrokerAuth{Bearer: auth("spec.authInfo.bearer", info.Bearer)}
+	}
+	b.Spec.TLS, b.Spec.RefreshInterval, b.Spec.Offers = c.tls(spec), c.refreshInterval(spec), c.offers(spec, scope)
+	return b, login
+}
+
+func (c *converter) tls(spec oldBrokerSpec) *v1.BrokerTLS {
+	if spec.CABundle == "" {
+		if spec.InsecureSkipTLSVerify {
+			return &v1.BrokerTLS{InsecureSkipVerify: true}
+		}
+		return nil
+	}
+	const pem = "-----BEGIN CERTIFICATE-----"
+	bundle := spec.CABundle
+	if decoded, err := base64.StdEncoding.DecodeString(strings.Join(strings.Fields(bundle), "")); err == nil {
+		bundle = string(decoded)
+	}
+	if !strings.Contains(bundle, pem) || !utf8.ValidString(bundle) {
+		c.fail("spec.caBundle", "is not PEM certificates in base64")
+	}
+	if spec.InsecureSkipTLSVerify {
+		c.note("spec.insecureSkipTLSVerify", "left out, since it would make caBundle meaningless")
+	}
+	return &v1.BrokerTLS{CABundle: bundle}
+}
+
+func (c *converter) refreshInterval(spec oldBrokerSpec) *metav1.Duration {
+	if spec.RelistBehavior == "Manual" {
+		c.note("spec.relistBehavior", "Manual has no equivalent: the catalog is fetched every 10m, or as spec.refreshInterval says")
+		return nil
+	}
+	if spec.RelistDuration == "" {
+		return nil
+	}
+	interval, err := time.ParseDuration(spec.RelistDuration)
+	if err != nil || interval < time.Second {
+		c.fail("spec.relistDuration", "must be a duration of at least 1s, such as 15m")
+	}
+	return &metav1.Duration{Duration: interval}
+}
+
+// choose returns the first of the ways in which a spec can name a class or a plan.
+func (c *converter) choose(kind, namespace, external, clusterName, localName string) string {
+	key := entryKey{kind, "", clusterName}
+	if clusterName == "" {
+		key = entryKey{kind, namespace, localName}
+	}
+	if external != "" || key.name == "" {
+		return external
+	}
+	id, ok := c.entries.id(key)
+	if !ok {
+		c.fail("spec", "the name %s is a hash of the broker's id; add the exported %s to the input, or use its external name", key.name, kind)
+	}
+	return id
+}
+
+func (c *converter) instance(o oldInstance) *v1.ServiceInstance {
+	s := o.Spec
+	spec := v1.ServiceInstanceSpec{
+		Class: c.choose(classKind, o.Namespace,
+			cmp.Or(s.ClusterServiceClassExternalName, s.ServiceClassExternalName, s.ClusterServiceClassExternalID, s.ServiceClassExternalID),
+			s.ClusterServiceClassName, s.ServiceClassName),
+		Plan: c.choose(planKind, o.Namespace,
+			cmp.Or(s.ClusterServicePlanExternalName, s.ServicePlanExternalName, s.ClusterServicePlanExternalID, s.ServicePlanExternalID),
+			s.ClusterServicePlanName, s.ServicePlanName),
+		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.deletionPolicy(s.oldRequest),
+	}
+	if spec.Class == "" && !c.failed() {
+		c.fail("spec", "names no class; add clusterServiceClassExternalName")
+	}
+	return &v1.ServiceInstance{TypeMeta: typeMeta("ServiceInstance"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
+}
+
+func (c *converter) binding(o oldBinding) *v1.ServiceBinding {
+	s := o.Spec
+	spec := v1.ServiceBindingSpec{
+		InstanceRef: v1.Reference{Name: s.InstanceRef.Name}, Secret: c.secret(s.SecretTransforms),
+		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.deletionPolicy(s.oldRequest),
+	}
+	if spec.Secret.Name = s.SecretName; s.InstanceRef.Name == "" {
+		c.fail("spec.instanceRef", "names no instance")
+	}
+	return &v1.ServiceBinding{TypeMeta: typeMeta("ServiceBinding"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
+}
+
+func (c *converter) deletionPolicy(r oldRequest) v1.DeletionPolicy {
+	if r.ExternalID == "" {
+		return ""
+	}
+	return c.policy
+}
+
+// sources also checks the inline parameters.
+func (c *converter) sources(r oldRequest) []v1.ParameterSource {
+	if p := r.Parameters; p != nil && !strings.HasPrefix(string(p.Raw), "{") {
+		c.fail("spec.parameters", "must be an object")
+	}
+	var sources []v1.ParameterSource
+	for i, from := range r.ParametersFrom {
+		if ref := from.SecretKeyRef; ref == nil || ref.Name == "" || ref.Key == "" {
+			c.fail("spec.parametersFrom."+strconv.Itoa(i), "needs a secretKeyRef with a name and a key")
+			continue
+		}
+		sources = append(sources, v1.ParameterSource{SecretKeyRef: from.SecretKeyRef})
+	}
+	return sources
+}

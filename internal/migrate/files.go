@@ -1,0 +1,190 @@
+package migrate
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"regexp"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	strict "sigs.k8s.io/json"
+	"sigs.k8s.io/yaml"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/manifest"
+)
+
+// Converted is the result of converting manifests. Each note and fault starts with its place.
+type Converted struct {
+	// YAML is empty if there is any fault, so that a pipe never applies half of the input.
+	YAML          []byte
+	Notes, Faults []string
+	// Orders counts the instances that have no id, and so order a new service when applied.
+	Orders int
+}
+
+var (
+	leadingComments = regexp.MustCompile(`^(\s*#.*\n)*`)
+	indexInPath     = strings.NewReplacer("[", ".", "]", "")
+)
+
+// Convert converts Service Catalog's objects, and passes all others through. The policy, which may
+// be empty, goes on each object that has an id.
+func Convert(objects []manifest.Object, globalNamespace string, policy v1.DeletionPolicy) Converted {
+	known := entries{}
+	for _, o := range objects {
+		var entry oldEntry
+		if o.APIVersion == oldAPIVersion && isEntry(o.Kind) && json.Unmarshal(o.JSON, &entry) == nil {
+			known.add(entry)
+		}
+	}
+	var result Converted
+	var documents [][]byte
+	for _, o := range objects {
+		f := fileConverter{converter: converter{globalNamespace: globalNamespace, policy: policy, entries: known}, Object: o}
+		if document, err := f.document(); err != nil {
+			f.fail("kind", "cannot be written as YAML: %v", err)
+		} else if document != nil {
+			documents = append(documents, document)
+		}
+		if f.orders {
+			result.Orders++
+		}
+		for _, r := range f.remarks {
+			line := fmt.Sprintf("%s: %s %s: %s: %s", o.Where(strings.Split(r.path, ".")...), o.Kind, o.Name, r.path, r.text)
+			if r.fault {
+				result.Faults = append(result.Faults, line)
+			} else {
+				result.Notes = append(result.Notes, line)
+			}
+		}
+	}
+	if result.Faults == nil {
+		result.YAML = bytes.Join(documents, []byte("---\n"))
+	}
+	return result
+}
+
+func isEntry(kind string) bool {
+	kind = strings.TrimPrefix(kind, "Cluster")
+	return kind == classKind || kind == planKind
+}
+
+// fileConverter converts one manifest.
+type fileConverter struct {
+	converter
+	manifest.Object
+	orders bool
+}
+
+// document returns what takes the object's place in the output, or nil.
+func (f *fileConverter) document() ([]byte, error) {
+	if group, _, _ := strings.Cut(f.APIVersion, "/"); !strings.EqualFold(strings.TrimSpace(group), oldGroup) {
+		if bytes.Contains(f.JSON, []byte(oldGroup)) {
+			f.note("kind", "passes through unchanged, but mentions %s; Chandler's group is chandler.dev", oldGroup)
+		}
+		if f.Text == "" {
+			return yaml.JSONToYAML(f.JSON)
+		}
+		return []byte(strings.TrimSuffix(f.Text, "\n") + "\n"), nil
+	}
+	converted := f.convert()
+	if converted == nil {
+		return nil, nil
+	}
+	text, err := yaml.Marshal(converted)
+	return append([]byte(strings.TrimLeft(leadingComments.FindString(f.Text), "\n")), text...), err
+}
+
+func (f *fileConverter) convert() client.Object {
+	switch {
+	case f.APIVersion != oldAPIVersion:
+		f.fail("apiVersion", "only %s can be converted", oldAPIVersion)
+	case f.Kind == "ClusterServiceBroker" || f.Kind == "ServiceBroker":
+		if o, ok := decode[oldBrokerSpec](f); ok {
+			b, login := f.broker(o)
+			if login.Name != "" && login.Namespace != b.Namespace {
+				f.note("spec.authInfo", "a login must be beside its broker: copy Secret %s from namespace %s to %s", login.Name, cmp.Or(login.Namespace, "default"), b.Namespace)
+			}
+			if o.Spec.RelistRequests != 0 {
+				f.note("spec.relistRequests", "left out; to fetch the catalog now: chandler sync broker %s", o.Name)
+			}
+			return b
+		}
+	case f.Kind == "ServiceInstance":
+		if o, ok := decode[oldInstanceSpec](f); ok {
+			instance := f.instance(o)
+			f.orders = o.Spec.ExternalID == ""
+			noteExport(f, o, o.Spec.oldRequest, "stalls until `chandler migrate --from-cluster` or `chandler adopt` grants the id")
+			if plan := o.Status.planInEffect(); plan.ID != "" && instance.Spec.Plan != plan.ID && instance.Spec.Plan != plan.Name {
+				f.note("status.externalProperties", "the service is on plan %q, and the spec asks for %q", cmp.Or(plan.Name, plan.ID), instance.Spec.Plan)
+			}
+			if o.Spec.UpdateRequests != 0 {
+				f.note("spec.updateRequests", "left out: Chandler notices by itself when parameters change")
+			}
+			return instance
+		}
+	case f.Kind == "ServiceBinding":
+		if o, ok := decode[oldBindingSpec](f); ok {
+			noteExport(f, o, o.Spec.oldRequest, "adopts the id and does not bind")
+			return f.binding(o)
+		}
+	case isEntry(f.Kind):
+		f.note("kind", "left out: Chandler makes classes and plans from the broker's catalog")
+		if entry := (oldEntry{}); json.Unmarshal(f.JSON, &entry) == nil && entry.Spec.DefaultProvisionParameters != nil {
+			f.note("spec.defaultProvisionParameters", "left out; put them in the broker's spec.offers, as defaultParameters")
+		}
+	default:
+		f.fail("kind", "Service Catalog has no such kind")
+	}
+	return nil
+}
+
+// decode reports each field that Service Catalog does not have, and a value of the wrong type.
+func decode[Spec any](f *fileConverter) (o old[Spec], ok bool) {
+	unknown, err := strict.UnmarshalStrict(f.JSON, &o, strict.DisallowUnknownFields)
+	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is {
+		cure := "check it and its indentation"
+		if wrong.Type.Kind() == reflect.String {
+			cure = "it must be text, so put it in quotes"
+		}
+		f.fail(strings.ReplaceAll(wrong.Field, "oldRequest.", ""), "cannot be of the type %s; %s", wrong.Value, cure)
+	} else if err != nil {
+		f.fail("metadata", "%v", err)
+	}
+	for _, fault := range unknown {
+		if field, is := errors.AsType[strict.FieldError](fault); is {
+			if path := field.FieldPath(); !strings.HasPrefix(path, "status.") && !strings.HasPrefix(path, "spec.userInfo.") {
+				f.note(indexInPath.Replace(path), "left out: Service Catalog has no such field")
+			}
+		}
+	}
+	return o, err == nil
+}
+
+// noteExport says what becomes of the parts that only an export has.
+func noteExport[Spec any](f *fileConverter, o old[Spec], request oldRequest, effect string) {
+	if request.ExternalID != "" {
+		f.note("spec.externalID", "kept, so the new object %s", effect)
+	}
+	if request.UserInfo != nil {
+		f.note("spec.userInfo", "left out: it has no equivalent")
+	}
+	switch state := o.state(); {
+	case o.DeletionTimestamp != nil:
+		f.note("metadata.deletionTimestamp", "it was being deleted; leave it out, unless you mean to adopt what is left")
+	case len(o.Status.Conditions) == 0:
+	case state == busy:
+		f.note("status", "an operation was in flight; let Service Catalog finish it before you adopt")
+	case state == doubtful:
+		f.note("status", "it had failed, and something may be left at the broker; adopt it to delete that")
+	case state == absent:
+		f.note("status", "the broker never made it; remove spec.externalID to ask anew")
+	default:
+		f.note("status", "left out: Chandler writes its own")
+	}
+}

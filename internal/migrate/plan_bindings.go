@@ -1,0 +1,223 @@
+package migrate
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/api/equality"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/credentials"
+	"github.com/chandler-catalog/chandler/internal/saved"
+)
+
+func (p *Plan) planBindings(ctx context.Context) error {
+	services := map[types.NamespacedName]*service{}
+	for _, s := range p.services {
+		services[client.ObjectKeyFromObject(s.old)] = s
+	}
+	for _, raw := range p.unfinished("ServiceBinding") {
+		var o oldBinding
+		err := into(raw, &o)
+		parent := types.NamespacedName{Namespace: raw.GetNamespace(), Name: o.Spec.InstanceRef.Name}
+		switch {
+		case p.skips(raw) || slices.Contains(p.options.Skip, "instance/"+parent.String()):
+			p.skip(raw)
+		case err != nil:
+			p.block(raw, "%v", err)
+		case carries(p, raw, &o, o.Spec.ExternalID):
+			s := services[parent]
+			if s == nil {
+				s = p.migratedService(parent)
+				services[parent] = s
+			}
+			if err := p.planBinding(ctx, raw, o, s); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// migratedService returns an instance that an earlier run took over without one of its bindings, or nil.
+func (p *Plan) migratedService(name types.NamespacedName) *service {
+	instance := p.instances[name]
+	for _, raw := range p.old {
+		if raw.GetKind() != "ServiceInstance" || client.ObjectKeyFromObject(raw) != name || instance == nil {
+			continue
+		}
+		if id, _, _ := unstructured.NestedString(raw.Object, "spec", "externalID"); id != "" && adopted(instance, id) {
+			s := &service{takeover: takeover{old: raw, id: id, object: instance}}
+			p.services = append(p.services, s)
+			return s
+		}
+	}
+	return nil
+}
+
+// planBinding plans a binding of a service, which is nil if the instance is gone.
+func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, o oldBinding, s *service) error {
+	id, existing, c := o.Spec.ExternalID, p.bindings[client.ObjectKeyFromObject(raw)], p.converter()
+	if existing != nil && !p.checkNamesake(raw, existing, existing.Spec.ExternalID, id) {
+		return nil
+	}
+	if existing == nil {
+		if err := p.checkParameters(ctx, raw, &o.Spec.oldRequest, o.Status); err != nil {
+			return err
+		}
+	}
+	binding := c.binding(o)
+	secret, err := p.secretOf(ctx, o)
+	if err != nil {
+		return err
+	}
+	var inherited *credentials.Inherited
+	action := "adopt"
+	if secret != nil {
+		inherited, action = inherit(secret, &binding.Spec.Secret), "adopt with Secret "+secret.Name
+		p.claims[client.ObjectKeyFromObject(secret)] = binding
+	} else if o.Status.is("Ready") {
+		p.note(raw, "it has no Secret %q of its own. Chandler fetches the credentials if the broker gives them again; if not: chandler rotate binding %s -n %s",
+			cluster.SecretNameOf(binding), o.Name, o.Namespace)
+	}
+	if existing == nil {
+		p.accept(raw, c, binding)
+	} else {
+		binding = existing
+	}
+	if s == nil {
+		action, p.rest = "keep its id and its Secret: it has no instance", append(p.rest, raw)
+	} else {
+		s.bindings = append(s.bindings, &takeover{old: raw, id: id, object: binding, create: existing == nil})
+	}
+	if adopted(binding, id) {
+		action = "finish: it is adopted"
+		if secret == nil || (child.Owner{Binding: binding}).Owns(secret) {
+			p.step(raw, id, action)
+			return nil
+		}
+	}
+	p.step(raw, id, action)
+	if secret != nil && !keeps(binding, secret, inherited) {
+		p.block(raw, "Chandler's binding of this name would rename or change Secret %q; make its spec.secret what `chandler migrate -f` gives", secret.Name)
+	}
+	return p.planPrivateSecret(ctx, raw, binding, id, inherited)
+}
+
+// secretOf returns an old binding's Secret, or nil if it has none or another has a better claim.
+// Backups strip owner references, so a Secret with no owner counts as a ready binding's.
+func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, error) {
+	secret, err := p.secret(ctx, o.Namespace, cmp.Or(o.Spec.SecretName, o.Name))
+	if secret == nil || p.claims[client.ObjectKeyFromObject(secret)] != nil {
+		return nil, err
+	}
+	own := o.Status.is("Ready")
+	if owner, ok := child.OwnerOf(secret); ok {
+		own = owner.Name == o.Name
+	} else if ref := metav1.GetControllerOf(secret); ref != nil {
+		own = isOld(*ref) && ref.Kind == "ServiceBinding" && ref.Name == o.Name
+	}
+	if !own {
+		return nil, nil
+	}
+	return secret, nil
+}
+
+// inherit returns what stands in for the broker's reply. It also fits the spec to the Secret, so
+// that the first rotation gives the same keys.
+func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherited {
+	in := &credentials.Inherited{Type: secret.Type, Data: secret.Data, Omit: spec.Omit}
+	// Chandler has its own use for a few names, and would move such a credential aside.
+	plain, _ := credentials.Render(v1.BindingSecret{}, credentials.Source{Reply: in.Reply(), Class: "\x00", Broker: "\x00"}) // Without it, every key is pinned.
+	if spec.Template == nil {
+		spec.Template = map[string]v1.SecretTemplate{}
+	}
+	for key := range secret.Data {
+		if _, made := spec.Template[key]; !made && (plain.Data[key] == nil || string(plain.Data[key]) == "\x00") {
+			template, _ := value{credential: key}.at()
+			spec.Template[key] = v1.SecretTemplate(template)
+		}
+	}
+	in.Template = maps.Clone(spec.Template)
+	// Service Catalog passed over the renaming of a key that the broker does not send. A template would fail.
+	maps.DeleteFunc(spec.Template, func(key string, _ v1.SecretTemplate) bool { _, present := secret.Data[key]; return !present })
+	if len(spec.Template) == 0 {
+		spec.Template = nil
+	}
+	return in
+}
+
+// keeps reports whether the controller would leave a Secret's name and bytes as they are.
+func keeps(binding *v1.ServiceBinding, secret *corev1.Secret, in *credentials.Inherited) bool {
+	rendered, err := credentials.Render(binding.Spec.Secret, credentials.Source{Reply: in.Reply(), Inherited: in})
+	return err == nil && cluster.SecretNameOf(binding) == secret.Name && maps.EqualFunc(rendered.Data, secret.Data, bytes.Equal)
+}
+
+// planPrivateSecret writes what a retained binding would have left. Until the id is adopted, that
+// records it, and keeps a binding of the same name from asking for new credentials.
+func (p *Plan) planPrivateSecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, id string, in *credentials.Inherited) error {
+	name := child.PrivateName(binding.Name)
+	stored, err := p.secret(ctx, binding.Namespace, name)
+	if err != nil {
+		return err
+	}
+	want := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: binding.Namespace, Name: name}, Type: saved.SecretType}
+	var found saved.Content
+	if stored != nil {
+		want = stored.DeepCopy()
+		if found, err = saved.Decode(stored); err != nil {
+			p.block(raw, "%v", err)
+			return nil
+		}
+	}
+	if adopted(binding, id) {
+		if !slices.ContainsFunc(found.Replies, func(r saved.Reply) bool { return r.ID == id && equality.Semantic.DeepEqual(r.Inherited, in) }) {
+			p.block(raw, "Chandler's binding of this name has adopted the id without the Secret, and would rewrite that; delete it under the deletionPolicy Retain")
+		}
+		return nil
+	}
+	others := slices.Clone(found.Retained)
+	for _, r := range found.Replies {
+		others = append(others, r.ID)
+	}
+	slices.Sort(others)
+	if others = slices.DeleteFunc(slices.Compact(others), func(other string) bool { return other == id }); len(others) > 0 || want.Type != saved.SecretType {
+		p.block(raw, "Secret %q is in the way, with %s; if you no longer need it: kubectl delete secret %s -n %s",
+			name, cmp.Or(strings.Join(others, ", "), "content that is not Chandler's"), name, binding.Namespace)
+		return nil
+	}
+	content := saved.Content{Replies: found.Replies, Retained: []string{id}}
+	if in != nil {
+		content.Replies = []saved.Reply{{ID: id, Inherited: in}}
+	}
+	child.Owner{Binding: binding}.Mark(want)
+	if want.Data, err = content.Encode(); err == nil && !equality.Semantic.DeepEqual(stored, want) {
+		p.privateSecrets = append(p.privateSecrets, write{want, raw})
+	}
+	return err
+}
+
+// detach returns a Secret with no old owner, and with the marks of its new binding if it has one.
+// It returns nil if the Secret is like that already.
+func (p *Plan) detach(secret *corev1.Secret) *corev1.Secret {
+	want := secret.DeepCopy()
+	want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, isOld)
+	if binding := p.claims[client.ObjectKeyFromObject(secret)]; binding != nil {
+		child.Owner{Binding: binding}.Mark(want)
+	}
+	if equality.Semantic.DeepEqual(secret, want) {
+		return nil
+	}
+	return want
+}

@@ -1,0 +1,203 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/receipt"
+)
+
+// A takeover is an old instance or binding, and the object of Chandler's that adopts its id.
+type takeover struct {
+	old    *unstructured.Unstructured
+	id     string
+	object client.Object
+	// create is false if the object exists.
+	create bool
+}
+
+// A service is an instance with its bindings.
+type service struct {
+	takeover
+	receipt  receipt.Receipt
+	bindings []*takeover
+}
+
+// carries reports whether an old object is to be adopted, and deals with one that is not. Whatever
+// may exist at a broker is adopted, since that deletes nothing and puts it where it can be deleted.
+func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id string) bool {
+	switch state := o.state(); {
+	case state == absent || id == "":
+		p.step(raw, id, "leave out: the broker does not have it")
+		p.rest = append(p.rest, raw)
+		return false
+	case state == busy && !slices.Contains(p.options.IgnoreOperation, handle(raw)):
+		p.block(raw, "an operation is in flight (%s). Let Service Catalog finish it before you stop its controller. If it never will: --ignore-operation %s",
+			cmp.Or(o.Status.CurrentOperation, "a clean-up"), handle(raw))
+	case o.DeletionTimestamp != nil:
+		p.note(raw, "its deletion was asked for, and will not go on. To finish it, delete the new %s under the deletionPolicy Delete", shortKind(raw))
+	case state != exists:
+		p.note(raw, "it failed or was cut off, so the broker may not have it whole. To clean up, delete the new %s under the deletionPolicy Delete", shortKind(raw))
+	}
+	return true
+}
+
+func (p *Plan) skip(raw *unstructured.Unstructured) {
+	p.Skipped++
+	p.step(raw, "", "skip")
+}
+
+func (p *Plan) planInstances(ctx context.Context) error {
+	holders := map[string]string{}
+	for _, raw := range p.unfinished("ServiceInstance") {
+		var o oldInstance
+		if p.skips(raw) {
+			p.skip(raw)
+			continue
+		}
+		if err := into(raw, &o); err != nil {
+			p.block(raw, "%v", err)
+			continue
+		}
+		id := o.Spec.ExternalID
+		if !carries(p, raw, &o, id) {
+			continue
+		}
+		if holder, taken := holders[id]; taken {
+			p.block(raw, "instance %s has the same id, and a service can have one instance; share it with spec.shareWith", holder)
+		}
+		holders[id] = nameOf(raw)
+		s := &service{takeover: takeover{old: raw, id: id}}
+		p.services = append(p.services, s)
+		if err := p.planInstance(ctx, s, o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) error {
+	name := client.ObjectKeyFromObject(s.old)
+	existing := p.instances[name]
+	if existing != nil {
+		if s.object = existing; !p.checkNamesake(s.old, existing, existing.Spec.ExternalID, s.id) {
+			return nil
+		}
+		if adopted(existing, s.id) {
+			p.step(s.old, s.id, "finish: it is adopted")
+			return nil
+		}
+	}
+	classKey := o.Spec.entry(classKind, o.Namespace)
+	class, wanted := p.entries[classKey], p.entries[o.Spec.entry(planKind, o.Namespace)]
+	s.receipt = receipt.Receipt{
+		ID: s.id, Instance: name, Reason: receipt.Migrated, FormerCluster: p.options.FormerCluster,
+		Broker: types.NamespacedName{Namespace: cmp.Or(classKey.namespace, p.GlobalNamespace), Name: cmp.Or(class.ClusterServiceBrokerName, class.ServiceBrokerName)},
+		Class:  v1.CatalogEntry{ID: class.ExternalID, Name: class.ExternalName},
+		Plan:   v1.CatalogEntry{ID: wanted.ExternalID, Name: wanted.ExternalName},
+	}
+	r := &s.receipt
+	if inEffect := o.Status.planInEffect(); inEffect.ID != "" && inEffect.ID != r.Plan.ID {
+		asked := cmp.Or(wanted.ExternalName, o.Spec.ClusterServicePlanExternalName, o.Spec.ServicePlanExternalName, inEffect.Name)
+		if r.Plan = inEffect; asked != inEffect.Name {
+			p.note(s.old, "it stays on plan %q, since its change to %q never took effect; to try again, set spec.plan", inEffect.Name, asked)
+		}
+	}
+	if r.Class.ID == "" || r.Plan.ID == "" || !p.knows(r.Broker) {
+		p.block(s.old, "its broker, class or plan is gone from Service Catalog. Register the broker with Chandler, and run: "+
+			"chandler adopt %s -n %s --external-id %s --class CLASS --plan PLAN", name.Name, name.Namespace, s.id)
+		return nil
+	}
+	p.planReceipt(s)
+	p.step(s.old, s.id, fmt.Sprintf("adopt as %s, plan %s", r.Class.Name, r.Plan.Name))
+	if existing != nil {
+		if plan := existing.Spec.Plan; existing.Labels[migrated] == "" && !slices.Contains([]string{"", r.Plan.ID, r.Plan.Name}, plan) {
+			p.block(s.old, "Chandler's instance of this name would change the plan from %q to %q; set its spec.plan to the first for now", r.Plan.Name, plan)
+		}
+		return nil
+	}
+
+	c := p.converter()
+	o.Spec = oldInstanceSpec{oldRequest: o.Spec.oldRequest, ClusterServiceClassExternalID: r.Class.ID, ClusterServicePlanExternalID: r.Plan.ID}
+	if err := p.checkParameters(ctx, s.old, &o.Spec.oldRequest, o.Status); err != nil {
+		return err
+	}
+	s.object, s.create = c.instance(o), true
+	p.accept(s.old, c, s.object)
+	return nil
+}
+
+func (p *Plan) planReceipt(s *service) {
+	want := s.receipt
+	stored := p.configMaps[types.NamespacedName{Namespace: p.GlobalNamespace, Name: receipt.Name(s.id)}]
+	if stored == nil {
+		p.receipts = append(p.receipts, write{want.ConfigMap(p.GlobalNamespace), s.old})
+		return
+	}
+	found, err := receipt.Parse(stored)
+	want.FormerCluster = cmp.Or(want.FormerCluster, found.FormerCluster)
+	switch {
+	case err != nil:
+		p.block(s.old, "%v", err)
+	case found.Instance != want.Instance || found.Broker != want.Broker:
+		p.block(s.old, "a receipt grants its id to instance %s at broker %s; if that is wrong: chandler discard %s", found.Instance, found.Broker, s.id)
+	case found != want && (!found.Adopted || s.object == nil):
+		edited := stored.DeepCopy()
+		maps.Copy(edited.Data, want.ConfigMap(p.GlobalNamespace).Data)
+		p.receipts = append(p.receipts, write{edited, s.old})
+	}
+}
+
+// checkParameters takes out the sources that are gone, which Service Catalog never missed and
+// Chandler would wait for, and says if the rest is not what the broker has.
+func (p *Plan) checkParameters(ctx context.Context, raw *unstructured.Unstructured, request *oldRequest, status oldStatus) error {
+	var sources []parameters.Source
+	all := request.ParametersFrom
+	request.ParametersFrom = nil
+	for _, from := range all {
+		if ref := from.SecretKeyRef; ref != nil {
+			secret, err := p.secret(ctx, raw.GetNamespace(), ref.Name)
+			if err != nil {
+				return err
+			}
+			if secret == nil || secret.Data[ref.Key] == nil {
+				p.note(raw, "key %q of Secret %q is gone, so it is left out of parametersFrom, and later requests will lack its values", ref.Key, ref.Name)
+				continue
+			}
+			sources = append(sources, parameters.Source{Name: fmt.Sprintf("key %q of Secret %q", ref.Key, ref.Name), Secret: true, Data: secret.Data[ref.Key]})
+		}
+		request.ParametersFrom = append(request.ParametersFrom, from)
+	}
+	var inline []byte
+	if request.Parameters != nil {
+		inline = request.Parameters.Raw
+	}
+	set, err := parameters.Merge(inline, sources)
+	if err != nil {
+		p.block(raw, "%v", err)
+	} else if sent := status.ExternalProperties; sent != nil && len(sources) == len(all) && sent.ParameterChecksum != checksum(set) {
+		p.note(raw, "its parameters have changed since the broker last took them. They are not sent until they change again")
+	}
+	return nil
+}
+
+// checksum is Service Catalog's, which is over the parameters as package json decodes and encodes them.
+func checksum(set parameters.Set) string {
+	var values map[string]any
+	if json.Unmarshal(set.JSON(), &values) != nil || len(values) == 0 {
+		return ""
+	}
+	encoded, _ := json.Marshal(values) // What was decoded encodes.
+	return fmt.Sprintf("%x", sha256.Sum256(encoded))
+}
