@@ -53,6 +53,8 @@ type Options struct {
 	// are served. Empty or "0" turns each off.
 	MetricsBindAddress     string
 	HealthProbeBindAddress string
+	// PprofBindAddress is where Go's profiles are served, to anyone who can connect. Empty or "0" turns that off.
+	PprofBindAddress string
 	// Logger takes the log. The default is slog's. Verbosity above 4 is never used, because
 	// Kubernetes' client would then print the Secrets that it sends.
 	Logger logr.Logger

@@ -60,6 +60,7 @@ func controllerCommand() *cobra.Command {
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding a lease in the global namespace")
 	flags.StringVar(&opts.MetricsBindAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 turns it off")
 	flags.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns it off")
+	flags.StringVar(&opts.PprofBindAddress, "pprof-bind-address", "0", "where to serve Go's profiles, with no login; 0 turns it off")
 	flags.StringVar(&level, "log-level", "info", "error, info or debug; no level shows a secret")
 	return cmd
 }

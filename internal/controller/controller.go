@@ -53,6 +53,7 @@ type Options struct {
 	LeaderElect            bool
 	MetricsBindAddress     string
 	HealthProbeBindAddress string
+	PprofBindAddress       string
 	Logger                 logr.Logger
 }
 
@@ -166,6 +167,7 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, measures *m
 		Controller:                    config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
 		Metrics:                       measures.Server(opts.MetricsBindAddress),
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
+		PprofBindAddress:              opts.PprofBindAddress,
 		LeaderElection:                opts.LeaderElect,
 		LeaderElectionID:              "chandler",
 		LeaderElectionNamespace:       leaseNamespace(opts.GlobalNamespace),

@@ -3,6 +3,7 @@ package controlplane
 import (
 	"errors"
 	"runtime"
+	"strconv"
 	"syscall"
 )
 
@@ -35,6 +36,16 @@ func reservePort() (*port, error) {
 		return p, p.release()
 	}
 	return p, nil
+}
+
+// ReserveAddress returns a loopback address for another program to listen on, which stays the
+// caller's until it is released.
+func ReserveAddress() (address string, release func() error, err error) {
+	p, err := reservePort()
+	if err != nil {
+		return "", nil, err
+	}
+	return "127.0.0.1:" + strconv.Itoa(p.number), p.release, nil
 }
 
 func (p *port) bind() error {

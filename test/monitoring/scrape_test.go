@@ -3,7 +3,6 @@ package monitoring
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"regexp"
 	"strconv"
@@ -23,12 +22,7 @@ type replica struct {
 
 func startReplica(t *testing.T, c *harness.Cluster) replica {
 	t.Helper()
-	free, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	address := free.Addr().String()
-	_ = free.Close()
+	address := harness.Address(t)
 	return replica{
 		c.StartController(t, "--leader-elect", "--metrics-bind-address", address, "--private-broker-networks", "127.0.0.1/32"),
 		"http://" + address + "/metrics",
