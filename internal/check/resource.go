@@ -62,7 +62,7 @@ func (c *checker) put(ctx context.Context, name string, res *resource, do func(c
 	}
 	if !slices.Contains(c.made, res) {
 		c.made = append(c.made, res)
-		c.Progress("Sending %s for %s", name, res)
+		c.Progress("%s: sending %s", res, name)
 	}
 	r := c.call(name, res.Ref, func() (osb.Result, error) { return do(context.WithoutCancel(ctx)) })
 	switch {
@@ -105,6 +105,9 @@ func (c *checker) follow(ctx context.Context, res *resource, first reply, deleti
 
 // await polls until the operation that a reply began has ended.
 func (c *checker) await(ctx context.Context, res *resource, began reply, deleting bool) error {
+	if ctx.Err() == nil {
+		c.Progress("%s: waiting up to %s for %s", res, res.limit, began.call)
+	}
 	pace, asked := newPacer(res.limit), began.RetryAfter
 	for failures := 0; pace.pause(ctx, asked); {
 		state, r := c.poll(ctx, "a poll of "+began.call, res.Ref, began.Operation)
@@ -149,7 +152,7 @@ func (c *checker) remove(ctx context.Context, res *resource, sure bool) bool {
 	if res.presence == absent || res.presence == left {
 		return res.presence == absent
 	}
-	c.Progress("Deleting %s", res)
+	c.Progress("%s: deleting", res)
 	err := c.tryRemove(context.WithoutCancel(ctx), res, sure)
 	if res.presence = absent; err != nil {
 		res.presence = left
@@ -166,7 +169,7 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err 
 			return errors.New("its bindings must be deleted first")
 		}
 	}
-	ref := res.Ref
+	ref, earlier := res.Ref, res.running
 	send := func(name string) reply { return c.sendDelete(ctx, name, ref) }
 	for try, pace := 1, newPacer(c.Wait); ; try++ {
 		r := c.patiently(ctx, func() reply {
@@ -176,6 +179,13 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err 
 			}
 			return r
 		})
+		if earlier != nil && try == 1 && r.err != nil && !r.is(osb.Busy) {
+			// A broker may not know of a resource, or not delete it, until its earlier work has ended.
+			_ = c.await(ctx, res, *earlier, false) // Whether it ended shows in running.
+			if r = send(name); r.is(osb.Gone) && res.running != nil {
+				return fmt.Errorf("%s was not seen to end, and may still take effect", earlier.call)
+			}
+		}
 		if sure && try == 1 {
 			c.expect(deleteStatus, r.err == nil, "%s", r)
 		}
