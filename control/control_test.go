@@ -3,7 +3,6 @@ package control_test
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strings"
 	"testing"
 
@@ -105,11 +104,4 @@ func TestCleanupGoesBackwardsAndWaitsAtTheFirstThatIsNotDone(t *testing.T) {
 	if waiting, err := control.Cleanup(t.Context(), functions...); waiting != "" || err != nil || len(world) > 0 {
 		t.Errorf("got %q, %v, with %v left", waiting, err, world)
 	}
-}
-
-func ExampleRun() {
-	world := map[string]int{}
-	replicas := &dial{name: "replicas", world: world, want: fixed(3)}
-	fmt.Println(control.Run(context.Background(), replicas), world)
-	// Output: <nil> map[replicas:3]
 }

@@ -3,48 +3,17 @@ package osb_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http/httptest"
 
+	"github.com/chandler-catalog/chandler/examples/counter"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// greeter offers a service that needs no set-up: every binding gets the same greeting.
-type greeter struct{}
-
-func (greeter) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, error) {
-	return osb.Catalog{Services: []osb.Service{{
-		ID: "greeter", Name: "greeter", Description: "Says hello", Bindable: true,
-		Plans: []osb.Plan{{ID: "free", Name: "free", Description: "One greeting"}},
-	}}}, nil
-}
-
-func (greeter) Provision(_ context.Context, req osb.ProvisionRequest) (osb.InstanceResult, error) {
-	if req.PlanID != "free" {
-		return osb.InstanceResult{}, osb.Errorf(osb.Refused, "there is no plan %q", req.PlanID)
-	}
-	return osb.InstanceResult{}, nil
-}
-
-func (greeter) Bind(context.Context, osb.BindRequest) (osb.BindResult, error) {
-	return osb.BindResult{Binding: osb.Binding{Credentials: json.RawMessage(`{"greeting":"hello"}`)}}, nil
-}
-
-func (greeter) Unbind(context.Context, osb.DeleteRequest) (osb.Result, error) {
-	return osb.Result{Outcome: osb.Done}, nil
-}
-
-func (greeter) Deprovision(context.Context, osb.DeleteRequest) (osb.Result, error) {
-	return osb.Result{Outcome: osb.Done}, nil
-}
-
-func (greeter) LastOperation(context.Context, osb.PollRequest) (osb.Progress, error) {
-	return osb.Progress{State: osb.StateSucceeded}, nil
-}
-
 // Serve a provider as a broker, and call it over HTTP.
 func Example() {
-	broker := httptest.NewServer(osb.NewHandler(greeter{}, osb.HandlerOptions{Token: "s3cret"}))
+	broker := httptest.NewServer(osb.NewHandler(counter.New("https://counter.example.com"), osb.HandlerOptions{Token: "s3cret"}))
 	defer broker.Close()
 
 	client, err := osb.NewClient(osb.ClientConfig{URL: broker.URL, Auth: osb.BearerToken("s3cret")})
@@ -54,28 +23,49 @@ func Example() {
 	defer client.CloseIdleConnections()
 
 	ctx := context.Background()
+	catalog, err := client.Catalog(ctx, osb.CatalogRequest{})
+	if err != nil {
+		panic(err)
+	}
+	service := catalog.Services[0]
 	order := osb.ProvisionRequest{
-		Ref:              osb.Ref{InstanceID: "instance-1", ServiceID: "greeter", PlanID: "gold"},
+		Ref:              osb.Ref{InstanceID: "instance-1", ServiceID: service.ID, PlanID: "gold"},
 		OrganizationGUID: "acme",
 		SpaceGUID:        "shop",
 	}
 	_, err = client.Provision(ctx, order)
 	fmt.Println(osb.KindOf(err), "-", err)
 
-	order.PlanID = "free"
-	if _, err := client.Provision(ctx, order); err != nil {
-		panic(err)
+	order.PlanID = service.Plans[0].ID
+	for range 2 {
+		result, err := client.Provision(ctx, order)
+		fmt.Println("existed:", result.Outcome == osb.Existed, err)
 	}
+
 	ref := order.Ref
 	ref.BindingID = "binding-1"
 	binding, err := client.Bind(ctx, osb.BindRequest{Ref: ref})
 	if err != nil {
 		panic(err)
 	}
-	fmt.Println(string(binding.Credentials))
+	var credentials struct{ URI string }
+	err = json.Unmarshal(binding.Credentials, &credentials)
+	fmt.Printf("%.28s... %v\n", credentials.URI, err)
 	// Output:
-	// refused - HTTP 400: there is no plan "gold"
-	// {"greeting":"hello"}
+	// refused - HTTP 400: the catalog has no plan "gold"
+	// existed: false <nil>
+	// existed: true <nil>
+	// https://counter.example.com/... <nil>
+}
+
+// A kind survives wrapping. An error with none proves nothing, so the work may have been done.
+func ExampleKindOf() {
+	gone := fmt.Errorf("deleting the database: %w", osb.Errorf(osb.Gone, "no such database"))
+	fmt.Println(osb.KindOf(gone))
+	fmt.Println(osb.KindOf(errors.New("connection reset")))
+	// Output:
+	// gone
+	// unknown
 }
 
 func ExampleParseCatalog() {
