@@ -228,7 +228,7 @@ func TestOtherFaultsAreFlagged(t *testing.T) {
 		"202 unasked": {func(r *rig) {
 			r.Next(fb.Provision).Async(fb.Async{})
 			later(r, fb.Provision, 5, 202, `{}`)
-		}, "error async-required"},
+		}, "error async-required, error poll-reply"},
 		"new ids": {func(r *rig) {
 			renumbered := fb.DefaultService()
 			renumbered.Plans[1].ID, r.opts.Lifecycle = "another", nil
@@ -238,7 +238,7 @@ func TestOtherFaultsAreFlagged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			test.script(r)
-			wantFindings(t, r.run(t.Context()), test.want)
+			wantFindings(t, r.run(t.Context()), strings.Split(test.want, ", ")...)
 		})
 	}
 }
