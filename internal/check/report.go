@@ -94,8 +94,8 @@ func (c *checker) expect(r rule, held bool, format string, args ...any) bool {
 }
 
 // expectStatus is expect for a reply that must have one of some statuses.
-func (c *checker) expectStatus(r rule, got reply, want ...int) bool {
-	return c.expect(r, slices.Contains(want, got.status), "%s", got)
+func (c *checker) expectStatus(r rule, got reply, want ...int) {
+	c.expect(r, slices.Contains(want, got.status), "%s", got)
 }
 
 func (c *checker) skip(format string, args ...any) {

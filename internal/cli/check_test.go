@@ -1,12 +1,18 @@
 package cli
 
 import (
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
+	"encoding/pem"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/chandler-catalog/chandler/examples/counter"
+	"github.com/chandler-catalog/chandler/osb"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 )
 
@@ -100,6 +106,25 @@ func TestBrokerCheckUsesItsFilesAndAToken(t *testing.T) {
 	}
 	if got := string(b.Instances()[0].Parameters) + string(b.Bindings()[0].Parameters); got != `{"size":3}{"role":"reader"}` {
 		t.Errorf("the broker got %s", got)
+	}
+}
+
+func TestBrokerCheckTakesAClientCertificateForALogin(t *testing.T) {
+	for _, name := range []string{"USERNAME", "PASSWORD", "TOKEN"} {
+		t.Setenv("CHANDLER_BROKER_"+name, "")
+	}
+	server := httptest.NewUnstartedServer(osb.NewHandler(counter.New(""), osb.HandlerOptions{AllowAnonymous: true}))
+	server.TLS = &tls.Config{ClientAuth: tls.RequireAnyClientCert}
+	server.StartTLS()
+	defer server.Close()
+	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	cert := fileToCheckWith(t, string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	keyFile := fileToCheckWith(t, string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})))
+	if out, failure := runBrokerCheck(t, server.URL, "--strict", "--ca-file", cert, "--cert-file", cert, "--key-file", keyFile); failure != "" {
+		t.Errorf("got %q after:\n%s", failure, out)
 	}
 }
 
