@@ -34,6 +34,10 @@ type Options struct {
 	ClusterID string
 	// InstallTypes first installs the CRDs, the admission policies and the global namespace.
 	InstallTypes bool
+	// BrokerSelector is a label selector, such as "chandler.dev/shard=blue". With one, the controller
+	// is a shard: it serves only the brokers that match, with their instances and bindings, and
+	// always holds a lease. The shard that matches no labels at all also serves what has no broker.
+	BrokerSelector string
 
 	// PrivateBrokerNetworks are all that brokers outside the global namespace may reach. Whoever can
 	// register one can have the controller send requests there. With none, private brokers are off.

@@ -1251,6 +1251,10 @@ spec:
                 - failures
                 - trigger
                 type: object
+              shard:
+                description: Shard is the broker selector of the controller that serves
+                  the broker, where several split the cluster.
+                type: string
             type: object
         required:
         - spec
@@ -2401,13 +2405,10 @@ metadata:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: "0.1.0"
 rules:
+# Each shard has a lease, and reads the others'.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [chandler]
-  verbs: [get, update]
+  verbs: [get, create, update]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]

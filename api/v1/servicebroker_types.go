@@ -202,6 +202,9 @@ type ServiceBrokerStatus struct {
 	// Retry is present while the catalog cannot be fetched.
 	// +optional
 	Retry *RetryStatus `json:"retry,omitempty"`
+	// Shard is the broker selector of the controller that serves the broker, where several split the cluster.
+	// +optional
+	Shard string `json:"shard,omitempty"`
 }
 
 // CatalogStatus describes a stored catalog.

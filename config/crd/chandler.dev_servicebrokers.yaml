@@ -545,6 +545,10 @@ spec:
                 - failures
                 - trigger
                 type: object
+              shard:
+                description: Shard is the broker selector of the controller that serves
+                  the broker, where several split the cluster.
+                type: string
             type: object
         required:
         - spec

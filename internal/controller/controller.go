@@ -34,6 +34,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/instance"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/install"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -43,6 +44,7 @@ type Options struct {
 	GlobalNamespace string
 	ClusterID       string
 	InstallTypes    bool
+	BrokerSelector  string
 
 	PrivateBrokerNetworks []netip.Prefix
 
@@ -97,6 +99,10 @@ func (o Options) validate() error {
 }
 
 func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
+	part, err := shard.New(opts.BrokerSelector)
+	if err != nil {
+		return nil, err
+	}
 	if opts.InstallTypes {
 		if err := installTypes(ctx, cfg); err != nil {
 			return nil, err
@@ -110,7 +116,7 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 		}
 	}
 	measures := metrics.New(opts.GlobalNamespace)
-	mgr, err := newManager(ctx, cfg, opts, measures)
+	mgr, err := newManager(ctx, cfg, opts, part, measures)
 	if err != nil {
 		return nil, err
 	}
@@ -137,10 +143,15 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 		return nil, err
 	}
 
-	shared := remote.Shared{Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Turns: &remote.Turns{}, Metrics: measures}
-	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace)
+	c.Shard = part
+	part.Connect(c.Client, live, leaseNamespace(opts.GlobalNamespace), c.Brokers.Wake)
+
+	shared := remote.Shared{
+		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Turns: &remote.Turns{}, Load: &remote.Load{}, Metrics: measures,
+	}
+	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name)
 	return mgr, errors.Join(
-		measures.Watch(ctx, c.Cache, mgr.Elected()),
+		measures.Watch(ctx, c.Cache, part, mgr.Elected()),
 		broker.Setup(mgr, c, shared.Pool, measures),
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
@@ -150,7 +161,7 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 	)
 }
 
-func newManager(ctx context.Context, cfg *rest.Config, opts Options, measures *metrics.Metrics) (ctrl.Manager, error) {
+func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard.Shard, measures *metrics.Metrics) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -168,8 +179,8 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, measures *m
 		Metrics:                       measures.Server(opts.MetricsBindAddress),
 		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
 		PprofBindAddress:              opts.PprofBindAddress,
-		LeaderElection:                opts.LeaderElect,
-		LeaderElectionID:              "chandler",
+		LeaderElection:                opts.LeaderElect || part.Split(),
+		LeaderElectionID:              shard.Lease(part.Name),
 		LeaderElectionNamespace:       leaseNamespace(opts.GlobalNamespace),
 		LeaderElectionReleaseOnCancel: true,
 		// A standby looks every 0.5 to 1.1 s, so it follows a clean exit within that, and a crash within 17 s.

@@ -48,6 +48,8 @@ type Abilities struct {
 	// Timeout limits one request, and MaxPolling one operation (zero: no limit of the plan's own).
 	Timeout    time.Duration
 	MaxPolling time.Duration
+	// PollGap stretches the time between polls, while the broker has many operations.
+	PollGap time.Duration
 	// DriftInterval spaces out the routine fetches of an instance. Zero turns them off.
 	DriftInterval time.Duration
 	// Successor is set when the recorded ids have left the catalog and their names live on.

@@ -39,7 +39,7 @@ func (e *engine) pollLater(r *Resource, retryAfter time.Duration) {
 		return
 	}
 	op.Progress.NotBefore = time.Time{}
-	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll), maxPoll)))
+	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll, e.Abilities.PollGap), maxPoll)))
 }
 
 func (e *engine) schedulePoll(r *Resource, at time.Time) {

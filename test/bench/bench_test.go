@@ -17,7 +17,7 @@ import (
 var (
 	runs     = flag.Int("bench.runs", 3, "how many runs each median is of")
 	chart    = flag.String("bench.chart", "", "write a chart of time and memory against size to this SVG file")
-	profiles = flag.String("bench.profiles", "", "write the controller's CPU and heap profiles to this folder")
+	profiles = flag.String("bench.profiles", "", "write CPU and heap profiles to this folder")
 )
 
 var sizes = []int{200, 2000, 10000}
@@ -63,10 +63,12 @@ func milliseconds(d time.Duration) float64 { return d.Seconds() * 1000 }
 
 func manyPairs(r *rig, note noteFunc, n int) {
 	r.prepareFloor()
-	floor := r.floorPairs(n)
+	var floor time.Duration
+	var got burst
+	note("floor-server-ms/pair", r.serverCPU(func() { floor = r.floorPairs(n) })/float64(n))
 	r.start()
 	profiled := r.profile(n, floor)
-	got := r.burst(n, func() time.Duration { return r.usage().cpu })
+	note("server-ms/pair", r.serverCPU(func() { got = r.burst(n, func() time.Duration { return r.usage().cpu }) })/float64(n))
 	profiled()
 	note("floor-s", floor.Seconds())
 	note("s", got.took.Seconds())
@@ -92,22 +94,25 @@ func manyPairs(r *rig, note noteFunc, n int) {
 	note("restart-pair-ms", milliseconds(r.pairs(1)))
 }
 
-// profile starts a CPU profile. The function that it returns waits for that, and takes one of the heap.
-func (r *rig) profile(n int, length time.Duration) func() {
+// profile starts CPU profiles of the controller and the API server. The function that it returns
+// waits for those, and takes one of the controller's heap.
+func (r *rig) profile(n int, floor time.Duration) func() {
 	if *profiles == "" {
 		return func() {}
 	}
-	save := func(name, path string) {
-		content := r.get(http.DefaultClient, "http://"+r.pprof+"/debug/pprof/"+path)
+	save := func(name string, c *http.Client, server, path string) {
+		content := r.get(c, server+"/debug/pprof/"+path)
 		if err := os.WriteFile(filepath.Join(*profiles, fmt.Sprintf("%s-%d.pprof", name, n)), []byte(content), 0o644); err != nil {
 			r.T.Error(err)
 		}
 	}
-	var cpu sync.WaitGroup
-	cpu.Go(func() { save("cpu", fmt.Sprintf("profile?seconds=%.0f", 2*length.Seconds()+1)) })
+	var both sync.WaitGroup
+	cpu := fmt.Sprintf("profile?seconds=%.0f", min(3*floor.Seconds()+1, 50))
+	both.Go(func() { save("controller", http.DefaultClient, "http://"+r.pprof, cpu) })
+	both.Go(func() { save("api-server", r.server(), r.Config.Host, cpu) })
 	return func() {
-		cpu.Wait()
-		save("heap", "heap?gc=1")
+		both.Wait()
+		save("heap", http.DefaultClient, "http://"+r.pprof, "heap?gc=1")
 	}
 }
 
@@ -183,16 +188,15 @@ func largeCatalog(r *rig, note noteFunc) {
 }
 
 func besidePolls(r *rig, note noteFunc) {
-	const operations, limit = 5000, 16
+	const operations = 5000
 	r.start()
 	alone := typical(r.pairs)
-	slow := r.anotherBroker("slow", limit)
-	r.operate(operations, slow)
+	r.operate(operations, r.Broker)
 	r.steadyWrites()
-	began, polls := time.Now(), slow.Count(faultybroker.PollInstance)
+	began, polls := time.Now(), r.Broker.Count(faultybroker.PollInstance)
 	beside := typical(r.pairs)
-	note("polls/s", float64(slow.Count(faultybroker.PollInstance)-polls)/time.Since(began).Seconds())
-	note("most-open-calls", float64(slow.MaxInFlight()))
+	note("polls/s", float64(r.Broker.Count(faultybroker.PollInstance)-polls)/time.Since(began).Seconds())
+	note("most-open-calls", float64(r.Broker.MaxInFlight()))
 	note("pair-beside-x", beside/alone)
 	note("peak-MiB", r.usage().peak)
 }

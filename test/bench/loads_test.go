@@ -55,7 +55,7 @@ func (r *rig) hang(name string, n int, limit int32) *harness.Broker {
 // operate orders n instances at a broker that works on them until it is released.
 func (r *rig) operate(n int, at *harness.Broker) (names []client.ObjectKey, operations *faultybroker.Script) {
 	r.T.Helper()
-	names, operations = r.names(n), at.Every(faultybroker.Provision).Async(faultybroker.Async{Held: true})
+	names, operations = r.names(n), at.Next(faultybroker.Provision).Times(n).Async(faultybroker.Async{Held: true})
 	r.orderUntil(names, at, func(obj client.Object) bool { return obj.(*v1.ServiceInstance).Status.Operation != nil })
 	return names, operations
 }

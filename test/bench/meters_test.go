@@ -30,9 +30,7 @@ func (w writes) sum() float64 { return w.objects + w.events }
 // writes counts those of every client, apart from leases, dry runs and the harness's own questions.
 func (r *rig) writes() (w writes) {
 	r.T.Helper()
-	api, err := rest.HTTPClientFor(r.Config)
-	r.Must(err)
-	for _, series := range r.scrape(api, r.Config.Host)["apiserver_request_total"].GetMetric() {
+	for _, series := range r.scrape(r.server(), r.Config.Host)["apiserver_request_total"].GetMetric() {
 		label := map[string]string{}
 		for _, pair := range series.GetLabel() {
 			label[pair.GetName()] = pair.GetValue()
@@ -47,6 +45,24 @@ func (r *rig) writes() (w writes) {
 		}
 	}
 	return w
+}
+
+func (r *rig) server() *http.Client {
+	r.T.Helper()
+	c, err := rest.HTTPClientFor(r.Config)
+	r.Must(err)
+	return c
+}
+
+// serverCPU returns the milliseconds of CPU that the API server took during some work.
+func (r *rig) serverCPU(work func()) float64 {
+	r.T.Helper()
+	seconds := func() float64 {
+		return r.scrape(r.server(), r.Config.Host)["process_cpu_seconds_total"].GetMetric()[0].GetCounter().GetValue()
+	}
+	before := seconds()
+	work()
+	return 1000 * (seconds() - before)
 }
 
 // settledWrites waits until the controller has nothing left to do, and counts then.

@@ -13,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/install"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 
@@ -54,6 +55,8 @@ func (r *rig) start() {
 	r.metrics, r.probes, r.pprof = harness.Address(r.T), harness.Address(r.T), harness.Address(r.T)
 	r.controller = r.StartController(r.T, "--leader-elect", "--log-level=info",
 		"--metrics-bind-address", r.metrics, "--health-probe-bind-address", r.probes, "--pprof-bind-address", r.pprof)
+	// The chart has this policy where Kubernetes can take it.
+	r.Must(install.MutatingPolicies(r.T.Context(), r.Config))
 	r.Register(r.Broker)
 	r.pairs(warmUp)
 }

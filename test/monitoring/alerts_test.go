@@ -50,7 +50,7 @@ func panels(t *testing.T) (queries []string) {
 func promtool(t *testing.T, args ...string) {
 	t.Helper()
 	out, err := exec.CommandContext(t.Context(), "../../hack/promtool.sh", args...).CombinedOutput()
-	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 3 && os.Getenv("CI") != "true" {
+	if exit, ok := errors.AsType[*exec.ExitError](err); ok && exit.ExitCode() == 3 && os.Getenv("CHANDLER_REQUIRE_ALL") == "" {
 		t.Skipf("%s", out)
 	} else if err != nil {
 		t.Fatalf("%v:\n%s", err, out)

@@ -89,7 +89,7 @@ func TestScrapesTellWhatHappenedAndOnlyTheLeaderCounts(t *testing.T) {
 		tenant.Register(tenant.Broker)
 	}
 	leader.wait(e,
-		`chandler_leader 1`,
+		`chandler_leader{shard=""} 1`,
 		`chandler_broker_calls_total{$B,operation="catalog",outcome="ok"} 1`,
 		`chandler_broker_calls_total{broker="(private)",operation="catalog",outcome="ok"} 2`,
 		`chandler_broker_calls_total{$B,operation="provision",outcome="failed"} 1`,
@@ -131,12 +131,12 @@ func TestScrapesTellWhatHappenedAndOnlyTheLeaderCounts(t *testing.T) {
 		}
 	}
 
-	standby.wait(e, `chandler_leader 0`)
+	standby.wait(e, `chandler_leader{shard=""} 0`)
 	if n := strings.Count(standby.scrape(e), "\nchandler_"); n != 1 {
 		t.Errorf("the standby has %d series", n)
 	}
 	leader.Stop(t)
-	standby.wait(e, `chandler_leader 1`, `chandler_objects{kind="instance",state="stalled"} 1`,
+	standby.wait(e, `chandler_leader{shard=""} 1`, `chandler_objects{kind="instance",state="stalled"} 1`,
 		`chandler_broker_calls_total{$B,operation="catalog",outcome="ok"} 1`)
 
 	e.Remove(app, db, typo, e.Broker.Object)

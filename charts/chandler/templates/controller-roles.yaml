@@ -79,13 +79,10 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "chandler.labels" . | nindent 4 }}
 rules:
+# Each shard has a lease, and reads the others'.
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
-  verbs: [create]
-- apiGroups: [coordination.k8s.io]
-  resources: [leases]
-  resourceNames: [chandler]
-  verbs: [get, update]
+  verbs: [get, create, update]
 - apiGroups: [""]
   resources: [events]
   verbs: [create, patch]

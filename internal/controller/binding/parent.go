@@ -11,6 +11,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
@@ -69,6 +70,15 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 		p.problem = condition.Wait(condition.WaitingForInstance, "waiting for instance %q to be ready", p.name.Name)
 	}
 	return p, nil
+}
+
+// Destination implements remote.Body.
+func (b *body) Destination(ctx context.Context, s *remote.Subject) types.NamespacedName {
+	instance := &v1.ServiceInstance{}
+	if b.Client.Get(ctx, cluster.InstanceOf(s.Object.(*v1.ServiceBinding)), instance, client.UnsafeDisableDeepCopy) != nil {
+		return types.NamespacedName{}
+	}
+	return types.NamespacedName(cluster.UseOf(instance).Broker)
 }
 
 // checkRecord says why a record that came from the annotation cannot be trusted yet: users can

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -26,6 +27,8 @@ type reconciler struct {
 	pool    *connection.Pool
 	metrics *metrics.Metrics
 	memory  memories
+	// unplaced holds when each broker was first found between shards.
+	unplaced sync.Map
 }
 
 // Reconcile is cheap unless a fetch is due or something needs mending, so anything may wake it.
@@ -45,6 +48,9 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 		return ctrl.Result{}, err
 	}
 
+	if !r.Shard.Holds(b) {
+		return ctrl.Result{}, settled(r.place(ctx, b))
+	}
 	if !b.DeletionTimestamp.IsZero() {
 		if gone, err := r.letGo(ctx, b); gone || err != nil {
 			return ctrl.Result{}, settled(err)
@@ -122,8 +128,9 @@ func (r *reconciler) letGo(ctx context.Context, b *v1.ServiceBroker) (gone bool,
 // clearUp treats the entries of a broker that no longer exists as having left its catalog.
 func (r *reconciler) clearUp(ctx context.Context, name types.NamespacedName) error {
 	r.forget(name)
+	r.unplaced.Delete(name)
 	stored, err := r.stored(ctx, name)
-	if err != nil || len(stored.Classes)+len(stored.Plans) == 0 {
+	if err != nil || !r.Shard.TakesStrays() || len(stored.Classes)+len(stored.Plans) == 0 {
 		return err
 	}
 	if err := r.Live.Get(ctx, name, &v1.ServiceBroker{}); !apierrors.IsNotFound(err) {

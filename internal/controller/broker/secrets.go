@@ -26,6 +26,10 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Res
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	serves := func(broker types.NamespacedName) bool { return r.Shard.Serves(ctx, broker) }
+	if !slices.ContainsFunc(brokers, serves) && (len(brokers) > 0 || !r.Shard.TakesStrays()) {
+		return ctrl.Result{}, nil
+	}
 	for _, broker := range brokers {
 		used, err := r.used(ctx, cluster.BrokerKey(broker))
 		if err != nil || used && !secret.DeletionTimestamp.IsZero() { // Too late to add a finalizer.

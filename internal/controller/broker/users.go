@@ -28,7 +28,7 @@ func userLists() []client.ObjectList {
 // used says whether the cache has an instance or a binding under a key.
 func (r *reconciler) used(ctx context.Context, key cluster.Key) (bool, error) {
 	for _, list := range userLists() {
-		if err := r.List(ctx, list, key); err != nil || meta.LenList(list) > 0 {
+		if err := r.List(ctx, list, key, client.Limit(1)); err != nil || meta.LenList(list) > 0 {
 			return err == nil, err
 		}
 	}
@@ -56,26 +56,32 @@ func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.Namespaced
 // liveUse returns the keys of every instance and binding, from the API server.
 func (r *reconciler) liveUse(ctx context.Context) (map[cluster.Key]bool, error) {
 	keys := map[cluster.Key]bool{}
+	return keys, r.eachLiveUser(ctx, func(user client.Object) {
+		for _, key := range cluster.Keys(user) {
+			keys[key] = true
+		}
+	})
+}
+
+func (r *reconciler) eachLiveUser(ctx context.Context, visit func(client.Object)) error {
 	for _, empty := range userLists() {
 		for next, more := "", true; more; more = next != "" {
 			page := empty.DeepCopyObject().(client.ObjectList)
 			// A type that has been deleted has no objects.
 			if err := r.Live.List(ctx, page, client.Limit(pageSize), client.Continue(next)); client.IgnoreNotFound(err) != nil {
-				return nil, fmt.Errorf("listing instances and bindings: %w", err)
+				return fmt.Errorf("listing instances and bindings: %w", err)
 			}
 			err := meta.EachListItem(page, func(user runtime.Object) error {
-				for _, key := range cluster.Keys(user.(client.Object)) {
-					keys[key] = true
-				}
+				visit(user.(client.Object))
 				return nil
 			})
 			if err != nil {
-				return nil, err
+				return err
 			}
 			next = page.GetContinue()
 		}
 	}
-	return keys, nil
+	return nil
 }
 
 // nameUsers lists a broker's first few instances and bindings. It is empty when there are none.

@@ -99,6 +99,7 @@ func onChange(handle func(context.Context, change)) handler.EventHandler {
 
 func (r *reconciler) brokerChanged(_ context.Context, c change) {
 	if c.before != nil && (c.after == nil || c.before.GetGeneration() != c.after.GetGeneration() ||
+		r.Shard.Wants(c.before) != r.Shard.Wants(c.after) ||
 		c.before.GetAnnotations()[v1.RetryAnnotation] != c.after.GetAnnotations()[v1.RetryAnnotation]) {
 		r.memory.interrupt(c.name())
 	}

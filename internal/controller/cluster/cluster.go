@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/events"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
@@ -19,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
+	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 )
 
@@ -41,11 +43,15 @@ type Cluster struct {
 	// ID identifies the cluster in records and to brokers.
 	ID              string
 	GlobalNamespace string
+	// Shard says which brokers are this controller's.
+	Shard *shard.Shard
 	// Key makes fingerprints of secrets.
 	Key []byte
 
 	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
 	Brokers, Instances, Bindings *Waker
+
+	statuses rest.Interface
 }
 
 // CacheOptions limits the manager's cache to what is Chandler's own.
@@ -81,6 +87,9 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Cache: mgr.GetCache(), Metadata: metadata,
 		Events: mgr.GetEventRecorder("chandler"), ID: id, GlobalNamespace: globalNamespace,
 		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
+	}
+	if c.statuses, err = newStatusClient(mgr); err != nil {
+		return nil, err
 	}
 	return c, c.addIndexes(ctx)
 }

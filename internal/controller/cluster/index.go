@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +12,6 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 )
 
@@ -57,13 +57,13 @@ func ExternalIDKey(id string) Key { return key("id", id) }
 // OverQuotaKey files the instances that wait for quota in a namespace.
 func OverQuotaKey(namespace string) Key { return key("over quota", namespace) }
 
-// UnsettledKey files the instances whose spec is not wholly in effect, which any new catalog
-// entry might help.
+// UnsettledKey files the instances and bindings whose spec is not wholly in effect, which a change
+// to any broker might help.
 const UnsettledKey Key = "unsettled"
 
 // List fills list with the cached objects under a key. They are shared, and must not be changed.
-func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key) error {
-	return c.Client.List(ctx, list, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)
+func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key, options ...client.ListOption) error {
+	return c.Client.List(ctx, list, append(options, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)...)
 }
 
 func (c *Cluster) addIndexes(ctx context.Context) error {
@@ -102,16 +102,14 @@ func Keys(obj client.Object) []Key {
 				keys = append(keys, ExternalIDKey(id))
 			}
 		}
-		if len(o.Status.Conditions) != 1 || o.Status.ObservedGeneration != o.Generation {
-			keys = append(keys, UnsettledKey)
-		}
+		keys = append(keys, unsettledKeys(o, o.Status.CommonStatus)...)
 		if condition.Headline(o.Status.CommonStatus).Reason == string(condition.QuotaExceeded) {
 			keys = append(keys, OverQuotaKey(o.Namespace))
 		}
 		return keys
 	case *v1.ServiceBinding:
 		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
-		keys = append(keys, exposeKeys(o.Spec.Expose)...)
+		keys = slices.Concat(keys, exposeKeys(o.Spec.Expose), unsettledKeys(o, o.Status.CommonStatus))
 		for _, workload := range o.Spec.Restart {
 			keys = append(keys, WorkloadKey(local(workload.Name)))
 		}
@@ -122,6 +120,13 @@ func Keys(obj client.Object) []Key {
 		}
 	}
 	return nil
+}
+
+func unsettledKeys(obj client.Object, status v1.CommonStatus) []Key {
+	if len(status.Conditions) == 1 && status.ObservedGeneration == obj.GetGeneration() {
+		return nil
+	}
+	return []Key{UnsettledKey}
 }
 
 func exposeKeys(expose *v1.Expose) []Key {
@@ -174,39 +179,6 @@ func sourceKeys(namespace string, sources []v1.ParameterSource) []Key {
 		}
 	}
 	return keys
-}
-
-// StatusOf returns the status of an instance or a binding, and nil for any other object.
-func StatusOf(obj client.Object) *v1.ResourceStatus {
-	switch o := obj.(type) {
-	case *v1.ServiceInstance:
-		return &o.Status.ResourceStatus
-	case *v1.ServiceBinding:
-		return &o.Status.ResourceStatus
-	}
-	return nil
-}
-
-// EncodedRecord returns the copy of an object's record that counts: the status, which users
-// cannot write, or else the annotation.
-func EncodedRecord(obj client.Object) string {
-	if status := StatusOf(obj); status != nil && status.Record != "" {
-		return status.Record
-	}
-	return obj.GetAnnotations()[v1.RecordAnnotation]
-}
-
-// RecordOf returns an object's record, unless it has none, or it is unreadable or a copy.
-func RecordOf(obj client.Object) (lifecycle.Record, bool) {
-	encoded := EncodedRecord(obj)
-	if encoded == "" {
-		return lifecycle.Record{}, false
-	}
-	record, err := lifecycle.Decode(encoded)
-	if err != nil || record.Holder.Namespace != obj.GetNamespace() || record.Holder.Name != obj.GetName() {
-		return lifecycle.Record{}, false
-	}
-	return record, true
 }
 
 // InstanceOf returns the instance that a binding's spec names.

@@ -16,7 +16,7 @@ func Unreadable(obj client.Object) bool {
 	if encoded == "" {
 		return false
 	}
-	_, err := lifecycle.Decode(encoded)
+	_, err := DecodeRecord(encoded)
 	return err != nil
 }
 

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -96,6 +97,26 @@ func (w *work) begin(ctx context.Context, unreadable *condition.Problem) (*condi
 		record.Defaults = offer.DefaultParameters.Raw
 	}
 	return nil, nil
+}
+
+// Destination implements remote.Body.
+func (b *body) Destination(ctx context.Context, s *remote.Subject) (broker types.NamespacedName) {
+	w := &work{Subject: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
+	spec := w.instance.Spec
+	if spec.ExternalID != "" {
+		r, _, _ := findReceipt(ctx, w.Cluster, spec.ExternalID)
+		return r.Broker
+	}
+	var err error
+	if w.namespace, err = w.Namespace(ctx); err != nil {
+		return broker
+	}
+	if listing, err := w.visible(ctx); err == nil {
+		if class, err := listing.Class(spec.Class, spec.Broker); err == nil {
+			return types.NamespacedName{Namespace: class.Namespace, Name: class.Spec.Broker}
+		}
+	}
+	return broker
 }
 
 func (w *work) asked() lifecycle.Asked {

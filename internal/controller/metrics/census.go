@@ -10,29 +10,33 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	toolscache "k8s.io/client-go/tools/cache"
+	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/shard"
 )
 
 // rotationGrace is how long a rotation may take before it counts as overdue.
 const rotationGrace = 5 * time.Minute
 
 var (
-	leaderDesc   = prometheus.NewDesc("chandler_leader", "1 on the replica that does the work, and 0 on a standby.", nil, nil)
+	leaderDesc   = prometheus.NewDesc("chandler_leader", "1 on the replica that does the work, and 0 on a standby.", []string{"shard"}, nil)
+	shardsDesc   = prometheus.NewDesc("chandler_shard_brokers", "Brokers by the shard that holds them, as each leader sees it.", []string{"shard"}, nil)
 	objectsDesc  = prometheus.NewDesc("chandler_objects", "Brokers, instances and bindings.", []string{"kind", "state"}, nil)
 	ageDesc      = prometheus.NewDesc("chandler_catalog_age_seconds", "Time since the catalog was known to be current.", []string{"broker"}, nil)
 	intervalDesc = prometheus.NewDesc("chandler_catalog_refresh_interval_seconds", "How often the catalog should be fetched.", []string{"broker"}, nil)
 	expiryDesc   = prometheus.NewDesc("chandler_credential_expiry_seconds", "Time until the first credentials expire.", []string{"broker", "renewal"}, nil)
 )
 
-// census walks the cache at each scrape, and copies no object. Only the leader reports, so that a
-// sum over the replicas counts nothing twice.
+// census walks the cache at each scrape, and copies no object. Only a leader reports, and only on
+// its own shard, so that a sum over the replicas counts nothing twice.
 type census struct {
 	metrics                      *Metrics
+	shard                        *shard.Shard
 	elected                      <-chan struct{}
 	synced                       []func() bool
 	brokers, instances, bindings toolscache.Store
@@ -43,8 +47,8 @@ type census struct {
 }
 
 // Watch starts to show the metrics, with those of the cache's objects once elected is closed.
-func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, elected <-chan struct{}) error {
-	c := &census{metrics: m, elected: elected}
+func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, part *shard.Shard, elected <-chan struct{}) error {
+	c := &census{metrics: m, shard: part, elected: elected}
 	for kind, store := range map[client.Object]*toolscache.Store{
 		&v1.ServiceBroker{}: &c.brokers, &v1.ServiceInstance{}: &c.instances, &v1.ServiceBinding{}: &c.bindings,
 	} {
@@ -70,22 +74,25 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
 	if !c.leading() {
-		gauge(leaderDesc, 0)
+		gauge(leaderDesc, 0, c.shard.Name)
 		return
 	}
-	gauge(leaderDesc, 1)
+	gauge(leaderDesc, 1, c.shard.Name)
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	now := time.Now()
 
-	labels := c.countBrokers(now, gauge)
+	labels, serves := c.countBrokers(now, gauge)
 	instances := newTally()
 	for _, item := range c.instances.List() {
 		instance := item.(*v1.ServiceInstance)
-		instances[stateOf(&instance.ObjectMeta, instance.Status.CommonStatus)]++
+		broker := ptr.Deref(instance.Status.Broker, v1.Reference{})
+		if serves(types.NamespacedName{Namespace: broker.Namespace, Name: broker.Name}) {
+			instances[stateOf(&instance.ObjectMeta, instance.Status.CommonStatus)]++
+		}
 	}
 	instances.report("instance", gauge)
-	c.countBindings(now, labels, gauge)
+	c.countBindings(now, labels, serves, gauge)
 
 	c.metrics.keepOnly(labels)
 	for _, vec := range c.metrics.vectors() {
@@ -109,11 +116,19 @@ func (c *census) leading() bool {
 
 type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
 
-// countBrokers returns the labels of the brokers that exist.
-func (c *census) countBrokers(now time.Time, gauge gaugeFunc) map[string]bool {
-	states, labels, ages := newTally(), map[string]bool{}, map[string]time.Duration{}
+// countBrokers returns the labels of the shard's brokers, and a test of whether a broker's users count here.
+func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string]bool, serves func(types.NamespacedName) bool) {
+	labels = map[string]bool{}
+	states, ages, shards, here := newTally(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}
 	for _, item := range c.brokers.List() {
 		b := item.(*v1.ServiceBroker)
+		if b.Status.Shard != "" {
+			shards[b.Status.Shard]++
+		}
+		mine := b.Status.Shard == c.shard.Name || b.Status.Shard == "" && c.shard.TakesStrays()
+		if here[client.ObjectKeyFromObject(b)] = mine; !mine {
+			continue
+		}
 		states[stateOf(&b.ObjectMeta, b.Status.CommonStatus)]++
 		label := c.metrics.label(client.ObjectKeyFromObject(b))
 		labels[label] = true
@@ -128,8 +143,14 @@ func (c *census) countBrokers(now time.Time, gauge gaugeFunc) map[string]bool {
 	for label, age := range ages {
 		gauge(ageDesc, age.Seconds(), label)
 	}
+	for name, n := range shards {
+		gauge(shardsDesc, float64(n), name)
+	}
 	states.report("broker", gauge)
-	return labels
+	return labels, func(broker types.NamespacedName) bool {
+		mine, exists := here[broker]
+		return mine || !exists && c.shard.TakesStrays()
+	}
 }
 
 // freshAt returns when a catalog was last known to be current. For one that this process has never
@@ -149,21 +170,25 @@ func (m *Metrics) freshAt(b *v1.ServiceBroker, now time.Time) time.Time {
 	return now
 }
 
-func (c *census) countBindings(now time.Time, labels map[string]bool, gauge gaugeFunc) {
+func (c *census) countBindings(now time.Time, labels map[string]bool, serves func(types.NamespacedName) bool, gauge gaugeFunc) {
 	type group struct{ broker, renewal string }
 	states, first, issuers := newTally(), map[group]time.Time{}, make(map[types.UID]types.NamespacedName, len(c.issuers))
 	for _, item := range c.bindings.List() {
 		binding := item.(*v1.ServiceBinding)
+		expiry, issuer := binding.Status.ExpiresAt, c.issuers[binding.UID]
+		if expiry != nil || c.shard.Split() {
+			if issuer.Name == "" {
+				issuer = types.NamespacedName(cluster.UseOf(binding).Broker)
+			}
+			issuers[binding.UID] = issuer
+		}
+		if !serves(issuer) {
+			continue
+		}
 		states[stateOf(&binding.ObjectMeta, binding.Status.CommonStatus)]++
-		expiry := binding.Status.ExpiresAt
 		if expiry == nil || binding.DeletionTimestamp != nil {
 			continue
 		}
-		issuer := c.issuers[binding.UID]
-		if issuer.Name == "" {
-			issuer = types.NamespacedName(cluster.UseOf(binding).Broker)
-		}
-		issuers[binding.UID] = issuer
 		g := group{c.metrics.label(issuer), renewal(binding.Status.NextRotation, expiry.Time, now)}
 		if at, ok := first[g]; issuer.Name != "" && labels[g.broker] && (!ok || expiry.Time.Before(at)) {
 			first[g] = expiry.Time

@@ -28,6 +28,7 @@ type Shared struct {
 	*cluster.Cluster
 	Pool    *connection.Pool
 	Turns   *Turns
+	Load    *Load
 	Metrics *metrics.Metrics
 }
 
@@ -38,6 +39,8 @@ type Body interface {
 	// Reconcile works on an object that holds its record, and fills in the status fields of its
 	// own kind. The loop writes them.
 	Reconcile(context.Context, *Subject) (Result, error)
+	// Destination returns the broker that an object with nothing alive asks for, if that can be told.
+	Destination(context.Context, *Subject) types.NamespacedName
 	// Vanished deals with an object that went without Chandler's leave, and says whether it is done.
 	Vanished(context.Context, client.Object, lifecycle.Record) (bool, error)
 	// AbandonUnread does what can be done without a record for an object that was abandoned, and
@@ -49,7 +52,7 @@ type Body interface {
 type Tracker interface {
 	// Deleted is called by the watch, and must not block.
 	Deleted(client.Object)
-	// Gone is called once nothing is left to do for a name that has no object.
+	// Gone is called once nothing is left to do for a name whose object is gone, or another shard's.
 	Gone(context.Context, types.NamespacedName)
 }
 
@@ -80,6 +83,7 @@ type Loop struct {
 	kind  lifecycle.Kind
 	waker *cluster.Waker
 	body  Body
+	queue *queue
 
 	stamping requester.Policy
 
@@ -113,6 +117,7 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	}
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
+		s.state.leaveShard()
 		// Until the watch tells of the deletion, it is not known what the object left behind.
 		if tracker, ok := l.body.(Tracker); ok && s.state.watched.uid == "" {
 			tracker.Gone(ctx, s.Name)
@@ -121,6 +126,12 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 		return ctrl.Result{}, nil
 	} else if !fresh || err != nil {
 		return retry(staleLimit, err)
+	}
+
+	// An outcome that is not yet saved keeps its broker here.
+	if s.state.stay == nil && !s.enter(ctx, s.home(ctx)) {
+		s.leaveToOthers(ctx)
+		return ctrl.Result{}, nil
 	}
 
 	s.state.operating = false

@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"time"
 
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -43,6 +44,7 @@ func (s *Subject) Run(ctx context.Context, offer Offer, in lifecycle.Input, call
 	if in.Want != nil {
 		in.Trigger = lifecycle.Digest(in.Trigger, in.Want.Request.Parameters.Sum, in.Want.Request.Rotate)
 	}
+	in.Abilities.PollGap = s.Load.pollGap(offer.Broker)
 	w := &world{Subject: s, ctx: ctx, broker: offer.Broker, calls: calls}
 	defer w.releaseSlot()
 	record, verdict, err := lifecycle.Run(w, s.Record, in, &s.state.memory)
@@ -55,6 +57,7 @@ func (s *Subject) Run(ctx context.Context, offer Offer, in lifecycle.Input, call
 	})
 	if s.state.operating {
 		s.joinTurn(s.turnOf(record))
+		s.Load.operate(s.state, brokerName(record))
 	}
 	if w.retry && (verdict.Wake.IsZero() || time.Until(verdict.Wake) > staleLimit) {
 		verdict.Wake = time.Now().Add(staleLimit)
@@ -87,6 +90,10 @@ func (w *world) Admit(record lifecycle.Record, call lifecycle.Call) (*condition.
 	}
 	if problem := w.connect(record, call); problem != nil {
 		return problem, nil
+	}
+	if !w.enter(w.ctx, brokerName(record)) {
+		w.retry = true
+		return condition.Wait(condition.Queued, "%s waits while broker %s moves to another shard", call.Doing.Message, w.broker.Name), nil
 	}
 	if call.Action.Changes() {
 		if problem := w.takeTurn(record, call); problem != nil {
@@ -181,6 +188,12 @@ func (s *Subject) leaveQueues() {
 	if !st.operating && !s.refusedTurn {
 		st.turn = ""
 	}
+	if !st.operating {
+		s.Load.operate(st, types.NamespacedName{})
+	}
+	if st.unsaved == nil {
+		st.leaveShard()
+	}
 }
 
 func (w *world) releaseSlot() {
@@ -201,14 +214,20 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 			return err
 		})
 	}()
-	slow := time.NewTimer(slowCall)
-	defer slow.Stop()
 	var err error
-	select {
-	case err = <-done:
-	case <-slow.C:
-		w.sayRunning(record, call)
-		err = <-done
+	endsWithin := func(limit time.Duration) bool {
+		select {
+		case err = <-done:
+			return true
+		case <-time.After(limit):
+			return false
+		}
+	}
+	if !endsWithin(stepAsideAfter) {
+		if w.queue.stepAside(w.Name); !endsWithin(slowCall) {
+			w.sayRunning(record, call)
+			err = <-done
+		}
 	}
 	w.releaseSlot()
 	if err != nil && w.ctx.Err() != nil {

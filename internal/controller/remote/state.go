@@ -29,11 +29,16 @@ type state struct {
 	// Its record is then the latest, whatever a user has done to the annotation meanwhile.
 	called bool
 	unsaid []lifecycle.Event
-	// queuedSince is when the object began to wait in line.
+	// queuedSince is when a wait began that the status does not show yet.
 	queuedSince time.Time
 	// turn names the instance whose turn the object waits for, or keeps while it is operating.
 	turn      string
 	operating bool
+	// pollsAt is the broker among whose operations the object counts.
+	pollsAt types.NamespacedName
+	// stay lets the object's broker go to another shard. served says that this one has worked on the object.
+	stay   func()
+	served bool
 	// released is the uid that this process let go.
 	released types.UID
 	// vanished are the objects that went unasked, and are still to be dealt with.
@@ -88,6 +93,7 @@ func (st *state) meet(obj client.Object) bool {
 		st.watched.read = true
 		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
 		st.called = false
+		st.leaveShard()
 		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}
 	return true
@@ -111,7 +117,7 @@ func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 		if st.uid == obj.GetUID() && st.unsaved != nil {
 			record, ok = *st.unsaved, true
 		}
-		if ok && record.Holder.Cluster == l.ID && record.Live() {
+		if ok && record.Holder.Cluster == l.ID && record.Live() && l.Shard.Concerns(ctx, brokerName(record)) {
 			if done, err := l.body.Vanished(ctx, obj, record); !done || err != nil {
 				return false, err
 			}

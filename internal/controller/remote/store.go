@@ -25,9 +25,6 @@ import (
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
-// queuePatience is how long an object waits its turn before its status says so.
-const queuePatience = 2 * time.Second
-
 // saveIntent stores a record that announces a call. The copy that counts goes first, so that the
 // annotation never holds an intent that a crash then takes back.
 func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
@@ -70,6 +67,7 @@ func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]stri
 	}
 	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name.Namespace, Name: s.Name.Name}}
 	target.SetGroupVersionKind(gvk)
+	defer s.Load.writing()()
 	if err := s.Client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); err != nil {
 		return fmt.Errorf("saving the record: %w", err)
 	}
@@ -90,12 +88,15 @@ func (s *Subject) writeStatus(ctx context.Context) error {
 	if equality.Semantic.DeepEqual(s.Object, s.stored) {
 		return nil
 	}
-	sent := copyOf(s.Object)
-	if err := s.Client.Status().Update(ctx, sent); err != nil {
+	if cluster.StatusOf(s.Object).Record != cluster.StatusOf(s.stored).Record {
+		defer s.Load.writing()()
+	}
+	version, err := s.PutStatus(ctx, s.Object)
+	if err != nil {
 		return fmt.Errorf("saving the status: %w", err)
 	}
-	s.wrote(s.Object.GetResourceVersion(), sent.GetResourceVersion())
-	s.Object.SetResourceVersion(sent.GetResourceVersion())
+	s.wrote(s.Object.GetResourceVersion(), version)
+	s.Object.SetResourceVersion(version)
 	s.stored = copyOf(s.Object)
 	return nil
 }
@@ -118,7 +119,7 @@ func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctr
 	if failure != nil && !apierrors.IsConflict(failure) && s.stop.Err() == nil {
 		result.Problem = condition.Worst(condition.Wait(condition.WriteFailed, "%v; trying again", failure), result.Problem)
 	}
-	if !s.tooSoonToSay(&result, now) && !result.Release && (failure == nil || result.Problem != nil) {
+	if !s.tooSoonToSay(&result, condition.Reason(was.Reason), now) && !result.Release && (failure == nil || result.Problem != nil) {
 		condition.Set(&status.CommonStatus, s.Object.GetGeneration(), now, result.Report)
 	}
 
@@ -143,23 +144,7 @@ func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctr
 	case result.Wake.IsZero():
 		return ctrl.Result{}, nil
 	}
-	return ctrl.Result{RequeueAfter: max(time.Until(result.Wake), time.Millisecond)}, nil
-}
-
-// tooSoonToSay saves the write for a wait in line that is usually over in a moment.
-func (s *Subject) tooSoonToSay(result *Result, now time.Time) bool {
-	if result.Problem == nil || result.Problem.Reason != condition.Queued {
-		s.state.queuedSince = time.Time{}
-		return false
-	}
-	if s.state.queuedSince.IsZero() {
-		s.state.queuedSince = now
-	}
-	say := s.state.queuedSince.Add(queuePatience)
-	if now.Before(say) {
-		result.WakeBy(say)
-	}
-	return now.Before(say)
+	return ctrl.Result{RequeueAfter: max(time.Until(result.Wake), time.Millisecond), Priority: new(timerPriority)}, nil
 }
 
 // save stores the outcome. The annotation goes first, so that a backup of an object that says

@@ -101,7 +101,7 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 		return Result{}, true
 	}
 
-	record, err := lifecycle.Decode(encoded)
+	record, err := cluster.DecodeRecord(encoded)
 	if err == nil && len(record.Resources) > 0 && (record.Instance.ID != "") != (s.kind == lifecycle.Binding) {
 		err = fmt.Errorf("it is not the record of a service %s", s.kind)
 	}

@@ -14,6 +14,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -27,14 +28,10 @@ import (
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
-const (
-	// workers is far above a broker's request limit, so that brokers that hang leave some free.
-	workers = 160
-	// fanOutDelay folds a catalog's many events into a few passes over the unsettled instances.
-	fanOutDelay = 20 * time.Millisecond
-)
+// fanOutDelay folds a catalog's many events into a few passes over the unsettled objects.
+const fanOutDelay = 20 * time.Millisecond
 
-// unsettled is a queue key that stands for every instance under cluster.UnsettledKey.
+// unsettled is a queue key that stands for every object under cluster.UnsettledKey.
 var unsettled = types.NamespacedName{Name: "(unsettled)"}
 
 // Builder returns a controller for the loop, with the watches that both kinds need.
@@ -42,12 +39,16 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 	b := ctrl.NewControllerManagedBy(mgr).
 		Named(string(l.kind)).
 		WithOptions(controller.Options{
-			MaxConcurrentReconciles: workers,
-			RateLimiter:             workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
+			MaxConcurrentReconciles: activeWorkers + spareWorkers,
+			NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
+				l.queue = newQueue(priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter }))
+				return l.queue
+			},
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
 		}).
 		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings)).
 		WatchesRawSource(l.waker).
-		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: brokerChanged})).
+		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: l.brokerChanged})).
 		Watches(&v1.ServiceClass{}, l.catalogHandler()).
 		Watches(&v1.ServicePlan{}, l.catalogHandler()).
 		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(l.inNamespace), builder.WithPredicates(namespaceChanged)).
@@ -65,10 +66,11 @@ func (l *Loop) track(e event.DeleteEvent) bool {
 	return true
 }
 
-func brokerChanged(e event.UpdateEvent) bool {
+func (l *Loop) brokerChanged(e event.UpdateEvent) bool {
 	old, okOld := e.ObjectOld.(*v1.ServiceBroker)
 	now, okNew := e.ObjectNew.(*v1.ServiceBroker)
 	return !okOld || !okNew || old.Generation != now.Generation || len(old.Finalizers) != len(now.Finalizers) ||
+		l.Shard.Holds(old) != l.Shard.Holds(now) ||
 		brokerTrigger(old) != brokerTrigger(now) || (old.Status.Catalog == nil) != (now.Status.Catalog == nil) ||
 		condition.Headline(old.Status.CommonStatus).Reason != condition.Headline(now.Status.CommonStatus).Reason
 }
@@ -81,10 +83,10 @@ var namespaceChanged = predicate.Funcs{
 	},
 }
 
-// catalogHandler wakes what uses a broker, class or plan, and the instances that wait for one.
+// catalogHandler wakes what uses a broker, class or plan, and what may be waiting for one.
 func (l *Loop) catalogHandler() handler.EventHandler {
 	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
-		if l.kind == lifecycle.Instance {
+		if _, broker := obj.(*v1.ServiceBroker); broker || l.kind == lifecycle.Instance {
 			l.waker.WakeAfter(unsettled, fanOutDelay)
 		}
 		if keys := cluster.Keys(obj); len(keys) > 0 {

@@ -14,6 +14,22 @@ tests:
       exp_annotations:
         summary: No Chandler controller is working, so nothing is provisioned, rotated or deleted.
         cure: Check the controller's pods and log, its lease, and that Prometheus can scrape it.
+- name: a shard that holds brokers needs a leader of its own
+  interval: 1m
+  input_series:
+  - {series: 'chandler_leader{shard="!shard"}', values: 1+0x30}
+  - {series: 'chandler_leader{shard="shard=blue"}', values: 1+0x10}
+  - {series: 'chandler_shard_brokers{shard="!shard"}', values: 3+0x30}
+  - {series: 'chandler_shard_brokers{shard="shard=blue"}', values: 2+0x30}
+  alert_rule_test:
+  - {eval_time: 10m, alertname: ChandlerShardHasNoLeader}
+  - eval_time: 25m
+    alertname: ChandlerShardHasNoLeader
+    exp_alerts:
+    - exp_labels: {severity: critical, shard: shard=blue}
+      exp_annotations:
+        summary: No controller works for the brokers that match shard=blue.
+        cure: Check that shard's pods and log, or label its brokers for another shard.
 - name: only a global broker at which all work fails pages
   interval: 1m
   input_series:

@@ -10,6 +10,13 @@ groups:
     annotations:
       summary: No Chandler controller is working, so nothing is provisioned, rotated or deleted.
       cure: Check the controller's pods and log, its lease, and that Prometheus can scrape it.
+  - alert: ChandlerShardHasNoLeader
+    expr: max by (shard) (chandler_shard_brokers) unless on (shard) chandler_leader == 1
+    for: 5m
+    labels: {severity: critical}
+    annotations:
+      summary: No controller works for the brokers that match {{ $labels.shard }}.
+      cure: Check that shard's pods and log, or label its brokers for another shard.
   - alert: ChandlerBrokerFailing
     expr: |
       sum by (broker) (increase(chandler_broker_calls_total{broker!="(private)", operation!="catalog", outcome=~"failed|garbled|unauthorized|unknown|unreachable|version_refused"}[30m])) >= 5

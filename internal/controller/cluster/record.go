@@ -1,0 +1,60 @@
+package cluster
+
+import (
+	"k8s.io/utils/lru"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+)
+
+// StatusOf returns the status of an instance or a binding, and nil for any other object.
+func StatusOf(obj client.Object) *v1.ResourceStatus {
+	switch o := obj.(type) {
+	case *v1.ServiceInstance:
+		return &o.Status.ResourceStatus
+	case *v1.ServiceBinding:
+		return &o.Status.ResourceStatus
+	}
+	return nil
+}
+
+// EncodedRecord returns the copy of an object's record that counts: the status, which users
+// cannot write, or else the annotation.
+func EncodedRecord(obj client.Object) string {
+	if status := StatusOf(obj); status != nil && status.Record != "" {
+		return status.Record
+	}
+	return obj.GetAnnotations()[v1.RecordAnnotation]
+}
+
+// RecordOf returns an object's record, unless it has none, or it is unreadable or a copy.
+func RecordOf(obj client.Object) (lifecycle.Record, bool) {
+	encoded := EncodedRecord(obj)
+	if encoded == "" {
+		return lifecycle.Record{}, false
+	}
+	record, err := DecodeRecord(encoded)
+	if err != nil || record.Holder.Namespace != obj.GetNamespace() || record.Holder.Name != obj.GetName() {
+		return lifecycle.Record{}, false
+	}
+	return record, true
+}
+
+// decoded holds the latest records: each index, handler and reconcile reads the same one in turn.
+var decoded = lru.New(512)
+
+// maxRemembered keeps users' long annotations out of decoded.
+const maxRemembered = 4 << 10
+
+// DecodeRecord is lifecycle.Decode, and quick for a record that was just read.
+func DecodeRecord(encoded string) (lifecycle.Record, error) {
+	if known, ok := decoded.Get(encoded); ok {
+		return known.(*lifecycle.Record).Clone(), nil
+	}
+	record, err := lifecycle.Decode(encoded)
+	if err == nil && len(encoded) <= maxRemembered {
+		decoded.Add(encoded, new(record.Clone()))
+	}
+	return record, err
+}
