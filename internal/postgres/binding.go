@@ -1,0 +1,227 @@
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+type binding struct {
+	id, role, password string
+	state              state
+	terms              terms
+	predecessor        string
+	created            time.Time
+	expires            *time.Time
+}
+
+const (
+	bindingColumns = "id, role, password, state, access, lifetime_seconds, predecessor_id, created_at, expires_at"
+	selectBindings = "SELECT " + bindingColumns + " FROM chandler.bindings WHERE instance_id = $1"
+)
+
+func scanBinding(row pgx.CollectableRow) (b binding, err error) {
+	err = row.Scan(&b.id, &b.role, &b.password, &b.state, &b.terms.access, &b.terms.seconds, &b.predecessor, &b.created, &b.expires)
+	return b, err
+}
+
+// binding reads a binding, and fails with the given kind if there is none.
+func (c call) binding(ctx context.Context, in instance, id string, missing osb.Kind) (binding, error) {
+	if storable(id) {
+		found, err := collect(ctx, c.conn, scanBinding, selectBindings+" AND id = $2", in.id, id)
+		if err != nil {
+			return binding{}, err
+		} else if len(found) > 0 {
+			return found[0], nil
+		}
+	}
+	return binding{}, osb.Errorf(missing, "the instance has no binding %.100q", id)
+}
+
+func (c call) markBinding(ctx context.Context, b binding, s state) error {
+	_, err := c.conn.Exec(ctx, "UPDATE chandler.bindings SET state = $2 WHERE role = $1", b.role, s)
+	return err
+}
+
+// Bind creates a login. A repeat gets the same password, since the first reply may have reached an application.
+func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.BindResult, err error) {
+	if !storable(req.BindingID) {
+		return result, badID("binding_id")
+	}
+	asked, err := termsFrom(req.Parameters)
+	if err != nil {
+		return result, err
+	}
+	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
+		if err := c.usable(ctx, in, osb.Refused); err != nil {
+			return err
+		}
+		b, err := c.binding(ctx, in, req.BindingID, osb.NotFound)
+		switch {
+		case osb.KindOf(err) == osb.NotFound:
+			b, err = c.createLogin(ctx, in, req, asked)
+		case err != nil:
+		case b.state == deleting:
+			err = osb.Errorf(osb.Conflict, "a binding with this id is being deleted; use a new id")
+		case b.predecessor != req.PredecessorID || b.predecessor == "" && b.terms != asked:
+			err = osb.Errorf(osb.Conflict, "the binding exists with other parameters")
+		}
+		if err != nil {
+			return err
+		}
+		if b.state == ready {
+			result.Outcome = osb.Existed
+		} else if err := c.finishLogin(ctx, in, b); err != nil {
+			return err
+		}
+		result.Binding, err = p.server.describe(in, b)
+		return err
+	})
+	return result, err
+}
+
+// createLogin makes the row and the role together.
+func (c call) createLogin(ctx context.Context, in instance, req osb.BindRequest, asked terms) (b binding, err error) {
+	longest := in.limits.BindingSeconds
+	if req.PredecessorID != "" {
+		old, err := c.binding(ctx, in, req.PredecessorID, osb.Refused)
+		if err != nil {
+			return b, err
+		}
+		asked = old.terms
+	} else if longest > 0 && asked.seconds > longest {
+		return b, badParameters(fmt.Errorf("lifetime is more than the %s that the plan allows", time.Duration(longest)*time.Second))
+	}
+	seconds := cmp.Or(asked.seconds, longest)
+	if longest > 0 {
+		seconds = min(seconds, longest)
+	}
+	err = pgx.BeginFunc(ctx, c.conn, func(tx pgx.Tx) error {
+		// The server's clock is the one that ends the login.
+		made, err := collect(ctx, tx, scanBinding, `INSERT INTO chandler.bindings (instance_id, id, role, state, access, lifetime_seconds, predecessor_id, expires_at)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => nullif($8::bigint, 0))) RETURNING `+bindingColumns,
+			in.id, req.BindingID, randomName(in.database+"_", 10), creating, asked.access, asked.seconds, req.PredecessorID, seconds)
+		if err != nil {
+			return err
+		}
+		b = made[0]
+		verifier, err := scramVerifier(b.password)
+		if err != nil {
+			return err
+		}
+		create := withNames("CREATE ROLE %s LOGIN", b.role) + fmt.Sprintf(" CONNECTION LIMIT %d PASSWORD %s", in.limits.Connections, literal(verifier))
+		if b.expires != nil {
+			create += " VALID UNTIL " + literal(b.expires.UTC().Format(time.RFC3339Nano))
+		}
+		// What the login makes then belongs to its group, and so to the next login too.
+		setUp := "; GRANT %[2]s TO %[1]s; GRANT %[1]s TO CURRENT_USER" + c.membership + "; ALTER ROLE %[1]s IN DATABASE %[3]s SET role = %[2]s"
+		if b.terms.access == readOnly {
+			setUp += "; ALTER ROLE %[1]s SET default_transaction_read_only = on"
+		}
+		_, err = tx.Exec(ctx, create+withNames(setUp, b.role, in.group(b.terms.access), in.database))
+		return err
+	})
+	return b, err
+}
+
+// finishLogin shares what a login will make as itself, after SET ROLE NONE.
+func (c call) finishLogin(ctx context.Context, in instance, b binding) error {
+	if b.terms.access == readWrite {
+		if err := c.inside(ctx, in.database, func(conn *pgx.Conn) error {
+			_, err := conn.Exec(ctx, withNames(shareWithWriter, b.role, in.writer())+";"+withNames(shareWithReader, b.role, in.reader()))
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	c.log.Info("Bound", "instance", in.id, "binding", b.id, "role", b.role, "access", b.terms.access)
+	return c.markBinding(ctx, b, ready)
+}
+
+// FetchBinding returns a login's credentials again.
+func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Binding, err error) {
+	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
+		b, err := c.binding(ctx, in, ref.BindingID, osb.NotFound)
+		if err != nil {
+			return err
+		}
+		if exists, err := roleExists(ctx, c.conn, b.role); err != nil || !exists || b.state != ready {
+			return cmp.Or(err, osb.Errorf(osb.NotFound, "the binding has no working login"))
+		}
+		found, err = p.server.describe(in, b)
+		return err
+	})
+	return found, err
+}
+
+// Unbind ends a login and its sessions. It does not wait for the role to be dropped, which any tenant can prevent.
+func (p *Provider) Unbind(ctx context.Context, req osb.DeleteRequest) (osb.Result, error) {
+	return osb.Result{}, p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c call, in instance) error {
+		b, err := c.binding(ctx, in, req.BindingID, osb.Gone)
+		if err != nil {
+			return err
+		}
+		if err := c.revoke(ctx, in, b); err != nil {
+			return err
+		}
+		c.dropRetired(ctx, in.id)
+		return nil
+	})
+}
+
+// revoke turns a binding into a retired role.
+func (c call) revoke(ctx context.Context, in instance, b binding) error {
+	if err := c.markBinding(ctx, b, deleting); err != nil {
+		return err
+	}
+	exists, err := roleExists(ctx, c.conn, b.role)
+	if err == nil && exists {
+		err = c.lockOut(ctx, in, b)
+	}
+	if err != nil {
+		return err
+	}
+	c.log.Info("Unbound", "instance", in.id, "binding", b.id, "role", b.role)
+	_, err = c.conn.Exec(ctx, `WITH forgotten AS (DELETE FROM chandler.bindings WHERE role = $1)
+		INSERT INTO chandler.retired_roles (role, instance_id, database, heir) VALUES ($1, $2, $3, $4)`,
+		b.role, in.id, in.database, in.group(b.terms.access))
+	return err
+}
+
+func (c call) lockOut(ctx context.Context, in instance, b binding) error {
+	group := in.group(b.terms.access)
+	statements := withNames("ALTER ROLE %s NOLOGIN PASSWORD NULL", b.role)
+	if exists, err := roleExists(ctx, c.conn, group); err != nil {
+		return err
+	} else if exists {
+		statements += withNames("; REVOKE %s FROM %s", group, b.role)
+	}
+	// A login holds on to its own row by changing its password, in a transaction that it leaves open or prepared.
+	if err := persist(ctx, func() error {
+		if _, err := c.signalLogin(ctx, b.role); err != nil {
+			return err
+		}
+		_, err := c.conn.Exec(ctx, statements)
+		if hasCode(err, lockNotAvailable) {
+			return errors.Join(c.rollBack(ctx, "starts_with(owner, $1) AND "+preparedWith("l.relation = 'pg_authid'::regclass"), in.database), err)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	if err := waitForNone(ctx, func() (int, error) { return c.signalLogin(ctx, b.role) }); err != nil {
+		return err
+	}
+	// On PostgreSQL 14 a login can let other roles in, by granting itself to them.
+	return c.endSessions(ctx, tenantSession+" AND datname = $1 AND NOT has_database_privilege(usesysid, datid, 'CONNECT')", in.database)
+}
+
+func roleExists(ctx context.Context, q querier, role string) (bool, error) {
+	return holds(ctx, q, "SELECT FROM pg_roles WHERE rolname = $1", role)
+}

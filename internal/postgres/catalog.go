@@ -1,0 +1,154 @@
+package postgres
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+type instanceParameters struct {
+	Extensions []string `json:"extensions"`
+}
+
+func (p plan) instanceSchema() string {
+	allowed := `"maxItems": 0`
+	if len(p.extensions) > 0 {
+		// The configuration admits no name that JSON would escape.
+		allowed = `"items": {"type": "string", "enum": ["` + strings.Join(p.extensions, `", "`) + `"]}`
+	}
+	return `{
+		"$schema": "http://json-schema.org/draft-07/schema#",
+		"type": "object",
+		"additionalProperties": false,
+		"properties": {
+			"extensions": {
+				"description": "Extensions to install. One that leaves the list stays installed, since data may depend on it.",
+				"type": "array", "uniqueItems": true, ` + allowed + `
+			}
+		}
+	}`
+}
+
+// extensionsFrom returns the extensions that an instance is to have on this plan. Their order
+// is kept, since a platform that fetches the instance would take another for a change.
+func (p plan) extensionsFrom(parameters json.RawMessage, current []string) ([]string, error) {
+	asked := instanceParameters{Extensions: slices.Clone(current)}
+	if err := decode(parameters, p.instanceSchema(), &asked); err != nil {
+		return nil, badParameters(err)
+	}
+	for _, name := range asked.Extensions {
+		if !slices.Contains(p.extensions, name) {
+			return nil, osb.Errorf(osb.Refused, "plan %s does not allow the extension %.63q; take it out of the parameter extensions, or choose another plan", p.Name, name)
+		}
+	}
+	return append([]string{}, asked.Extensions...), nil
+}
+
+type access string
+
+const (
+	readWrite access = "read-write"
+	readOnly  access = "read-only"
+)
+
+type bindingParameters struct {
+	Access   access `json:"access"`
+	Lifetime string `json:"lifetime"`
+}
+
+const bindingSchema = `{
+	"$schema": "http://json-schema.org/draft-07/schema#",
+	"type": "object",
+	"additionalProperties": false,
+	"properties": {
+		"access": {
+			"description": "What the login may do.",
+			"type": "string", "enum": ["read-write", "read-only"], "default": "read-write"
+		},
+		"lifetime": {
+			"description": "How long the login works, such as 12h. The default, and the most, is the plan's.",
+			"type": "string", "pattern": "^([0-9]+[hms])+$", "maxLength": 32
+		}
+	}
+}`
+
+// terms are what a binding was asked to be. Two requests with equal terms are identical.
+type terms struct {
+	access access
+	// seconds is zero for the plan's lifetime.
+	seconds int64
+}
+
+func termsFrom(parameters json.RawMessage) (terms, error) {
+	asked := bindingParameters{Access: readWrite}
+	if err := decode(parameters, bindingSchema, &asked); err != nil {
+		return terms{}, badParameters(err)
+	}
+	seconds, err := parseDuration("lifetime", asked.Lifetime, time.Second)
+	if err != nil {
+		return terms{}, badParameters(err)
+	}
+	return terms{asked.Access, seconds}, nil
+}
+
+func badParameters(err error) error { return osb.Errorf(osb.Refused, "bad parameters: %v", err) }
+
+// Catalog lists the one service and its plans. It needs no server.
+func (p *Provider) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, error) {
+	service := osb.Service{
+		ID: p.service.ID, Name: p.service.Name, Description: p.service.Description,
+		Tags:     []string{"postgresql", "sql", "database"},
+		Bindable: true, PlanUpdateable: true, InstancesRetrievable: true, BindingsRetrievable: true,
+		Metadata: json.RawMessage(`{"displayName": "PostgreSQL", "documentationUrl": "https://www.postgresql.org/docs/"}`),
+	}
+	for _, plan := range p.plans {
+		metadata, err := json.Marshal(map[string][]string{"bullets": plan.limits.bullets()})
+		if err != nil {
+			return osb.Catalog{}, err
+		}
+		schema := osb.Schema{Parameters: json.RawMessage(plan.instanceSchema())}
+		service.Plans = append(service.Plans, osb.Plan{
+			ID: plan.ID, Name: plan.Name, Description: plan.Description, BindingRotatable: true, Metadata: metadata,
+			Schemas: osb.Schemas{
+				Instance: osb.InstanceSchemas{Create: schema, Update: schema},
+				Binding:  osb.BindingSchemas{Create: osb.Schema{Parameters: json.RawMessage(bindingSchema)}},
+			},
+		})
+	}
+	return osb.Catalog{Services: []osb.Service{service}}, nil
+}
+
+func (l limits) bullets() []string {
+	bullets := []string{fmt.Sprintf("%d connections", l.Connections)}
+	if l.StatementMillis > 0 {
+		bullets = append(bullets, fmt.Sprintf("Statements time out after %s", time.Duration(l.StatementMillis)*time.Millisecond))
+	}
+	if l.BindingSeconds > 0 {
+		bullets = append(bullets, fmt.Sprintf("Logins last %s", time.Duration(l.BindingSeconds)*time.Second))
+	}
+	return bullets
+}
+
+func (c Config) planByID(id string) (plan, bool) {
+	if at := slices.IndexFunc(c.plans, func(p plan) bool { return p.ID == id }); at >= 0 {
+		return c.plans[at], true
+	}
+	return plan{}, false
+}
+
+// findPlan returns the plan that a request names.
+func (c Config) findPlan(serviceID, planID, maintenanceVersion string) (plan, error) {
+	p, ok := c.planByID(planID)
+	switch {
+	case !ok || serviceID != c.service.ID:
+		return p, osb.Errorf(osb.Refused, "the catalog has no plan %.100q of service %.100q; fetch it again, and choose one of its plans", planID, serviceID)
+	case maintenanceVersion != "":
+		return p, &osb.Error{Kind: osb.Refused, Code: osb.CodeMaintenanceInfoConflict, Description: "the plan has no maintenance_info; leave it out"}
+	}
+	return p, nil
+}

@@ -1,0 +1,97 @@
+package postgres
+
+import (
+	"os"
+	"reflect"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func mustParse(t *testing.T, text string) Config {
+	t.Helper()
+	c, err := ParseConfig([]byte(text))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return c
+}
+
+// Platforms store these ids.
+func TestTheDefaultIdsNeverChange(t *testing.T) {
+	c := mustParse(t, "# Nothing yet.\n")
+	got := []string{c.service.ID, c.plans[0].ID, c.plans[1].ID}
+	if want := []string{"9e962e42-429c-5b8d-9cf3-59fbb8eae1d1", "cf0aea5f-eeb0-5092-bf1d-1cf5990b78bd", "e65e3898-1453-5cbd-86ec-e9be9a492cec"}; !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+func TestTheManualsConfigurationReadsTheSameHoweverItWasSaved(t *testing.T) {
+	manual, err := os.ReadFile("../../docs/postgres.md")
+	if err != nil {
+		t.Fatal(err)
+	}
+	text := regexp.MustCompile("(?s)```yaml\n(version: 1.*?)```").FindStringSubmatch(string(manual))[1]
+	clean := mustParse(t, text)
+	if want := (limits{Connections: 100, BindingSeconds: 720 * 3600}); clean.plans[1].limits != want || clean.plans[0].limits.StatementMillis != 30000 {
+		t.Errorf("the plans are %+v", clean.plans)
+	}
+	wide, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(text)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, saved := range []string{"\uFEFF" + text, strings.ReplaceAll(text, "\n", "\r\n"), "---\n" + text + "---\n", wide} {
+		if got := mustParse(t, saved); !reflect.DeepEqual(got, clean) {
+			t.Errorf("%q reads as %+v", saved, got)
+		}
+	}
+}
+
+func TestABadConfigurationIsRefusedByName(t *testing.T) {
+	for text, says := range map[string]string{
+		"plan: []":                               "plan",
+		"plans: []":                              "plans",
+		"version: 2":                             "version",
+		"plans: [\n":                             "line",
+		"template: a\ntemplate: b":               "line 2",
+		"server: {host: 'db:5432'}":              "host",
+		"server: {certificates: /etc/ca.crt}":    "PEM",
+		"plans: [{name: a, connectionLimit: 0}]": "connectionLimit",
+		"plans: [{name: a, connectionLimit: 1, statementTimeout: 30}]":          "statementTimeout",
+		"plans: [{name: a, connectionLimit: 1, statementTimeout: 600h}]":        "596h",
+		"plans: [{name: a, connectionLimit: 1, bindingLifetime: 30d}]":          "bindingLifetime",
+		"plans: [{name: a, connectionLimit: 1, extensions: ['a\"b']}]":          "extensions",
+		"plans: [{name: a, connectionLimit: 1}, {name: a, connectionLimit: 2}]": "earlier plan",
+	} {
+		if _, err := ParseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), says) {
+			t.Errorf("%s: got %v, want %q", text, err, says)
+		}
+	}
+}
+
+func TestApplicationsAreSentWhereTheAdminGoes(t *testing.T) {
+	for dsn, want := range map[string]string{
+		"host=db port=6432 sslmode=verify-full": `"postgresql://u:p@db:6432/d?sslmode=require"`,
+		"host=db port=5432 sslmode=prefer":      `"postgresql://u:p@db:5432/d"`,
+		"host=::1 port=5432 sslmode=disable":    `"postgresql://u:p@[::1]:5432/d?sslmode=disable"`,
+		"host=/run/postgresql":                  "server.host",
+	} {
+		admin, err := pgconn.ParseConfig(dsn)
+		if err != nil {
+			t.Fatal(err)
+		}
+		var a address
+		var got string
+		if err := a.complete(admin); err != nil {
+			got = err.Error()
+		} else if described, err := a.describe(instance{database: "d"}, binding{role: "u", password: "p"}); err == nil {
+			got = string(described.Credentials)
+		}
+		if !strings.Contains(got, want) {
+			t.Errorf("%s: got %s, want %s", dsn, got, want)
+		}
+	}
+}

@@ -1,0 +1,216 @@
+// Package postgres offers the databases of one PostgreSQL server as a service.
+//
+// An instance is a database and three roles that cannot log in. The owner is given to no tenant, so
+// none can change the database's limits, flags or grants. The writer owns the data, and the reader
+// may read it. A binding is a login that acts as the writer or the reader.
+//
+// Each name is random, and is stored before the object is made, so no call touches what is not the
+// broker's. Each call holds its instance's lock, and each step can be repeated.
+package postgres
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"hash/fnv"
+	"log/slog"
+	"maps"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+const (
+	connectTimeout = 15 * time.Second
+	// workTimeout outlasts a request. A slow DROP DATABASE that ended with each request would never finish.
+	workTimeout = 10 * time.Minute
+)
+
+// sessionSettings win over any that the server, the database or the role has.
+var sessionSettings = map[string]string{
+	// Tenants can make objects in every other schema.
+	"search_path":                   "pg_catalog,pg_temp",
+	"standard_conforming_strings":   "on",
+	"default_transaction_isolation": "read committed",
+	// A statement that waits for a table holds up the tenant's statements behind it.
+	"lock_timeout":      "2s",
+	"statement_timeout": "10min",
+	// These free the locks of a replica that vanished without closing its connections.
+	"idle_session_timeout":                "5min",
+	"idle_in_transaction_session_timeout": "1min",
+}
+
+// Options say where a provider works, and what it offers.
+type Options struct {
+	// Admin reaches any database of the server, as a role with CREATEDB and CREATEROLE.
+	Admin *pgxpool.Config
+	// StateDatabase is the provider's own, which it creates.
+	StateDatabase string
+	Config        Config
+	Logger        *slog.Logger
+}
+
+// Provider is an [osb.Provider] that also updates and fetches. Any number may share a server.
+type Provider struct {
+	Config
+	pool *pgxpool.Pool
+	log  *slog.Logger
+	// membership ends a GRANT that lets the admin act as a role.
+	membership string
+	// life ends with Close, and with it all work.
+	life context.Context
+	end  context.CancelFunc
+}
+
+// Open checks the server and the admin's rights, and prepares the provider's own database.
+func Open(ctx context.Context, opts Options) (*Provider, error) {
+	admin := opts.Admin.Copy()
+	admin.MaxConnIdleTime, admin.PingTimeout = time.Minute, 5*time.Second
+	conn := admin.ConnConfig
+	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
+	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "chandler broker")
+	maps.Copy(conn.RuntimeParams, sessionSettings)
+
+	p := &Provider{Config: opts.Config, log: opts.Logger}
+	if err := p.server.complete(&conn.Config); err != nil {
+		return nil, err
+	}
+	if err := p.prepareServer(ctx, conn, opts.StateDatabase); err != nil {
+		return nil, err
+	}
+	conn.Database = opts.StateDatabase
+	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
+	var err error
+	if p.pool, err = pgxpool.NewWithConfig(p.life, admin); err != nil {
+		p.end()
+		return nil, err
+	}
+	if err := persist(ctx, func() error { return prepareTables(ctx, p.pool) }); err != nil {
+		p.Close()
+		return nil, fmt.Errorf("preparing the database %s: %w", opts.StateDatabase, err)
+	}
+	return p, nil
+}
+
+// Close interrupts the calls that are still at work, which a repeat will finish.
+func (p *Provider) Close() {
+	p.end()
+	p.pool.Close()
+}
+
+// complete takes what the configuration leaves out from the admin's own connection.
+func (a *address) complete(admin *pgconn.Config) error {
+	a.Host, a.Port = cmp.Or(a.Host, admin.Host), cmp.Or(a.Port, admin.Port)
+	if network, _ := pgconn.NetworkAddress(a.Host, a.Port); network != "tcp" {
+		return errors.New("no host is known that applications could reach; name one in --dsn or PGHOST, or as server.host in --config")
+	}
+	encrypted := admin.TLSConfig != nil
+	eitherWay := slices.ContainsFunc(admin.Fallbacks, func(f *pgconn.FallbackConfig) bool { return (f.TLSConfig != nil) != encrypted })
+	network, _ := pgconn.NetworkAddress(admin.Host, admin.Port)
+	switch {
+	case a.SSLMode != "" || eitherWay || network != "tcp":
+	case encrypted:
+		a.SSLMode = "require"
+	default:
+		a.SSLMode = "disable"
+	}
+	return nil
+}
+
+// A call is a connection to the provider's own database, which holds one instance's lock. What must not
+// overlap runs on this very connection, so the lock outlasts a statement whose broker has died.
+type call struct {
+	*Provider
+	conn *pgx.Conn
+}
+
+// locked runs work while no other call of any replica works on the instance.
+func (p *Provider) locked(request context.Context, instanceID string, work func(context.Context, call) error) error {
+	conn, err := p.acquire(request)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	ctx, cancel := context.WithTimeout(p.life, workTimeout)
+	defer cancel()
+	defer func() {
+		if _, err := conn.Exec(ctx, "SELECT pg_advisory_unlock_all()"); err != nil {
+			_ = conn.Conn().Close(ctx) // That frees the lock too.
+		}
+	}()
+	hash := fnv.New64a()
+	hash.Write([]byte(instanceID))
+	_, err = conn.Exec(ctx, "SELECT pg_advisory_lock($1)", int64(hash.Sum64()>>1))
+	if hasCode(err, lockNotAvailable) {
+		return osb.Errorf(osb.Busy, "another call is at work on this instance")
+	}
+	if err == nil {
+		// A newer replica may have upgraded the tables since this one started.
+		err = checkFormat(ctx, conn)
+	}
+	if err == nil {
+		err = work(ctx, call{p, conn.Conn()})
+	}
+	return explain(err)
+}
+
+func (p *Provider) acquire(ctx context.Context) (*pgxpool.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
+	defer cancel()
+	conn, err := p.pool.Acquire(ctx)
+	if err != nil && p.saturated() {
+		return nil, osb.Errorf(osb.Busy, "all of the broker's connections are in use")
+	} else if err != nil {
+		return nil, &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable, Description: "the PostgreSQL server cannot be reached; nothing was changed", Err: err}
+	}
+	return conn, nil
+}
+
+func (p *Provider) saturated() bool {
+	stat := p.pool.Stat()
+	return stat.AcquiredConns() >= stat.MaxConns()
+}
+
+// Ready says whether the server answers.
+func (p *Provider) Ready(ctx context.Context) bool { return p.saturated() || p.pool.Ping(ctx) == nil }
+
+// explain says what a failure means to the platform. The cause goes only to the log, since it can name other tenants.
+func explain(err error) error {
+	if _, known := errors.AsType[*osb.Error](err); known || err == nil {
+		return err
+	}
+	if contended(err) {
+		return &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable, Description: "another session's transaction is in the way; try again when it has ended", Err: err}
+	}
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.SeverityUnlocalized == "ERROR" {
+		return &osb.Error{Kind: osb.Failed, Description: "PostgreSQL refused a statement (SQLSTATE " + refusal.Code + "); see the broker's log", Err: err}
+	}
+	return &osb.Error{Kind: osb.Unknown, Description: "the connection to the PostgreSQL server failed; repeat the request", Err: err}
+}
+
+// LastOperation tells a platform that lost a reply what came of its request. No call here answers before it is done.
+func (p *Provider) LastOperation(ctx context.Context, req osb.PollRequest) (osb.Progress, error) {
+	progress := osb.Progress{State: osb.StateSucceeded}
+	err := p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c call, in instance) error {
+		reached := in.state
+		if req.BindingID != "" {
+			b, err := c.binding(ctx, in, req.BindingID, osb.Gone)
+			if err != nil {
+				return err
+			}
+			reached = b.state
+		}
+		if reached != ready {
+			progress = osb.Progress{State: osb.StateFailed, Description: string(reached) + " it was interrupted; repeat the request"}
+		}
+		return nil
+	})
+	return progress, err
+}
