@@ -48,6 +48,31 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
+# The PostgreSQL broker; see docs/postgres.md. Its pods share the image, labels, annotations and placement of the controller's.
+postgres:
+  enabled: false
+  # A Secret in the release's namespace with the key dsn. Its other keys are files in /etc/chandler/server, as for sslrootcert.
+  dsnSecret: ""
+  # The broker's configuration file: plans, and the address that applications use.
+  config: {}
+  stateDatabase: chandler_broker
+  replicas: 2
+  # Helm makes a login and a certificate, unless these name Secrets. Name both with Argo CD or helm template, which would make
+  # new ones each time. The login (username, password) must be in the release's namespace and in the global one.
+  loginSecret: ""
+  # In the release's namespace (tls.crt, tls.key), for chandler-postgres.NAMESPACE.svc. caBundle is its issuer's PEM certificate.
+  tlsSecret: ""
+  caBundle: ""
+  # Creates the ServiceBroker postgres, with these offers.
+  register: true
+  offers: []
+  resources:
+    requests:
+      cpu: 20m
+      memory: 64Mi
+    limits:
+      memory: 256Mi
+
 resources:
   requests:
     cpu: 100m
