@@ -71,10 +71,24 @@ func (c *Client) Plans(ctx context.Context, namespace, selector string) ([]*v1.S
 	return listOf[*v1.ServicePlan](ctx, c, &v1.ServicePlanList{}, "plans", namespace, selector)
 }
 
+// BindingsTo lists one namespace's bindings to an instance, which is by default in that namespace.
+func (c *Client) BindingsTo(ctx context.Context, namespace string, instance v1.Reference) ([]*v1.ServiceBinding, error) {
+	all, err := c.Bindings(ctx, namespace, "")
+	return slices.DeleteFunc(all, func(b *v1.ServiceBinding) bool {
+		bound := cluster.InstanceOf(b)
+		// An edit of the spec does not move credentials that exist.
+		if record, ok := cluster.RecordOf(b); ok && record.Live() {
+			bound = types.NamespacedName(record.Instance.Name)
+		}
+		return bound != types.NamespacedName{Namespace: cmp.Or(instance.Namespace, namespace), Name: instance.Name}
+	}), err
+}
+
 // BindingsOf lists an instance's bindings: in its own namespace, and in those that it is shared
 // with and that the caller may read.
 func (c *Client) BindingsOf(ctx context.Context, instance *v1.ServiceInstance) ([]*v1.ServiceBinding, error) {
-	all, err := c.Bindings(ctx, instance.Namespace, "")
+	ref := v1.Reference{Namespace: instance.Namespace, Name: instance.Name}
+	all, err := c.BindingsTo(ctx, instance.Namespace, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -82,20 +96,13 @@ func (c *Client) BindingsOf(ctx context.Context, instance *v1.ServiceInstance) (
 		if share.Namespace == instance.Namespace {
 			continue
 		}
-		more, err := c.Bindings(ctx, share.Namespace, "")
+		more, err := c.BindingsTo(ctx, share.Namespace, ref)
 		if err != nil && !apierrors.IsForbidden(err) {
 			return nil, err
 		}
 		all = append(all, more...)
 	}
-	return slices.DeleteFunc(all, func(b *v1.ServiceBinding) bool {
-		bound := cluster.InstanceOf(b)
-		// An edit of the spec does not move credentials that exist.
-		if record, ok := cluster.RecordOf(b); ok && record.Live() {
-			bound = types.NamespacedName(record.Instance.Name)
-		}
-		return bound != client.ObjectKeyFromObject(instance)
-	}), nil
+	return all, nil
 }
 
 // InstancesOf lists the instances that use a broker.
@@ -150,4 +157,9 @@ func (c *Client) Credentials(ctx context.Context, binding *v1.ServiceBinding) (m
 		return nil, reword(err, "Secret %s of %s is missing; see: chandler describe binding %s -n %s", name.Name, ref, ref.Name, ref.Namespace)
 	}
 	return secret.Data, explain(err, "read Secret "+name.String(), c.keeperOf(ref))
+}
+
+// LacksSecret reports whether a Secret is known not to exist.
+func (c *Client) LacksSecret(ctx context.Context, namespace, name string) bool {
+	return apierrors.IsNotFound(c.api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, &corev1.Secret{}))
 }

@@ -1,13 +1,17 @@
 package cli
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
 // parseRef reads "KIND NAME" or "KIND/NAME", for one of the given kinds. It leaves the namespace empty.
@@ -20,7 +24,7 @@ func parseRef(cmd *cobra.Command, args []string, kinds ...actions.Kind) (actions
 	}
 	kind, _ := actions.ParseKind(args[0])
 	if !slices.Contains(kinds, kind) {
-		return actions.Ref{}, usageError(cmd, fmt.Sprintf("%q is not a kind that this command takes", args[0]))
+		return actions.Ref{}, kindError(cmd, args[0], kindWords(kinds))
 	}
 	return actions.Ref{Kind: kind, Name: args[1]}, nil
 }
@@ -31,6 +35,44 @@ func refInto(ref *actions.Ref, kinds ...actions.Kind) cobra.PositionalArgs {
 		*ref, err = parseRef(cmd, args, kinds...)
 		return err
 	}
+}
+
+// nameInto is refInto for a command that takes one kind, which may be left out.
+func nameInto(ref *actions.Ref, kind actions.Kind) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 && args[0] != "" && !strings.Contains(args[0], "/") {
+			args = []string{string(kind), args[0]}
+		} else if _, isKind := actions.ParseKind(cmp.Or(append(args, "")...)); len(args) != 1 && !isKind {
+			return usageError(cmd, "name one "+string(kind))
+		}
+		return refInto(ref, kind)(cmd, args)
+	}
+}
+
+func kindWords(kinds []actions.Kind) []string {
+	words := make([]string, len(kinds))
+	for i, kind := range kinds {
+		words[i] = string(kind)
+	}
+	return words
+}
+
+func kindError(cmd *cobra.Command, word string, kinds []string) error {
+	problem := fmt.Sprintf("%q is not a kind that this command takes", word)
+	if hint := catalog.Suggestion(word, kinds); hint != "." {
+		return errors.New(problem + hint)
+	}
+	return usageError(cmd, problem)
+}
+
+// parseReference reads NAME or NAMESPACE/NAME. It returns nil for no text.
+func parseReference(word string) *v1.Reference {
+	if namespace, name, ok := strings.Cut(word, "/"); ok {
+		return &v1.Reference{Namespace: namespace, Name: name}
+	} else if word != "" {
+		return &v1.Reference{Name: word}
+	}
+	return nil
 }
 
 func usageError(cmd *cobra.Command, problem string) error {

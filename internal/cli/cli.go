@@ -3,12 +3,20 @@ package cli
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs may name a login plugin.
+
+	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
 // Main runs the command line, and returns the exit code.
@@ -18,22 +26,92 @@ func Main(args []string) int {
 	// A second signal ends the process at once.
 	context.AfterFunc(ctx, stop)
 
-	root := &cobra.Command{
-		Use:           "chandler",
-		Short:         "A service catalog for Kubernetes",
-		SilenceUsage:  true,
-		SilenceErrors: true,
+	root := Root()
+	// Kubectl finds a plugin, and the program that completes it, by these names.
+	switch strings.TrimSuffix(filepath.Base(args[0]), ".exe") {
+	case "kubectl-chandler":
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl chandler"}
+	case "kubectl_complete-chandler":
+		args = slices.Insert(slices.Clone(args), 1, cobra.ShellCompRequestCmd)
 	}
-	root.AddCommand(
-		controllerCommand(), brokerCommand(), versionCommand(), getCommand(),
-		retryCommand(), rotateCommand(), abandonCommand(), claimCommand(), adoptCommand(), discardCommand(),
-	)
-	root.AddCommand(insightCommands()...)
-	root.AddCommand(migrateCommand(), consoleCommand())
 	root.SetArgs(args[1:])
 	if err := root.ExecuteContext(ctx); err != nil {
 		writeLine(os.Stderr, "error: %v", err)
 		return 1
 	}
 	return 0
+}
+
+// Help lists commands in the order in which they are added.
+func init() { cobra.EnableCommandSorting = false }
+
+// Root returns the command and all under it.
+func Root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "chandler",
+		Short: "A service catalog for Kubernetes",
+		Example: "  chandler marketplace\n  chandler provision orders --class postgresql --plan small --wait\n" +
+			"  chandler bind orders --wait",
+		SilenceUsage:  true,
+		SilenceErrors: true,
+	}
+	group := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+		}
+		root.AddCommand(commands...)
+	}
+	group("Use services", marketplaceCommand(), provisionCommand(), bindCommand(), updateCommand(), upgradeCommand(),
+		rotateCommand(), unbindCommand(), deprovisionCommand())
+	group("Look and check", append([]*cobra.Command{getCommand(), describeCommand(), consoleCommand()}, insightCommands()...)...)
+	group("Get unstuck", retryCommand(), touchCommand(), abandonCommand(), adoptCommand(), discardCommand(), claimCommand())
+	group("Run the catalog", registerCommand(), syncCommand(), deregisterCommand(), controllerCommand(), brokerCommand(), migrateCommand())
+	root.AddCommand(versionCommand())
+	root.SetFlagErrorFunc(flagError)
+	refuseUnknownCommands(root)
+	return root
+}
+
+// refuseUnknownCommands makes each command that only holds others fail on a word that is none of them.
+func refuseUnknownCommands(parent *cobra.Command) {
+	for _, cmd := range parent.Commands() {
+		refuseUnknownCommands(cmd)
+	}
+	if parent.Runnable() || !parent.HasSubCommands() {
+		return
+	}
+	// The flags are those of the command that was meant.
+	parent.FParseErrWhitelist.UnknownFlags = true
+	parent.Args = cobra.ArbitraryArgs
+	parent.RunE = func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return cmd.Help()
+		}
+		var names []string
+		for _, sub := range cmd.Commands() {
+			if sub.IsAvailableCommand() {
+				names = append(names, sub.Name())
+			}
+			if slices.Contains(sub.SuggestFor, args[0]) {
+				return fmt.Errorf("there is no command %q; did you mean %q? See: %s --help", args[0], sub.Name(), cmd.CommandPath())
+			}
+		}
+		return fmt.Errorf("there is no command %q%s See: %s --help", args[0], catalog.Suggestion(args[0], names), cmd.CommandPath())
+	}
+}
+
+func flagError(cmd *cobra.Command, err error) error {
+	unknown, ok := errors.AsType[*pflag.NotExistError](err)
+	if !ok || unknown.GetSpecifiedShortnames() != "" {
+		return fmt.Errorf("%w. See: %s --help", err, cmd.CommandPath())
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+		if !flag.Hidden {
+			names = append(names, "--"+flag.Name)
+		}
+	})
+	name := "--" + unknown.GetSpecifiedName()
+	return fmt.Errorf("there is no flag %s%s See: %s --help", name, catalog.Suggestion(name, names), cmd.CommandPath())
 }

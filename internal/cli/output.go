@@ -2,6 +2,7 @@ package cli
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"regexp"
@@ -9,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/client/apiutil"
@@ -88,7 +90,7 @@ func (f outputFormat) encode(w io.Writer, value any) error {
 // asked for by name stands alone, and any others make a List.
 func printObjects[T client.Object](w io.Writer, f outputFormat, objects []T, named bool) error {
 	scheme := runtime.NewScheme()
-	if err := v1.AddToScheme(scheme); err != nil {
+	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {
 		return err
 	}
 	for _, obj := range objects {
@@ -99,7 +101,7 @@ func printObjects[T client.Object](w io.Writer, f outputFormat, objects []T, nam
 		obj.GetObjectKind().SetGroupVersionKind(gvk)
 		obj.SetManagedFields(nil)
 		if !f.structured() {
-			writeLine(w, "%s.%s/%s", strings.ToLower(gvk.Kind), gvk.Group, obj.GetName())
+			writeLine(w, "%s/%s", strings.ToLower(gvk.GroupKind().String()), obj.GetName())
 		}
 	}
 	switch {

@@ -3,21 +3,19 @@ package cli
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"k8s.io/cli-runtime/pkg/printers"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
-	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/internal/receipt"
 )
 
 func adoptCommand() *cobra.Command {
 	var (
 		req    actions.AdoptRequest
+		ref actions.Ref
 		broker string
 	)
 	cmd := withCluster(&cobra.Command{
@@ -27,37 +25,31 @@ func adoptCommand() *cobra.Command {
 			"The id is --external-id, or else the one in the instance's record or spec, or in the receipt of that name.\n" +
 			"Nothing is created at the broker. Deleting an adopted instance keeps the service, unless its deletionPolicy is Delete.",
 		Example: "  chandler adopt orders -n shop\n  chandler adopt orders -n shop --external-id 7f3a --class postgresql --plan small",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) == 1 && args[0] != "" && !strings.Contains(args[0], "/") {
-				req.Name = args[0]
-				return nil
+		Args: nameInto(&ref, actions.Instance),
+		ValidArgsFunction: completeReceipts(func(s *session, r receipt.Receipt) string {
+			if r.Instance.Namespace != s.namespace {
+				return ""
 			}
-			ref, err := parseRef(cmd, args, actions.Instance)
-			req.Name = ref.Name
-			return err
-		},
+			return r.Instance.Name
+		}),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		req.Namespace = s.namespace
-		if namespace, name, ok := strings.Cut(broker, "/"); ok {
-			req.Broker = &v1.Reference{Namespace: namespace, Name: name}
-		} else if broker != "" {
-			req.Broker = &v1.Reference{Name: broker}
-		}
+		ref.Namespace = s.namespace
+		req.Namespace, req.Name, req.Broker = ref.Namespace, ref.Name, parseReference(broker)
 		done, err := s.Adopt(ctx, req)
 		if err != nil {
 			return err
 		}
 		r := done.Receipt
 		if done.MovedFrom != "" {
-			s.say("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
+			s.did("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
 		}
 		switch {
 		case done.Needless:
 			s.say("instance %s holds service %s already", r.Instance, r.ID)
 		case done.Created:
-			s.say("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+			s.did("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		default:
-			s.say("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+			s.did("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		}
 		return nil
 	})
@@ -66,11 +58,13 @@ func adoptCommand() *cobra.Command {
 	flags.StringVar(&req.Class, "class", "", "The service's class, if it has no receipt")
 	flags.StringVar(&req.Plan, "plan", "", "The service's plan, if it has no receipt")
 	flags.StringVar(&broker, "broker", "", "The broker, as NAME or NAMESPACE/NAME, if several offer the class")
+	completeCatalogFlags(cmd)
+	dryRunFlag(cmd)
 	return cmd
 }
 
 func discardCommand() *cobra.Command {
-	return withCluster(&cobra.Command{
+	cmd := withCluster(&cobra.Command{
 		Use:   "discard ID",
 		Short: "Forget a service that was left at its broker",
 		Long: "Delete the receipt for a service. The service stays at its broker, and its name is free for a new instance.\n" +
@@ -81,65 +75,81 @@ func discardCommand() *cobra.Command {
 			}
 			return nil
 		},
+		ValidArgsFunction: completeReceipts(func(_ *session, r receipt.Receipt) string { return r.ID + "\t" + r.Instance.String() }),
 	}, func(ctx context.Context, s *session, args []string) error {
 		r, err := s.Discard(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		s.say("the receipt is discarded; service %s (class %q, plan %q) stays at broker %s",
+		s.did("the receipt is discarded; service %s (class %q, plan %q) stays at broker %s",
 			r.ID, cmp.Or(r.Class.Name, r.Class.ID), cmp.Or(r.Plan.Name, r.Plan.ID), r.Broker.Name)
 		return nil
 	})
+	dryRunFlag(cmd)
+	return cmd
 }
 
-func getCommand() *cobra.Command {
-	cmd := &cobra.Command{
-		Use:   "get receipts",
-		Short: "List receipts",
-		RunE:  func(cmd *cobra.Command, _ []string) error { return usageError(cmd, "name what to list") },
+// A listedReceipt is a receipt as -o json shows it.
+type listedReceipt struct {
+	ID       string          `json:"id"`
+	Instance v1.Reference    `json:"instance"`
+	Broker   v1.Reference    `json:"broker"`
+	Class    v1.CatalogEntry `json:"class"`
+	Plan     v1.CatalogEntry `json:"plan"`
+	Reason   string          `json:"reason"`
+	Adopted  bool            `json:"adopted"`
+}
+
+// receipts lists every namespace's, unless -n names one. A name is an id or an instance's.
+func (q *query) receipts(ctx context.Context, s *session) error {
+	namespace := ""
+	if s.named && !q.everywhere {
+		namespace = s.namespace
 	}
-	cmd.AddCommand(getReceiptsCommand())
-	return cmd
+	list, err := s.Receipts(ctx, namespace)
+	if err != nil {
+		return err
+	}
+	for _, unreadable := range list.Unreadable {
+		s.warn(unreadable.Error())
+	}
+	found, err := pick(q, list.Items, func(r receipt.Receipt) []string { return []string{r.ID, r.Instance.Name} })
+	if err != nil {
+		return err
+	}
+	items, t := []listedReceipt{}, newTable("NAMESPACE", "INSTANCE", "ID", "BROKER", "CLASS", "PLAN", "REASON", "ADOPTED")
+	for _, r := range found {
+		items = append(items, listedReceipt{
+			r.ID, v1.Reference{Namespace: r.Instance.Namespace, Name: r.Instance.Name}, v1.Reference{Namespace: r.Broker.Namespace, Name: r.Broker.Name},
+			r.Class, r.Plan, string(r.Reason), r.Adopted,
+		})
+		t.add(r.Instance.Namespace, r.Instance.Name, r.ID, r.Broker.Name, cmp.Or(r.Class.Name, r.Class.ID),
+			cmp.Or(r.Plan.Name, r.Plan.ID), string(r.Reason), strconv.FormatBool(r.Adopted))
+	}
+	switch {
+	case q.format.structured():
+		return q.format.encode(s.cmd.OutOrStdout(), map[string][]listedReceipt{"items": items})
+	case !q.format.forPeople():
+		for _, r := range items {
+			s.say("%s", r.ID)
+		}
+	case len(items) == 0:
+		s.note("no receipts")
+	default:
+		s.out().table(t)
+	}
+	return nil
 }
 
-func getReceiptsCommand() *cobra.Command {
-	var everywhere bool
-	cmd := withCluster(&cobra.Command{
-		Use:     "receipts",
-		Aliases: []string{"receipt"},
-		Short:   "List the services that were left at their brokers, or adopted",
-		Long:    "List the receipts of every namespace, or with -n those that are granted to one.",
-		Args:    cobra.NoArgs,
-	}, func(ctx context.Context, s *session, _ []string) error {
-		namespace := ""
-		if s.named && !everywhere {
-			namespace = s.namespace
-		}
-		list, err := s.Receipts(ctx, namespace)
-		if err != nil {
-			return err
-		}
-		for _, unreadable := range list.Unreadable {
-			s.note("warning: %v", unreadable)
-		}
-		if len(list.Items) == 0 {
-			s.note("no receipts")
-			return nil
-		}
-		table := printers.GetNewTabWriter(s.cmd.OutOrStdout())
-		fmt.Fprintln(table, "NAMESPACE\tINSTANCE\tID\tBROKER\tCLASS\tPLAN\tREASON\tADOPTED")
+// completeReceipts offers one word for each receipt that is not adopted.
+func completeReceipts(word func(*session, receipt.Receipt) string) cobra.CompletionFunc {
+	return live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
+		list, err := s.Receipts(ctx, "")
 		for _, r := range list.Items {
-			row := []string{
-				r.Instance.Namespace, r.Instance.Name, r.ID, r.Broker.Name, cmp.Or(r.Class.Name, r.Class.ID),
-				cmp.Or(r.Plan.Name, r.Plan.ID), string(r.Reason), strconv.FormatBool(r.Adopted),
+			if len(args) == 0 && !r.Adopted {
+				words = append(words, word(s, r))
 			}
-			for i, cell := range row {
-				row[i] = cmp.Or(text.Clean(cell, maxLine), "<none>")
-			}
-			fmt.Fprintln(table, strings.Join(row, "\t"))
 		}
-		return table.Flush()
+		return words, err
 	})
-	cmd.Flags().BoolVarP(&everywhere, "all-namespaces", "A", false, "List every namespace's, as without -n")
-	return cmd
 }

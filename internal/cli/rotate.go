@@ -9,20 +9,27 @@ import (
 )
 
 func rotateCommand() *cobra.Command {
-	var ref actions.Ref
-	return withCluster(&cobra.Command{
-		Use:   "rotate binding NAME",
+	var (
+		ref  actions.Ref
+		wait waiting
+	)
+	cmd := withCluster(&cobra.Command{
+		Use:   "rotate [binding] NAME",
 		Short: "Replace a binding's credentials",
 		Long: "Ask for new credentials. The old ones work until every workload in spec.restart has rolled out\n" +
-			"and spec.rotation.overlap has passed.",
-		Example: "  chandler rotate binding orders -n shop",
-		Args:    refInto(&ref, actions.Binding),
+			"and spec.rotation.overlap has passed. --wait ends when the new ones are in the Secret.",
+		Example:           "  chandler rotate orders -n shop --wait",
+		Args:              nameInto(&ref, actions.Binding),
+		ValidArgsFunction: completeName(actions.Binding),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
 		if err := s.Rotate(ctx, ref); err != nil {
 			return err
 		}
-		s.say("%s is asked to rotate", ref)
-		return nil
+		s.did("%s is asked to rotate", ref)
+		return wait.untilReady(ctx, s, ref)
 	})
+	wait.addFlags(cmd)
+	dryRunFlag(cmd)
+	return cmd
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"charm.land/lipgloss/v2"
@@ -174,3 +175,27 @@ func (s screen) table(t *table) {
 // out is where results go, and remarks where all else does.
 func (s *session) out() screen     { return newScreen(s.cmd.OutOrStdout()) }
 func (s *session) remarks() screen { return newScreen(s.cmd.ErrOrStderr()) }
+
+// drop takes out the columns that have these headers.
+func (t *table) drop(headers ...string) {
+	for _, header := range headers {
+		column := slices.Index(t.header, header)
+		if column < 0 {
+			continue
+		}
+		t.header = slices.Delete(t.header, column, column+1)
+		for r := range t.rows {
+			t.rows[r] = slices.Delete(t.rows[r], column, column+1)
+			for c := column; c <= len(t.header); c++ {
+				t.tones[[2]int{r, c}] = t.tones[[2]int{r, c + 1}]
+			}
+		}
+	}
+}
+
+// dropEmpty takes out a column if no row has anything in it.
+func (t *table) dropEmpty(header string) {
+	if c := slices.Index(t.header, header); c >= 0 && !slices.ContainsFunc(t.rows, func(row []string) bool { return row[c] != "" }) {
+		t.drop(header)
+	}
+}

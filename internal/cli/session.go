@@ -16,6 +16,7 @@ import (
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/klog/v2"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/chandler-catalog/chandler"
@@ -34,30 +35,78 @@ type session struct {
 
 // withCluster gives a command kubectl's flags, and runs it in a session.
 func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, args []string) error) *cobra.Command {
-	flags := &genericclioptions.ConfigFlags{
-		KubeConfig: new(""), Context: new(""), Namespace: new(""),
-		Impersonate: new(""), ImpersonateGroup: new([]string{}), Timeout: new("30s"),
+	flags := cmd.Flags()
+	flags.String("kubeconfig", "", "The kubeconfig to use (default: as kubectl)")
+	flags.String("context", "", "The kubeconfig's context to use")
+	flags.StringP("namespace", "n", "", "The namespace (default: the context's)")
+	flags.String("as", "", "The user to act as")
+	flags.StringArray("as-group", nil, "A group to act as; may be repeated")
+	flags.String("request-timeout", "30s", "How long to wait for each answer from the cluster; 0 for no limit")
+	flags.String("global-namespace", chandler.DefaultGlobalNamespace, "The namespace of global brokers and receipts")
+	completeFlag(cmd, "context", completeContexts)
+	completeFlag(cmd, "namespace", live(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.Namespaces(ctx) }))
+	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
+		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
-	flags.AddFlags(cmd.Flags())
-	global := cmd.Flags().String("global-namespace", chandler.DefaultGlobalNamespace, "The namespace of global brokers and receipts")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		log.SetLogger(logr.Discard())
-		loader := flags.ToRawKubeConfigLoader()
-		config, err := restConfig(loader)
+		s, err := connect(cmd)
 		if err != nil {
-			return err
-		}
-		config.QPS, config.WarningHandler = -1, rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
-		s := &session{cmd: cmd}
-		if s.namespace, s.named, err = loader.Namespace(); err != nil {
-			return fmt.Errorf("reading the kubeconfig: %w", err)
-		}
-		if s.Client, err = actions.New(config, *global); err != nil {
 			return err
 		}
 		return run(cmd.Context(), s, args)
 	}
 	return cmd
+}
+
+// flagText returns the value of a flag, which is empty if the command has no such flag.
+func flagText(cmd *cobra.Command, name string) string {
+	if flag := cmd.Flag(name); flag != nil {
+		return flag.Value.String()
+	}
+	return ""
+}
+
+func kubeconfigOf(cmd *cobra.Command) clientcmd.ClientConfig {
+	groups, _ := cmd.Flags().GetStringArray("as-group") // withCluster has added it.
+	flags := &genericclioptions.ConfigFlags{
+		KubeConfig: new(flagText(cmd, "kubeconfig")), Context: new(flagText(cmd, "context")), Namespace: new(flagText(cmd, "namespace")),
+		Impersonate: new(flagText(cmd, "as")), ImpersonateGroup: &groups, Timeout: new(flagText(cmd, "request-timeout")),
+	}
+	return flags.ToRawKubeConfigLoader()
+}
+
+// connect makes a session from a command's flags. It makes no request.
+func connect(cmd *cobra.Command) (*session, error) {
+	log.SetLogger(logr.Discard())
+	klog.SetLogger(logr.Discard())
+	loader := kubeconfigOf(cmd)
+	config, err := restConfig(loader)
+	if err != nil {
+		return nil, err
+	}
+	config.QPS, config.WarningHandler = -1, rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
+	s := &session{cmd: cmd}
+	if s.namespace, s.named, err = loader.Namespace(); err != nil {
+		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+	}
+	if s.Client, err = actions.New(config, flagText(cmd, "global-namespace")); err != nil {
+		return nil, err
+	}
+	if s.dryRun() {
+		s.Client = s.DryRun()
+	}
+	return s, nil
+}
+
+// dryRunFlag adds --dry-run, under which the session stores nothing.
+func dryRunFlag(cmd *cobra.Command) {
+	choiceFlag(cmd, "dry-run", "", "Check the request and change nothing", "server", "client", "none")
+	cmd.Flag("dry-run").NoOptDefVal = "server"
+}
+
+func (s *session) dryRun() bool {
+	mode := flagText(s.cmd, "dry-run")
+	return mode == "server" || mode == "client"
 }
 
 // restConfig refuses kubectl's guess at a server on this machine when no cluster is configured.
@@ -91,25 +140,60 @@ func writeLine(w io.Writer, format string, args ...any) {
 func (s *session) say(format string, args ...any)  { writeLine(s.cmd.OutOrStdout(), format, args...) }
 func (s *session) note(format string, args ...any) { writeLine(s.cmd.ErrOrStderr(), format, args...) }
 
-// confirm states a consequence, and asks whether to go on.
-func (s *session) confirm(ctx context.Context, consequence string) error {
+// did says what a command changed.
+func (s *session) did(format string, args ...any) {
+	if s.dryRun() {
+		format += " (dry run)"
+	}
+	s.say(format, args...)
+}
+
+func (s *session) warn(caveats ...string) {
+	for _, caveat := range caveats {
+		s.note("warning: %s", caveat)
+	}
+}
+
+// onTerminal reports whether there is a person to ask.
+func (s *session) onTerminal() bool {
 	in, ok := s.cmd.InOrStdin().(*os.File)
-	if !ok || !term.IsTerminal(int(in.Fd())) {
+	return ok && term.IsTerminal(int(in.Fd()))
+}
+
+var errStopped = errors.New("stopped; nothing was changed")
+
+// confirm states a consequence, and asks on the terminal whether to go on.
+func (s *session) confirm(ctx context.Context, consequence string) error {
+	if !s.onTerminal() {
 		return fmt.Errorf("%s. There is no terminal to ask on; to go on, add --yes", consequence)
 	}
+	return s.ask(ctx, consequence)
+}
+
+// ask states a consequence, and reads from the standard input whether to go on.
+func (s *session) ask(ctx context.Context, consequence string) error {
 	s.note("%s.", consequence)
 	fmt.Fprint(s.cmd.ErrOrStderr(), "Go on? [y/N] ")
 	answer := make(chan string, 1)
 	go func() {
-		line, _ := bufio.NewReader(in).ReadString('\n') // The end of input means no.
-		answer <- strings.ToLower(strings.TrimSpace(line))
+		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n') // The end of input means no.
+		answer <- line
 	}()
+	var line string
 	select {
-	case line := <-answer:
-		if slices.Contains([]string{"y", "yes"}, line) {
-			return nil
-		}
+	case line = <-answer:
 	case <-ctx.Done():
 	}
-	return errors.New("stopped; nothing was changed")
+	if !s.onTerminal() || !strings.HasSuffix(line, "\n") {
+		fmt.Fprintln(s.cmd.ErrOrStderr())
+	}
+	switch {
+	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(line))):
+		return nil
+	case !s.onTerminal():
+		return fmt.Errorf("%w. To go on, add --yes", errStopped)
+	}
+	return errStopped
 }
+
+func yesFlag(cmd *cobra.Command, yes *bool) { cmd.Flags().BoolVarP(yes, "yes", "y", false, "Do not ask") }

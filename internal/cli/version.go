@@ -12,6 +12,8 @@ import (
 func versionCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
 	output := cmd.Flags().StringP("output", "o", "text", "text or json")
+	cmd.Flags().BoolP("client", "c", true, "As in svcat and kubectl; no cluster is ever asked")
+	cmd.Flag("client").Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		info := version.Get()
 		switch *output {

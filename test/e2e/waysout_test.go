@@ -96,7 +96,7 @@ func TestWaysOutExplainMistakes(t *testing.T) {
 		"retry db":                          "usage: chandler retry instance|binding|broker NAME",
 		"abandon broker data":               `"broker" is not a kind`,
 		"claim -A":                          "-A needs --all",
-		"get pods":                          "usage: chandler get receipts",
+		"get pods":                          "usage: chandler get instances|",
 		"retry instance absent":             `has no instance "absent"`,
 		"retry si/db --context absent":      `"absent" does not exist`,
 		"retry si/db --kubeconfig=" + empty: "no cluster is configured",

@@ -1,0 +1,169 @@
+package cli
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/text"
+)
+
+// completionPatience is how long a press of Tab may hold up a shell.
+const completionPatience = "5s"
+
+// A wordLister returns words for a command's next argument. A tab may follow each, and then its description.
+type wordLister func(ctx context.Context, s *session, args []string) ([]string, error)
+
+// live completes with words from the cluster. On any failure it offers what it has, in silence.
+func live(list wordLister) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		var words []string
+		if cmd.Flags().Set("request-timeout", completionPatience) == nil {
+			if s, err := connect(cmd); err == nil {
+				words, _ = list(cmd.Context(), s, args)
+			}
+		}
+		return offered(words, typed)
+	}
+}
+
+// offered keeps the words that start as typed, and that a shell would take as they are.
+func offered(words []string, typed string) (kept []string, _ cobra.ShellCompDirective) {
+	const maxDescription = 80
+	for _, entry := range words {
+		word, description, _ := strings.Cut(entry, "\t")
+		if bare := strings.NewReplacer("/", "", "=", "").Replace(word); strings.HasPrefix(word, typed) && catalog.ShellWord(bare) == bare {
+			kept = append(kept, strings.TrimSpace(word+"\t"+text.Clean(description, maxDescription)))
+		}
+	}
+	slices.Sort(kept)
+	return slices.Compact(kept), cobra.ShellCompDirectiveNoFileComp
+}
+
+func completeContexts(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	config, _ := kubeconfigOf(cmd).RawConfig() // What cannot be read has no contexts.
+	return offered(slices.Collect(maps.Keys(config.Contexts)), typed)
+}
+
+// namesOf lists the objects of a kind. Brokers include the global ones.
+func (s *session) namesOf(ctx context.Context, kind actions.Kind) ([]string, error) {
+	names, err := s.Names(ctx, kind, s.namespace)
+	if kind == actions.Broker {
+		global, _ := s.Names(ctx, kind, s.GlobalNamespace()) // Tenants may not read them.
+		names = append(names, global...)
+	}
+	return names, err
+}
+
+// completeName completes a command's one argument with the names of a kind.
+func completeName(kind actions.Kind) cobra.CompletionFunc {
+	return live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+		if len(args) > 1 || len(args) == 1 && args[0] != string(kind) {
+			return nil, nil
+		}
+		return s.namesOf(ctx, kind)
+	})
+}
+
+// completeRef completes KIND NAME.
+func completeRef(kinds ...actions.Kind) cobra.CompletionFunc {
+	return completeKindThen(kindWords(kinds), func(ctx context.Context, s *session, args []string) ([]string, error) {
+		if kind, ok := actions.ParseKind(args[0]); ok && len(args) == 1 {
+			return s.namesOf(ctx, kind)
+		}
+		return nil, nil
+	})
+}
+
+// completeKindThen completes the first argument with no cluster, and the others with one.
+func completeKindThen(kinds []string, names wordLister) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if len(args) == 0 {
+			return offered(kinds, typed)
+		}
+		return live(names)(cmd, args, typed)
+	}
+}
+
+func classWords(ctx context.Context, s *session, _ []string) (words []string, err error) {
+	m, err := s.Marketplace(ctx, s.namespace)
+	if err != nil {
+		return nil, err
+	}
+	for _, class := range m.Classes {
+		words = append(words, class.Name+"\t"+class.Description)
+	}
+	return words, nil
+}
+
+func planWords(plans []actions.PlanOffer) (words []string) {
+	for _, plan := range plans {
+		words = append(words, plan.Name+"\t"+plan.Price()+"; "+plan.Description)
+	}
+	return words
+}
+
+// completeCatalogFlags completes --class, --plan and --broker.
+func completeCatalogFlags(cmd *cobra.Command) {
+	offers := func(words func(actions.ClassOffer) []string) cobra.CompletionFunc {
+		return live(func(ctx context.Context, s *session, _ []string) (all []string, err error) {
+			m, err := s.Marketplace(ctx, s.namespace)
+			if err != nil {
+				return nil, err
+			}
+			for _, class := range m.Classes {
+				if slices.Contains([]string{"", class.Name, class.ID}, flagText(s.cmd, "class")) {
+					all = append(all, words(class)...)
+				}
+			}
+			return all, nil
+		})
+	}
+	completeFlag(cmd, "class", live(classWords))
+	completeFlag(cmd, "plan", offers(func(class actions.ClassOffer) []string { return planWords(class.Plans) }))
+	completeFlag(cmd, "broker", offers(func(class actions.ClassOffer) []string { return []string{class.Broker.Name} }))
+}
+
+// A formFinder returns the form that a command's arguments and flags lead to.
+type formFinder func(ctx context.Context, s *session, args []string) (actions.Field, error)
+
+// completeParameters completes NAME=, and then the field's choices.
+func completeParameters(find formFinder) cobra.CompletionFunc {
+	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		named := strings.Contains(typed, "=")
+		words, directive := live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
+			form, err := find(ctx, s, args)
+			for _, field := range form.All() {
+				if !named && len(field.Fields) == 0 {
+					words = append(words, field.Path()+"=\t"+field.Description)
+				}
+				for _, choice := range choicesOf(field) {
+					if named {
+						words = append(words, field.Path()+"="+choice)
+					}
+				}
+			}
+			return words, err
+		})(cmd, args, typed)
+		if !named {
+			directive |= cobra.ShellCompDirectiveNoSpace
+		}
+		return words, directive
+	}
+}
+
+// choicesOf returns all the values that a field takes, or none if they cannot be listed.
+func choicesOf(field actions.Field) (choices []string) {
+	for _, choice := range field.Enum {
+		choices = append(choices, actions.ValueText(choice))
+	}
+	if choices == nil && field.Type == actions.TypeBoolean {
+		return []string{"true", "false"}
+	}
+	return choices
+}

@@ -1,0 +1,198 @@
+package cli
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+)
+
+func marketplaceCommand() *cobra.Command {
+	var (
+		search, plan, broker string
+		everywhere           bool
+		format               outputFormat
+	)
+	cmd := withCluster(&cobra.Command{
+		Use:        "marketplace [CLASS]",
+		Aliases:    []string{"mp"},
+		SuggestFor: []string{"catalog", "search", "services"},
+		Short:      "See what this namespace may order",
+		Long:       "List the classes on offer to the namespace. With a class, show its plans with their prices, the quota left and their parameters.",
+		Example:    "  chandler marketplace --search sql\n  chandler marketplace postgresql",
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case len(args) > 1 || len(args) == 0 && plan != "":
+				return usageError(cmd, "name one class")
+			case len(args) == 1 && search != "" || everywhere && (search != "" || len(args) == 1):
+				return usageError(cmd, "give only one of a class, --search and -A")
+			}
+			return nil
+		},
+		ValidArgsFunction: live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+			if len(args) > 0 {
+				return nil, nil
+			}
+			return classWords(ctx, s, args)
+		}),
+	}, func(ctx context.Context, s *session, args []string) error {
+		if everywhere {
+			return (&query{kind: classesKind, everywhere: true, broker: broker, format: format, scope: &choice{}}).classes(ctx, s)
+		}
+		m, err := s.Marketplace(ctx, s.namespace)
+		if err != nil {
+			return err
+		}
+		if len(args) == 0 {
+			m.Classes = slices.DeleteFunc(m.Search(search), func(c actions.ClassOffer) bool {
+				return !slices.Contains([]string{"", c.Broker.Name, c.Broker.Namespace + "/" + c.Broker.Name}, broker)
+			})
+		} else if m.Classes, err = oneClass(m, args[0], plan, broker); err != nil {
+			return inFlags(err)
+		}
+		s.warn(m.Caveats...)
+		switch {
+		case format.structured():
+			return format.encode(s.cmd.OutOrStdout(), m)
+		case !format.forPeople():
+			for _, class := range m.Classes {
+				s.say("%s", class.Name)
+			}
+		case len(args) == 1:
+			showClassOffer(s.out(), m.Classes[0], format.wide())
+		case len(m.Classes) > 0:
+			s.out().table(offerTable(m.Classes, format.wide()))
+		case search != "" || broker != "":
+			s.note("nothing on offer to namespace %s matches", s.namespace)
+		default:
+			s.note("nothing is on offer to namespace %s; an operator adds a broker with: chandler register", s.namespace)
+		}
+		return nil
+	})
+	flags := cmd.Flags()
+	flags.StringVarP(&search, "search", "s", "", "List only the classes in whose names, descriptions, tags or plans all these `WORDS` occur")
+	flags.StringVar(&plan, "plan", "", "Show only this plan of the class")
+	flags.StringVarP(&broker, "broker", "b", "", "Show only this broker's classes")
+	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "List every broker's classes, whoever may order them")
+	format = outputFlag(cmd)
+	return cmd
+}
+
+func oneClass(m *actions.Marketplace, name, plan, broker string) ([]actions.ClassOffer, error) {
+	class, err := m.Class(name, parseReference(broker))
+	if err == nil && (plan != "" || len(class.Plans) == 0) {
+		var only actions.PlanOffer
+		only, err = m.Plan(class, plan)
+		class.Plans = []actions.PlanOffer{only}
+	}
+	return []actions.ClassOffer{class}, err
+}
+
+// offerTable has a row for each class, or if it is wide for each plan.
+func offerTable(classes []actions.ClassOffer, wide bool) *table {
+	if wide {
+		t := newTable("CLASS", "PLAN", "BROKER", "PRICE", "QUOTA", "DESCRIPTION")
+		for _, class := range classes {
+			for _, plan := range class.Plans {
+				t.add(class.Name, plan.Name, class.Broker.Name, plan.Price(), quotaLeft(plan), plan.Description)
+			}
+		}
+		return t
+	}
+	const widestPlans = 32
+	t := newTable("CLASS", "PLANS", "FROM", "DESCRIPTION")
+	for _, class := range classes {
+		plans := class.Plans[0].Name
+		for i, plan := range class.Plans[1:] {
+			if len(plans)+len(plan.Name) > widestPlans {
+				plans += fmt.Sprintf(", +%d", len(class.Plans)-1-i)
+				break
+			}
+			plans += ", " + plan.Name
+		}
+		about := class.Description
+		if slices.ContainsFunc(classes, func(c actions.ClassOffer) bool { return c.Name == class.Name && c.Broker != class.Broker }) {
+			about += " (broker " + class.Broker.Name + ")"
+		}
+		from, _, more := strings.Cut(class.Plans[0].Price(), " + ")
+		if more {
+			from += " +"
+		}
+		t.add(class.Name, plans, from, about)
+	}
+	return t
+}
+
+func quotaLeft(plan actions.PlanOffer) string {
+	switch q := plan.Quota; {
+	case plan.Unconfirmed:
+		return "unconfirmed"
+	case q == nil:
+		return ""
+	case q.AtMost:
+		return fmt.Sprintf("at most %d of %d left", q.Left, q.Limit)
+	default:
+		return fmt.Sprintf("%d of %d left", q.Left, q.Limit)
+	}
+}
+
+func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
+	title := class.Name
+	if class.DisplayName != "" && class.DisplayName != class.Name {
+		title += ": " + class.DisplayName
+	}
+	out.paragraph(toneStrong, title)
+	out.paragraph(tonePlain, class.Description)
+	facts := newTable()
+	facts.field("Broker", class.Broker.Name)
+	facts.field("Tags", strings.Join(class.Tags, ", "))
+	facts.field("Documentation", class.DocumentationURL)
+	out.table(facts)
+
+	t := newTable("PLAN", "PRICE", "QUOTA", "ID", "DESCRIPTION")
+	t.indent = "  "
+	type group struct {
+		form  actions.Field
+		plans []string
+	}
+	var groups []group
+	for _, plan := range class.Plans {
+		name, about, form := plan.Name, plan.Description, plan.Form()
+		if plan.Default {
+			name += " (default)"
+		}
+		if len(plan.Bullets) > 0 {
+			about += " (" + strings.Join(plan.Bullets, "; ") + ")"
+		}
+		if t.add(name, plan.Price(), quotaLeft(plan), plan.ID, about); plan.Quota != nil && plan.Quota.Left == 0 {
+			t.tint(2, toneBad)
+		}
+		i := slices.IndexFunc(groups, func(g group) bool { return reflect.DeepEqual(g.form, form) })
+		if i < 0 {
+			i, groups = len(groups), append(groups, group{form: form})
+		}
+		groups[i].plans = append(groups[i].plans, plan.Name)
+	}
+	if t.dropEmpty("QUOTA"); !wide {
+		t.drop("ID")
+	}
+	out.heading("Plans")
+	out.table(t)
+	for _, g := range groups {
+		if len(groups) == 1 {
+			out.parameters("Parameters", g.form)
+		} else {
+			out.parameters("Parameters of "+strings.Join(g.plans, ", "), g.form)
+		}
+	}
+	suggested := class.Plans[max(slices.IndexFunc(class.Plans, func(p actions.PlanOffer) bool { return p.Default }), 0)]
+	fmt.Fprintln(out.w)
+	writeLine(out.w, "To order: chandler provision NAME --class %s --plan %s", catalog.ShellWord(class.Name), catalog.ShellWord(cmp.Or(suggested.Name, suggested.ID)))
+}

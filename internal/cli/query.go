@@ -1,0 +1,256 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+)
+
+// A listable is a kind that get or describe takes.
+type listable struct {
+	one, many string
+	// flags are those of the command's filters that apply to it.
+	flags string
+}
+
+var (
+	instancesKind = listable{"instance", "instances", "selector class plan broker"}
+	bindingsKind  = listable{"binding", "bindings", "selector show-secrets"}
+	brokersKind   = listable{"broker", "brokers", "selector scope"}
+	classesKind   = listable{"class", "classes", "selector scope broker kube-name"}
+	plansKind     = listable{"plan", "plans", "selector scope broker class kube-name show-schemas"}
+	receiptsKind  = listable{"receipt", "receipts", ""}
+)
+
+// parseListable reads a kind as kubectl or svcat would.
+func parseListable(word string) (listable, bool) {
+	if kind, ok := actions.ParseKind(word); ok {
+		return map[actions.Kind]listable{actions.Instance: instancesKind, actions.Binding: bindingsKind, actions.Broker: brokersKind}[kind], true
+	}
+	switch strings.TrimPrefix(strings.TrimSuffix(strings.ToLower(word), "."+v1.GroupVersion.Group), "service") {
+	case "class", "classes", "cl", "sclass":
+		return classesKind, true
+	case "plan", "plans", "pl", "splan":
+		return plansKind, true
+	case "receipt", "receipts":
+		return receiptsKind, true
+	}
+	return listable{}, false
+}
+
+// A query is what get or describe is asked for.
+type query struct {
+	kind                          listable
+	names                         []string
+	selector, class, plan, broker string
+	scope                         *choice
+	everywhere, byObjectName      bool
+	format                        outputFormat
+}
+
+// parse reads KIND [NAME...] or KIND/NAME, and refuses the filters that do not apply to the kind.
+func (q *query) parse(cmd *cobra.Command, args, kinds []string) error {
+	if len(args) == 0 {
+		return usageError(cmd, "name a kind")
+	}
+	word, name, joined := strings.Cut(args[0], "/")
+	if q.names = args[1:]; joined {
+		q.names = append([]string{name}, q.names...)
+	}
+	var ok bool
+	if q.kind, ok = parseListable(word); !ok || !slices.Contains(kinds, q.kind.one) && !slices.Contains(kinds, q.kind.many) {
+		return kindError(cmd, word, kinds)
+	}
+	for _, flag := range strings.Fields(instancesKind.flags + " " + bindingsKind.flags + " " + plansKind.flags) {
+		if cmd.Flags().Changed(flag) && !slices.Contains(strings.Fields(q.kind.flags), flag) {
+			return fmt.Errorf("--%s does not apply to %s; leave it out", flag, q.kind.many)
+		}
+	}
+	if slices.Contains(q.names, "") {
+		return usageError(cmd, "a name is empty")
+	}
+	return nil
+}
+
+func (q *query) addFlags(cmd *cobra.Command) {
+	flags := cmd.Flags()
+	flags.BoolVarP(&q.everywhere, "all-namespaces", "A", false, "Look in every namespace")
+	flags.StringVarP(&q.class, "class", "c", "", "Only the instances or plans of this class")
+	flags.StringVarP(&q.broker, "broker", "b", "", "Only the instances, classes or plans of this broker")
+	flags.BoolVarP(&q.byObjectName, "kube-name", "k", false, "Also know classes and plans by the names of their objects")
+	q.scope = choiceFlag(cmd, "scope", "", "Whose brokers, classes or plans", scopeAll, scopeCluster, scopeNamespace)
+}
+
+// pick keeps the items that the query names, and fails if a name fits none. An item's usual name comes first.
+func pick[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
+	if len(q.names) == 0 {
+		return items, nil
+	}
+	var picked []T
+	for _, name := range q.names {
+		var usual []string
+		before := len(picked)
+		for _, item := range items {
+			names := namesOf(item)
+			if usual = append(usual, names[0]); slices.Contains(names, name) {
+				picked = append(picked, item)
+			}
+		}
+		if len(picked) == before {
+			return nil, fmt.Errorf("there is no %s %q%s See: chandler get %s", q.kind.one, name, catalog.Suggestion(name, usual), q.kind.many)
+		}
+	}
+	return picked, nil
+}
+
+func ownName[T client.Object](obj T) []string { return []string{obj.GetName()} }
+
+// A lister is one of the client's methods that list a kind.
+type lister[T client.Object] func(ctx context.Context, namespace, selector string) ([]T, error)
+
+// namespaced finds instances or bindings. One that is named needs no right to list.
+func namespaced[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) (found []T, err error) {
+	if q.everywhere || q.selector != "" || len(q.names) == 0 {
+		namespace := s.namespace
+		if q.everywhere {
+			namespace = ""
+		}
+		if found, err = list(ctx, namespace, q.selector); err != nil {
+			return nil, err
+		}
+		return pick(q, found, ownName)
+	}
+	for _, name := range q.names {
+		obj, err := s.Get(ctx, actions.Ref{Kind: actions.Kind(q.kind.one), Namespace: s.namespace, Name: name})
+		if err != nil {
+			return nil, err
+		}
+		found = append(found, obj.(T))
+	}
+	return found, nil
+}
+
+// scoped lists brokers, classes or plans: the cluster's and then the namespace's. Where it may read
+// only one of the two, it says so and goes on.
+func scoped[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) ([]T, error) {
+	global, own := s.GlobalNamespace(), s.namespace
+	if q.everywhere {
+		own = ""
+	}
+	switch {
+	case q.scope.value == scopeCluster:
+		return list(ctx, global, q.selector)
+	case q.scope.value == scopeNamespace || own == "" || own == global:
+		found, err := list(ctx, own, q.selector)
+		return slices.DeleteFunc(found, func(obj T) bool {
+			return q.scope.value == scopeNamespace && own == "" && obj.GetNamespace() == global
+		}), err
+	}
+	shared, sharedErr := list(ctx, global, q.selector)
+	private, err := list(ctx, own, q.selector)
+	if sharedErr != nil {
+		err, sharedErr = sharedErr, err
+	}
+	if sharedErr == nil && apierrors.IsForbidden(err) {
+		s.warn(err.Error())
+		err = nil
+	}
+	return append(shared, private...), err
+}
+
+func (q *query) findInstances(ctx context.Context, s *session) ([]*v1.ServiceInstance, error) {
+	found, err := namespaced(ctx, s, q, s.Instances)
+	fits := func(want, asked string, is *v1.CatalogEntry) bool {
+		return want == "" || is == nil && want == asked || is != nil && (want == is.Name || want == is.ID)
+	}
+	return slices.DeleteFunc(found, func(i *v1.ServiceInstance) bool {
+		return !fits(q.class, i.Spec.Class, i.Status.Class) || !fits(q.plan, i.Spec.Plan, i.Status.Plan) ||
+			q.broker != "" && (i.Status.Broker == nil || i.Status.Broker.Name != q.broker)
+	}), err
+}
+
+func (q *query) findBrokers(ctx context.Context, s *session) ([]*v1.ServiceBroker, error) {
+	found, err := scoped(ctx, s, q, s.Brokers)
+	if err != nil {
+		return nil, err
+	}
+	return pick(q, found, ownName)
+}
+
+func (q *query) findClasses(ctx context.Context, s *session) ([]*v1.ServiceClass, error) {
+	found, err := scoped(ctx, s, q, s.Classes)
+	if err != nil {
+		return nil, err
+	}
+	found = slices.DeleteFunc(found, func(c *v1.ServiceClass) bool { return q.broker != "" && c.Spec.Broker != q.broker })
+	slices.SortStableFunc(found, func(a, b *v1.ServiceClass) int { return strings.Compare(a.Spec.Name, b.Spec.Name) })
+	return pick(q, found, func(c *v1.ServiceClass) []string { return []string{c.Spec.Name, c.Spec.ID, c.Name} })
+}
+
+// findPlans knows a plan as PLAN and as CLASS/PLAN.
+func (q *query) findPlans(ctx context.Context, s *session) ([]*v1.ServicePlan, error) {
+	found, err := scoped(ctx, s, q, s.Plans)
+	if err != nil {
+		return nil, err
+	}
+	var classes []*v1.ServiceClass
+	if q.byObjectName {
+		if classes, err = scoped(ctx, s, &query{scope: q.scope, everywhere: q.everywhere}, s.Classes); err != nil {
+			return nil, err
+		}
+	}
+	classNames := func(p *v1.ServicePlan) []string {
+		names := []string{p.Spec.Class.Name, p.Spec.Class.ID}
+		if i := slices.IndexFunc(classes, func(c *v1.ServiceClass) bool { return planOfClass(p, c) }); i >= 0 {
+			names = append(names, classes[i].Name)
+		}
+		return names
+	}
+	found = slices.DeleteFunc(found, func(p *v1.ServicePlan) bool {
+		return q.broker != "" && p.Spec.Broker != q.broker || q.class != "" && !slices.Contains(classNames(p), q.class)
+	})
+	slices.SortStableFunc(found, func(a, b *v1.ServicePlan) int {
+		return slices.Compare([]string{a.Spec.Class.Name, a.Spec.Name}, []string{b.Spec.Class.Name, b.Spec.Name})
+	})
+	return pick(q, found, func(p *v1.ServicePlan) (names []string) {
+		own := []string{p.Spec.Name, p.Spec.ID, p.Name}
+		for _, class := range classNames(p) {
+			for _, name := range own {
+				names = append(names, class+"/"+name)
+			}
+		}
+		return append(names, own...)
+	})
+}
+
+func planOfClass(p *v1.ServicePlan, c *v1.ServiceClass) bool {
+	return p.Namespace == c.Namespace && p.Spec.Broker == c.Spec.Broker && p.Spec.Class.ID == c.Spec.ID
+}
+
+// completeListable completes a kind, and then its names.
+func completeListable(kinds []string) cobra.CompletionFunc {
+	return completeKindThen(kinds, func(ctx context.Context, s *session, args []string) (words []string, err error) {
+		switch kind, _ := parseListable(args[0]); kind {
+		case instancesKind, bindingsKind, brokersKind:
+			return s.namesOf(ctx, actions.Kind(kind.one))
+		case classesKind:
+			return classWords(ctx, s, args)
+		case plansKind:
+			plans, err := (&query{scope: &choice{}}).findPlans(ctx, s)
+			for _, plan := range plans {
+				words = append(words, plan.Spec.Class.Name+"/"+plan.Spec.Name+"\t"+plan.Spec.Description)
+			}
+			return words, err
+		}
+		return nil, nil
+	})
+}
