@@ -15,7 +15,7 @@ import (
 func adoptCommand() *cobra.Command {
 	var (
 		req    actions.AdoptRequest
-		ref actions.Ref
+		ref    actions.Ref
 		broker string
 	)
 	cmd := withCluster(&cobra.Command{
@@ -25,7 +25,7 @@ func adoptCommand() *cobra.Command {
 			"The id is --external-id, or else the one in the instance's record or spec, or in the receipt of that name.\n" +
 			"Nothing is created at the broker. Deleting an adopted instance keeps the service, unless its deletionPolicy is Delete.",
 		Example: "  chandler adopt orders -n shop\n  chandler adopt orders -n shop --external-id 7f3a --class postgresql --plan small",
-		Args: nameInto(&ref, actions.Instance),
+		Args:    nameInto(&ref, actions.Instance),
 		ValidArgsFunction: completeReceipts(func(s *session, r receipt.Receipt) string {
 			if r.Instance.Namespace != s.namespace {
 				return ""

@@ -45,7 +45,6 @@ type registration struct {
 	skipTLS                bool
 	relist                 *choice
 	interval               time.Duration
-	classes, plans         []string
 }
 
 // manualRelist stands for never, as a broker's catalog always has an interval.
@@ -76,7 +75,6 @@ func (r *registration) spec() (spec v1.ServiceBrokerSpec, err error) {
 			return spec, err
 		}
 	}
-	spec.Offers, err = offersFor(r.classes, r.plans)
 	return spec, err
 }
 
@@ -149,8 +147,6 @@ func registerCommand() *cobra.Command {
 	flags.StringVar(&r.ca, "ca", "", "A `FILE` of certificates to trust, in place of the system's")
 	flags.BoolVar(&r.skipTLS, "skip-tls", false, "Accept any certificate, and so let anyone on the path read credentials")
 	flags.DurationVar(&r.interval, "relist-duration", 0, "How often to fetch the catalog (default 10m)")
-	flags.StringArrayVar(&r.classes, "class-restrictions", nil, "Offer only the classes that fit a `SELECTOR`, such as 'spec.externalName in (mysql,redis)'")
-	flags.StringArrayVar(&r.plans, "plan-restrictions", nil, "Offer only the plans that fit a `SELECTOR`, such as spec.free=true")
 	r.relist = choiceFlag(cmd, "relist-behavior", "", "Whether the catalog is fetched on a timer", "duration", "manual")
 	scope = choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
 	out.addFlags(cmd)

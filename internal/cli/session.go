@@ -196,4 +196,6 @@ func (s *session) ask(ctx context.Context, consequence string) error {
 	return errStopped
 }
 
-func yesFlag(cmd *cobra.Command, yes *bool) { cmd.Flags().BoolVarP(yes, "yes", "y", false, "Do not ask") }
+func yesFlag(cmd *cobra.Command, yes *bool) {
+	cmd.Flags().BoolVarP(yes, "yes", "y", false, "Do not ask")
+}
