@@ -143,7 +143,7 @@ func (c *Client) Await(ctx context.Context, ref Ref, progress func(State)) (Stat
 			state.Phase = Ready
 		case a == answered, state.Phase == Working, a == unseen && state.Phase == Stalled && time.Since(started) > requestPatience:
 		case a == underWay:
-			state.Phase, state.Reason, state.Message = Working, "Calling", "waiting for the broker's answer"
+			state.Phase, state.Reason, state.Message = Working, "Waiting", "waiting for the broker's answer"
 		default:
 			state.Phase, state.Reason, state.Message = Working, ReasonPending, "waiting for the controller"
 		}

@@ -8,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	corev1 "k8s.io/api/core/v1"
@@ -67,8 +68,14 @@ func (f outputFormat) wide() bool { return f.value == "wide" }
 func (f outputFormat) structured() bool { return f.value == "json" || f.value == "yaml" }
 func (f outputFormat) forPeople() bool  { return f.value == "" || f.value == "table" || f.wide() }
 
-// unescaped matches the control characters that package json lets through.
-var unescaped = regexp.MustCompile(`[\x{7f}-\x{9f}\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}\x{feff}\x{fffe}\x{ffff}]`)
+const bidiMarks = `\x{61c}\x{200e}\x{200f}\x{202a}-\x{202e}\x{2066}-\x{2069}`
+
+var (
+	// unescaped matches the control characters that package json lets through.
+	unescaped      = regexp.MustCompile(`[\x{7f}-\x{9f}\x{feff}\x{fffe}\x{ffff}` + bidiMarks + `]`)
+	bidiMark       = regexp.MustCompile(`[` + bidiMarks + `]`)
+	quotedBidiMark = regexp.MustCompile(`\\x7F[` + bidiMarks + `]`)
+)
 
 // encode writes a value as YAML if that is the format, or else as JSON.
 func (f outputFormat) encode(w io.Writer, value any) error {
@@ -76,14 +83,22 @@ func (f outputFormat) encode(w io.Writer, value any) error {
 	if err != nil {
 		return err
 	}
-	data = append(unescaped.ReplaceAllFunc(data, func(r []byte) []byte { return fmt.Appendf(nil, `\u%04x`, []rune(string(r))[0]) }), '\n')
-	if f.value == "yaml" {
-		if data, err = yaml.JSONToYAML(data); err != nil {
-			return err
-		}
+	if f.value != "yaml" {
+		_, err = fmt.Fprintf(w, "%s\n", unescaped.ReplaceAllFunc(data, escapeLast))
+		return err
 	}
-	_, err = w.Write(data)
+	// YAML has escapes only in double quotes, which a control character before each mark brings about.
+	data = unescaped.ReplaceAllFunc(bidiMark.ReplaceAll(data, []byte("\x7f$0")), escapeLast)
+	if data, err = yaml.JSONToYAML(data); err != nil {
+		return err
+	}
+	_, err = w.Write(quotedBidiMark.ReplaceAllFunc(data, escapeLast))
 	return err
+}
+
+func escapeLast(match []byte) []byte {
+	r, _ := utf8.DecodeLastRune(match)
+	return fmt.Appendf(nil, `\u%04x`, r)
 }
 
 // printObjects writes Chandler's objects as kubectl does: by name, or whole. One object that was

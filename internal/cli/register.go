@@ -19,6 +19,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/migrate"
 )
 
 // The values of --scope. A broker of the cluster is one in the global namespace.
@@ -45,6 +46,7 @@ type registration struct {
 	skipTLS                bool
 	relist                 *choice
 	interval               time.Duration
+	classes, plans         []string
 }
 
 // manualRelist stands for never, as a broker's catalog always has an interval.
@@ -75,6 +77,13 @@ func (r *registration) spec() (spec v1.ServiceBrokerSpec, err error) {
 			return spec, err
 		}
 	}
+	// Svcat reads these as CSV, so a script may quote one that has a comma.
+	for _, selectors := range [][]string{r.classes, r.plans} {
+		for i := range selectors {
+			selectors[i] = strings.ReplaceAll(selectors[i], `"`, "")
+		}
+	}
+	spec.Offers, err = migrate.Offers(r.classes, r.plans)
 	return spec, err
 }
 
@@ -136,7 +145,7 @@ func registerCommand() *cobra.Command {
 			return out.submit(ctx, s, d, "is registered for the whole cluster")
 		}
 		if scope.value == "" {
-			s.note("this broker is private to its namespace; one for the whole cluster needs --scope cluster")
+			d.Caveats = append(d.Caveats, "this broker is private to its namespace; one for the whole cluster needs --scope cluster")
 		}
 		return out.submit(ctx, s, d, "is registered for namespace %s", ref.Namespace)
 	})
@@ -147,6 +156,8 @@ func registerCommand() *cobra.Command {
 	flags.StringVar(&r.ca, "ca", "", "A `FILE` of certificates to trust, in place of the system's")
 	flags.BoolVar(&r.skipTLS, "skip-tls", false, "Accept any certificate, and so let anyone on the path read credentials")
 	flags.DurationVar(&r.interval, "relist-duration", 0, "How often to fetch the catalog (default 10m)")
+	flags.StringArrayVar(&r.classes, "class-restrictions", nil, "Offer only the classes that fit a `SELECTOR`, such as 'spec.externalName in (mysql,redis)'")
+	flags.StringArrayVar(&r.plans, "plan-restrictions", nil, "Offer only the plans that fit a `SELECTOR`, such as spec.free=true")
 	r.relist = choiceFlag(cmd, "relist-behavior", "", "Whether the catalog is fetched on a timer", "duration", "manual")
 	scope = choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
 	out.addFlags(cmd)

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"sigs.k8s.io/yaml"
 )
 
 func TestATableAlignsWrapsAndKeepsTextPlain(t *testing.T) {
@@ -25,11 +26,15 @@ func TestATableAlignsWrapsAndKeepsTextPlain(t *testing.T) {
 
 func TestStructuredOutputEscapesWhatCouldSteerATerminal(t *testing.T) {
 	for _, format := range []string{"json", "yaml"} {
-		var out strings.Builder
-		if err := (outputFormat{&choice{value: format}}).encode(&out, "a\x1b\u009b\u202eb"); err != nil {
+		var (
+			out  strings.Builder
+			got  []string
+			want = []string{"a\x1b\u009b\x7f\u202eb", "plain \u202e but for that", `\x7F` + "\u2066"}
+		)
+		if err := (outputFormat{&choice{value: format}}).encode(&out, want); err != nil {
 			t.Fatal(err)
 		}
-		if strings.ContainsAny(out.String(), "\x1b\u009b\u202e") || !strings.Contains(strings.ToLower(out.String()), `\u202eb`) {
+		if err := yaml.Unmarshal([]byte(out.String()), &got); err != nil || !cmp.Equal(got, want) || strings.ContainsAny(out.String(), "\x1b\u009b\u202e\u2066") {
 			t.Errorf("%s: got %q", format, out.String())
 		}
 	}

@@ -44,6 +44,9 @@ func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, f
 	if err := o.wait.untilReady(ctx, s, d.Ref); err != nil {
 		return err
 	}
+	if s.dryRun() && d.Secret != nil && o.format.structured() {
+		s.warn("the output holds Secret " + d.Secret.Name + " with the secret parameters; keep it out of version control")
+	}
 	if !s.dryRun() {
 		obj, err := s.Get(ctx, d.Ref)
 		if err != nil {

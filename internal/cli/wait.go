@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/charmbracelet/x/ansi"
@@ -75,7 +77,7 @@ func (w *waiting) until(ctx context.Context, s *session, mayGo bool, refs ...act
 		case err != nil && timedOut && state.Reason == actions.ReasonPending:
 			return fmt.Errorf("the controller has not taken up %s after %s; check that it runs: chandler doctor", ref, w.timeout.given)
 		case err != nil && timedOut:
-			return fmt.Errorf("%s is not done after %s (%s). The work goes on; see: %s", ref, w.timeout.given, state.Message, see)
+			return fmt.Errorf("%s is not done after %s (%s). The work goes on; see: %s", ref, w.timeout.given, cmp.Or(state.Message, "no news yet"), see)
 		case err != nil && ctx.Err() != nil:
 			return fmt.Errorf("stopped waiting for %s. The work goes on; see: %s", ref, see)
 		case err != nil:
@@ -123,8 +125,11 @@ func follow(ctx context.Context, s *session, ref actions.Ref) (final actions.Sta
 				return final, err
 			}
 			if reason = state.Reason; reason != actions.ReasonPending && state.Message != said {
-				said = state.Message
-				screen.paragraph(toneFaint, reason+": "+said)
+				if said = state.Message; strings.HasPrefix(said, strings.ToLower(reason)) {
+					screen.paragraph(toneFaint, said)
+				} else {
+					screen.paragraph(toneFaint, reason+": "+said)
+				}
 			}
 		case <-ticks:
 			elapsed := time.Since(started)

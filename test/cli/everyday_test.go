@@ -107,8 +107,8 @@ func TestAServiceFromOrderToDeletion(t *testing.T) {
 
 	typed(e, "update db --plan large -p storageGB=50 -p admin.password="+harness.SecretPrefix+"second --unset backups --wait").OK()
 	wantSent(e, fb.Update, 1, `{"admin":{"password":"`+harness.SecretPrefix+`second"},"storageGB":50}`)
-	if secrets := parameterSecrets(e); len(secrets) != 1 {
-		t.Errorf("want one Secret of parameters, got %d", len(secrets))
+	if secrets := parameterSecrets(e); len(secrets) != 1 || len(secrets[0].OwnerReferences) != 1 {
+		t.Errorf("want one Secret of parameters, which the instance owns, among %d", len(secrets))
 	}
 	typed(e, "update db -p region=us").Fails("region is not among the parameters that can be changed")
 	wantWords(t, typed(e, "update db -p storageGB=50").OK(), "is unchanged")
@@ -133,10 +133,11 @@ func TestAServiceFromOrderToDeletion(t *testing.T) {
 
 func TestAScriptForSvcatRunsAsItIs(t *testing.T) {
 	e := harness.Unregistered(t)
-	e.Create(e.Broker.Login, e.Secret("db", "json", `{"key":"`+harness.SecretPrefix+`key"}`))
+	e.Create(e.Broker.Login, e.Secret("extra", "json", `{"key":"`+harness.SecretPrefix+`key"}`))
 	typed(e, "register $CLASS --scope cluster --basic-secret $CLASS-login --relist-behavior duration --relist-duration 1h --wait --interval 2s --timeout -1",
-		"--url", e.Broker.URL()).OK()
-	typed(e, "provision db --class $CLASS --plan small -p a=1,b=true --param c=x --param c=y -s db[json] --wait").OK()
+		"--url", e.Broker.URL(), "--plan-restrictions", "spec.externalName notin (large,huge)").OK()
+	typed(e, "provision db --class $CLASS --plan large").Fails("is not offered to this namespace")
+	typed(e, "provision db --class $CLASS --plan small -p a=1,b=true --param c=x --param c=y -s extra[json] --wait").OK()
 	wantSent(e, fb.Provision, 1, `{"a":"1","b":"true","c":["x","y"],"key":"`+harness.SecretPrefix+`key"}`)
 	typed(e, `bind db --params-json {"n":1} --wait`).OK()
 	wantSent(e, fb.Bind, 1, `{"n":1}`)
@@ -216,7 +217,7 @@ func TestTheMarketplaceShowsANamespaceItsTerms(t *testing.T) {
 		t.Errorf("a plan that is not on offer shows:\n%s", page)
 	}
 
-	e.Kubectl("create", "role", "orderer", "--verb=create,get", "--resource=serviceinstances.chandler.dev").OK()
+	e.Kubectl("create", "role", "orderer", "--verb=create,get", "--resource=serviceinstances.chandler.dev,secrets").OK()
 	e.Kubectl("create", "rolebinding", "orderer", "--role=orderer", "--user=developer").OK()
 	e.Create(e.Secret("admin", "password", storePassword))
 	e.Eventually("the role", func() bool {

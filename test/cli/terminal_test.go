@@ -86,7 +86,7 @@ func TestATerminalIsAskedForWhatIsMissingAndBeforeALoss(t *testing.T) {
 	s.answer("90 USD/month", down+"\r")
 	s.answer("Disk size", "2\r")
 	s.answer("must be at least 5", backspace+"20\r")
-	s.answer("us", down+"\r")
+	s.answer("eu", down+"\r")
 	s.answer("at least 8 characters", storePassword+"\r")
 	s.answer("copying-disks", "")
 	building.Release()
