@@ -17,6 +17,7 @@ import (
 	_ "k8s.io/client-go/plugin/pkg/client/auth" // Kubeconfigs may name a login plugin.
 
 	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/version"
 )
 
 // Main runs the command line, and returns the exit code.
@@ -52,6 +53,7 @@ func Root() *cobra.Command {
 		Short: "A service catalog for Kubernetes",
 		Example: "  chandler marketplace\n  chandler provision orders --class postgresql --plan small --wait\n" +
 			"  chandler bind orders --wait",
+		Version:       version.Get().Version,
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}

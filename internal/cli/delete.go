@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
@@ -25,6 +26,8 @@ func (s *session) confirmOnTerminal(ctx context.Context, yes bool, consequence s
 type removal struct {
 	yes, abandon bool
 	wait         waiting
+	// listed are the bindings that the command found for itself. One that has gone since is no fault.
+	listed []actions.Ref
 }
 
 func (r *removal) addFlags(cmd *cobra.Command) {
@@ -59,7 +62,9 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 	)
 	for _, ref := range refs {
 		plan, err := s.PlanDeletion(ctx, ref)
-		if err != nil {
+		if apierrors.IsNotFound(err) && slices.Contains(r.listed, ref) {
+			continue
+		} else if err != nil {
 			return err
 		}
 		plans, consequences = append(plans, plan), append(consequences, plan.Consequence())
@@ -71,7 +76,9 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 			holds = append(holds, hold)
 		}
 	}
-	s.warn(holds...)
+	if s.warn(holds...); len(plans) == 0 {
+		return nil
+	}
 	consequence := "this " + strings.Join(consequences, "; it ")
 	if s.dryRun() {
 		s.note("%s", consequence)
@@ -117,13 +124,12 @@ func deprovisionCommand() *cobra.Command {
 		Args:              nameInto(&ref, actions.Instance),
 		ValidArgsFunction: completeName(actions.Instance),
 	}, func(ctx context.Context, s *session, _ []string) (err error) {
-		var refs []actions.Ref
 		if ref.Namespace = s.namespace; unbind {
-			if refs, err = s.bindingsOf(ctx, v1.Reference{Name: ref.Name}); err != nil {
+			if r.listed, err = s.bindingsOf(ctx, v1.Reference{Name: ref.Name}); err != nil {
 				return err
 			}
 		}
-		return r.remove(ctx, s, append(refs, ref)...)
+		return r.remove(ctx, s, append(slices.Clone(r.listed), ref)...)
 	})
 	cmd.Flags().BoolVar(&unbind, "unbind", false, "Delete the instance's bindings too")
 	r.addAbandonFlag(cmd)
@@ -153,7 +159,7 @@ func unbindCommand() *cobra.Command {
 		},
 		ValidArgsFunction: completeName(actions.Instance),
 	}, func(ctx context.Context, s *session, args []string) (err error) {
-		var refs, bound []actions.Ref
+		var refs []actions.Ref
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
 			refs = append(refs, actions.Ref{Kind: actions.Binding, Namespace: s.namespace, Name: name})
 		}
@@ -161,14 +167,14 @@ func unbindCommand() *cobra.Command {
 			return r.remove(ctx, s, refs...)
 		}
 		instance := *parseReference(args[0])
-		if bound, err = s.bindingsOf(ctx, instance); err != nil {
+		if r.listed, err = s.bindingsOf(ctx, instance); err != nil {
 			return err
 		}
-		if i := slices.IndexFunc(refs, func(ref actions.Ref) bool { return !slices.Contains(bound, ref) }); i >= 0 {
+		if i := slices.IndexFunc(refs, func(ref actions.Ref) bool { return !slices.Contains(r.listed, ref) }); i >= 0 {
 			return fmt.Errorf("instance %s has no %s; see: chandler get bindings -n %s", args[0], refs[i], s.namespace)
 		}
 		if len(refs) == 0 {
-			refs = bound
+			refs = r.listed
 		}
 		if len(refs) > 0 {
 			return r.remove(ctx, s, refs...)

@@ -142,6 +142,7 @@ func TestAScriptForSvcatRunsAsItIs(t *testing.T) {
 	typed(e, `bind db --params-json {"n":1} --wait`).OK()
 	wantSent(e, fb.Bind, 1, `{"n":1}`)
 	kept := e.Bind("kept", "db")
+	e.Broker.AllowViolations = true // It is abandoned, and so outlasts its instance at the broker.
 	typed(e, "touch instance db").OK()
 	wantWords(t, typed(e, "get brk $CLASS --scope cluster").OK(), e.Broker.URL()+" Ready")
 	wantWords(t, typed(e, "describe broker $CLASS").OK(), "1h0m0s", "The "+e.Broker.Service.Name+" service")
