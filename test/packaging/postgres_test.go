@@ -79,6 +79,6 @@ func TestTheFirstInstallRegistersThePostgresBroker(t *testing.T) {
 	template("postgres.enabled=true").Fails("postgres.dsnSecret")
 	if out := template("postgres.enabled=true,postgres.dsnSecret=a,postgres.loginSecret=login,postgres.tlsSecret=tls").OK(); strings.Contains(out, "\nkind: Secret\n") ||
 		!strings.Contains(out, `secretRef: {name: "login"}`) || !strings.Contains(out, `secretName: "tls"`) {
-		t.Errorf("the chart does not use the Secrets that it is given:\n%s", out[strings.Index(out, "chandler-postgres"):])
+		t.Errorf("the chart does not use the Secrets that it is given:\n%s", out)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"os"
@@ -15,6 +16,7 @@ import (
 
 	"k8s.io/client-go/util/cert"
 
+	"github.com/chandler-catalog/chandler/internal/check"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 
@@ -160,5 +162,27 @@ func TestTheCommandNamesWhatIsWrongWithItsSettings(t *testing.T) {
 		if r.eventually("the exit", p.ended); p.ProcessState.ExitCode() != 1 || len(p.log.Lines("error: ", says)) != 1 {
 			t.Errorf("want a failure that says %q, got %s:\n%s", says, p.ProcessState, p.log)
 		}
+	}
+}
+
+func TestBrokerCheckFindsNothingToFault(t *testing.T) {
+	r := newAdmin(t)
+	p := r.serve([]string{"CHANDLER_BROKER_DSN=" + r.uri(r.admin, adminPassword, "postgres")})
+	cmd := exec.CommandContext(t.Context(), p.Path, "broker", "check", p.url, "--strict", "--output", "json",
+		"--lifecycle", "--plan", "small", "--second-plan", "large", "--parameters", r.file("parameters.yaml", "extensions: [citext]"))
+	cmd.Env, cmd.Stderr = p.Env, r.log
+	out, err := cmd.Output()
+	var report check.Report
+	if err := errors.Join(err, json.Unmarshal(out, &report)); err != nil || len(report.Findings) > 0 || len(report.Passed) == 0 {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	t.Logf("%d rules passed; skipped: %q", len(report.Passed), report.Skipped)
+	for _, did := range []string{"Provisioned", "Bound", "Updated", "Unbound", "Deprovisioned"} {
+		if len(p.log.Lines(`"`+did+`"`)) == 0 {
+			t.Errorf("the broker never logged %q", did)
+		}
+	}
+	if left := r.leftovers(); left != "" {
+		t.Errorf("left behind: %s", left)
 	}
 }

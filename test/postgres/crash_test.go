@@ -104,7 +104,7 @@ func TestACrashBeforeAnyStatementIsFinishedByARepeat(t *testing.T) {
 		twice("provision", func() (err error) { _, err = r.tryProvision("db", "small", ""); return err })
 		twice("bind", func() (err error) { l, err = r.tryBind("db", "first", "", ""); return err })
 		old := r.connect(l.URI).must("SET ROLE NONE", "CREATE TABLE t AS SELECT 1 n")
-		twice("update", func() error { return r.update("db", "tiny", "") })
+		twice("update", func() error { return r.update("tiny", "") })
 		twice("unbind", func() error { return r.remove("db", "first") })
 		old.wantEnded()
 		r.ok(r.provider.Sweep(t.Context()))
@@ -152,10 +152,10 @@ func TestAnOutageIsAServerErrorThatLosesNothing(t *testing.T) {
 	r := newAdmin(t)
 	f := &fuse{}
 	r.provider = r.start(plans, f.fit)
-	r.provision("db", "small")
+	r.provision("db")
 	l := r.bind("db", "b", "")
 	f.set(1)
-	r.wantKind(r.update("db", "tiny", ""), osb.Unknown)
+	r.wantKind(r.update("tiny", ""), osb.Unknown)
 
 	_, fetching := r.provider.FetchInstance(t.Context(), ref("db", "", ""))
 	for _, err := range []error{fetching, r.remove("db", "b"), r.remove("db", "")} {

@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
+
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -67,7 +69,7 @@ func TestAReadOnlyLoginReadsEverythingAndWritesNothing(t *testing.T) {
 	r := newAdmin(t)
 	r.provider = r.start(plans)
 	if r.major == 14 {
-		r.provision("stock", "small")
+		r.provision("stock")
 		if len(r.log.Lines("configure a template")) != 1 {
 			t.Error("no warning that everybody may create in public")
 		}
@@ -77,7 +79,7 @@ func TestAReadOnlyLoginReadsEverythingAndWritesNothing(t *testing.T) {
 		r.super("postgres").must("ALTER DATABASE prepared ALLOW_CONNECTIONS false")
 		r.provider = r.start(plans + "template: prepared")
 	}
-	r.provision("db", "small")
+	r.provision("db")
 	writer := r.connect(r.bind("db", "writer", "").URI).must("CREATE TABLE early AS SELECT 1 n")
 	r.bind("db", "reader", readOnly)
 	rotated, err := r.tryBind("db", "rotated", "", "reader")
@@ -94,12 +96,12 @@ func TestAReadOnlyLoginReadsEverythingAndWritesNothing(t *testing.T) {
 
 func TestPlansApplyAndFollowTheConfiguration(t *testing.T) {
 	r := newRig(t)
-	database := r.provision("db", "small")
+	database := r.provision("db")
 	l := r.bind("db", "first", "")
-	r.ok(r.update("db", "", `{"extensions": ["hstore"]}`))
+	r.ok(r.update("", `{"extensions": ["hstore"]}`))
 	r.connect(l.URI).must("CREATE TABLE t AS SELECT 'a=>1'::hstore h").close()
-	r.wantKind(r.update("db", "tiny", ""), osb.Refused, "tiny", "hstore")
-	r.ok(r.update("db", "tiny", `{"extensions": []}`))
+	r.wantKind(r.update("tiny", ""), osb.Refused, "tiny", "hstore")
+	r.ok(r.update("tiny", `{"extensions": []}`))
 
 	super := r.super("postgres")
 	r.eventually("the end of earlier sessions", func() bool {
@@ -111,7 +113,7 @@ func TestPlansApplyAndFollowTheConfiguration(t *testing.T) {
 
 	// A full database does not keep the broker out.
 	second := r.bind("db", "second", "")
-	r.ok(r.update("db", "", `{"extensions": ["citext"]}`))
+	r.ok(r.update("", `{"extensions": ["citext"]}`))
 	r.wantRefused(second.URI, "too many connections for database")
 	if left := time.Until(second.Metadata.ExpiresAt); left > time.Hour || left < 50*time.Minute || second.Metadata.ExpiresAt.Sub(second.Metadata.RenewBefore) != 20*time.Minute {
 		t.Errorf("a login of an hour has %+v", second.Metadata)
@@ -136,7 +138,7 @@ func TestPlansApplyAndFollowTheConfiguration(t *testing.T) {
 
 func TestAnExpiredLoginIsRefusedAndItsSessionsEnd(t *testing.T) {
 	r := newRig(t)
-	r.provision("db", "small")
+	r.provision("db")
 	brief, lasting := r.bind("db", "brief", `{"lifetime": "1s"}`), r.bind("db", "lasting", `{"lifetime": "1h"}`)
 	open, other := r.connect(lasting.URI), r.connect(r.bind("db", "other", "").URI)
 	r.eventually("the expiry", func() bool { return time.Now().After(brief.Metadata.ExpiresAt) })
@@ -167,7 +169,7 @@ func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {
 	r.wantKind(err, osb.Refused, "maintenance_info")
 	r.wantNothingLeft()
 
-	r.provision("db", "small")
+	r.provision("db")
 	for _, id := range []string{"nul\x00", "\xff", strings.Repeat("x", 256)} {
 		_, err := r.tryProvision(id, "small", "")
 		r.wantKind(err, osb.Refused, "instance_id")
@@ -188,7 +190,7 @@ func TestBadRequestsAreRefusedByNameAndLeaveNothing(t *testing.T) {
 
 func TestWhatAnAdministratorTookOverIsNeverDropped(t *testing.T) {
 	r := newRig(t)
-	database := r.provision("db", "small")
+	database := r.provision("db")
 	l := r.bind("db", "b", "")
 	r.connect(l.URI).must("CREATE TABLE t AS SELECT 1 n", "SET ROLE NONE", "CREATE TABLE own AS SELECT 2 n").close()
 	super := r.super("postgres").must("ALTER DATABASE " + database + " IS_TEMPLATE true")
@@ -207,7 +209,7 @@ func TestWhatAnAdministratorTookOverIsNeverDropped(t *testing.T) {
 	r.wantNothingLeft()
 
 	// A lost database is reported, not replaced with an empty one.
-	database = r.provision("db", "small")
+	database = r.provision("db")
 	super.must("DROP ROLE "+r.bind("db", "b", readOnly).Username, "DROP DATABASE "+database)
 	_, err := r.tryProvision("db", "small", "")
 	r.wantKind(err, osb.Conflict, "dropped or renamed")
@@ -257,6 +259,23 @@ func TestReplicasThatStartAndWorkAtOnceAgree(t *testing.T) {
 		})
 	}
 	r.provider = replicas[0].provider
+	r.wantNothingLeft()
+}
+
+func TestANewAdminTakesOverThroughTheOld(t *testing.T) {
+	r := newRig(t)
+	r.provision("db")
+	first := r.bind("db", "first", "")
+	old := r.connect(first.URI).must("SET ROLE NONE", "CREATE TABLE t AS SELECT 1 n")
+	heir := r.admin + "_heir"
+	r.super("postgres").must("CREATE ROLE "+heir+" LOGIN CREATEDB CREATEROLE PASSWORD '"+adminPassword+"'", "GRANT "+r.admin+" TO "+heir, "ALTER ROLE "+r.admin+" NOLOGIN")
+	r.provider = r.start(plans, func(config *pgx.ConnConfig) { config.User = heir })
+
+	next := r.connect(r.bind("db", "next", "").URI)
+	r.ok(r.remove("db", "first"))
+	old.wantEnded()
+	next.must("DROP TABLE t").want("SELECT count(*) FROM pg_roles WHERE rolname = '"+first.Username+"'", "0")
+	r.ok(r.remove("db", ""))
 	r.wantNothingLeft()
 }
 

@@ -133,16 +133,17 @@ func (r *rig) tryProvision(id, plan, parameters string) (result osb.InstanceResu
 }
 
 // provision returns the database's name.
-func (r *rig) provision(id, plan string) string {
+func (r *rig) provision(id string) string {
 	r.t.Helper()
-	result, err := r.tryProvision(id, plan, "")
+	result, err := r.tryProvision(id, "small", "")
 	r.ok(err)
 	return result.Metadata.Attributes["database"]
 }
 
-func (r *rig) update(id, plan, parameters string) error {
+// update changes the instance db.
+func (r *rig) update(plan, parameters string) error {
 	return patiently(func() error {
-		_, err := r.provider.Update(r.t.Context(), osb.UpdateRequest{Ref: ref(id, "", plan), Parameters: json.RawMessage(parameters)})
+		_, err := r.provider.Update(r.t.Context(), osb.UpdateRequest{Ref: ref("db", "", plan), Parameters: json.RawMessage(parameters)})
 		return err
 	})
 }

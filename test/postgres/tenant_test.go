@@ -4,7 +4,7 @@ import "testing"
 
 func TestATenantStaysInsideItsDatabaseAndItsPlan(t *testing.T) {
 	r := newRig(t)
-	mine, theirs := r.provision("mine", "small"), r.provision("theirs", "small")
+	mine, theirs := r.provision("mine"), r.provision("theirs")
 	l, other := r.bind("mine", "b", ""), r.bind("theirs", "b", "")
 	for _, database := range []string{theirs, r.admin} {
 		r.wantRefused(r.uri(l.Username, l.Password, database), "permission denied for database")
@@ -26,7 +26,7 @@ func TestATenantStaysInsideItsDatabaseAndItsPlan(t *testing.T) {
 
 func TestWhatALoginMadeAsItselfPassesToTheNext(t *testing.T) {
 	r := newRig(t)
-	r.provision("db", "small")
+	r.provision("db")
 	first := r.bind("db", "first", "")
 	old := r.connect(first.URI).must("SET ROLE NONE", "CREATE SCHEMA s", "CREATE TABLE s.t (n serial)", "CREATE TYPE s.mood AS ENUM ('ok')",
 		"CREATE FUNCTION s.f() RETURNS int LANGUAGE sql AS 'SELECT 1'", "SELECT lo_from_bytea(4711, 'x')", "CREATE TEMP TABLE scratch ()",
@@ -45,7 +45,7 @@ func TestWhatALoginMadeAsItselfPassesToTheNext(t *testing.T) {
 
 func TestLocksAndPreparedTransactionsHoldUpNoDeletion(t *testing.T) {
 	r := newRig(t)
-	database := r.provision("db", "small")
+	database := r.provision("db")
 	busy, preparing, clinging := r.bind("db", "busy", ""), r.bind("db", "preparing", ""), r.bind("db", "clinging", "")
 	next := r.connect(r.bind("db", "next", "").URI).must("CREATE TABLE shared (n int)")
 
@@ -69,7 +69,7 @@ func TestLocksAndPreparedTransactionsHoldUpNoDeletion(t *testing.T) {
 	next.must("COMMIT PREPARED 'as the writer'", "SET ROLE "+preparing.Username, "COMMIT PREPARED 'as itself'", "RESET ROLE").want("SELECT sum(n) FROM shared", "3")
 
 	// A neighbour holds the database's lock twice over.
-	r.provision("neighbour", "small")
+	r.provision("neighbour")
 	neighbour := r.bind("neighbour", "b", "")
 	lock := "ALTER ROLE CURRENT_USER IN DATABASE " + database + " SET work_mem = '8MB'"
 	r.connect(neighbour.URI).must("BEGIN", lock, "PREPARE TRANSACTION 'a setting'", "SET ROLE NONE", "BEGIN", lock)
@@ -82,8 +82,8 @@ func TestLocksAndPreparedTransactionsHoldUpNoDeletion(t *testing.T) {
 
 func TestANeighboursGrantsHoldUpNoDeletion(t *testing.T) {
 	r := newRig(t)
-	database := r.provision("db", "small")
-	r.provision("neighbour", "small")
+	database := r.provision("db")
+	r.provision("neighbour")
 	granted, held := r.bind("db", "granted", ""), r.bind("db", "held", "")
 	neighbour := r.connect(r.bind("neighbour", "b", "").URI).must("CREATE TABLE t AS SELECT 1 n",
 		"GRANT SELECT ON t TO "+granted.Username+", "+database+"_owner, "+database+"_writer",
@@ -103,8 +103,8 @@ func TestANeighboursGrantsHoldUpNoDeletion(t *testing.T) {
 
 func TestALoginThatAdministersItselfIsStillEnded(t *testing.T) {
 	r := newRig(t)
-	database := r.provision("db", "small")
-	r.provision("friend", "small")
+	database := r.provision("db")
+	r.provision("friend")
 	l, friend := r.bind("db", "b", ""), r.bind("friend", "b", "")
 	s := r.connect(l.URI).must("SET ROLE NONE")
 	statements := []string{"GRANT " + l.Username + " TO " + friend.Username, "REVOKE " + l.Username + " FROM " + r.admin}
