@@ -86,8 +86,13 @@ func (d document) notYAML(err error) error {
 	parts := yamlFault.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause := parts[2]
-	if strings.Contains(d.text, "\n\t") {
+	switch {
+	case strings.Contains("\n"+d.text, "\n```"):
+		cause += "; remove the Markdown fence"
+	case strings.Contains(d.text, "\n\t"):
 		cause += "; indent with spaces, not tabs"
+	case strings.Contains(d.text, "\u00a0"):
+		cause += "; replace the no-break spaces, which come from pasting, with plain ones"
 	}
 	return d.fault(max(line, 1), "this is not valid YAML: "+cause)
 }

@@ -5,6 +5,7 @@ package manifest
 import (
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
 	"strings"
@@ -57,6 +58,18 @@ func (e *Error) Error() string {
 		return e.File + ": " + e.Message
 	}
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
+}
+
+// Faults takes apart an error of [Read] or [Parse].
+func Faults(err error) (faults []*Error) {
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
+		for _, part := range joined.Unwrap() {
+			faults = append(faults, Faults(part)...)
+		}
+	} else if fault, ok := errors.AsType[*Error](err); ok {
+		faults = append(faults, fault)
+	}
+	return faults
 }
 
 // place is the line of a value, and those of its fields or items.

@@ -75,14 +75,16 @@ func TestJSONHasLinesToo(t *testing.T) {
 
 func TestAFaultNamesItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"---\n---\na: b\nc: d: e\n":                      "f:4: this is not valid YAML",
-		"kind: A\nkind: B\n":                             `f:2: the key "kind" is repeated`,
-		"{\"a\": 1,\n\"a\": 2}":                          `f:2: the key "a" is repeated`,
-		"{\"a\": 1,\n}":                                  "f:2: this is not valid JSON",
-		"\napiVersion: v1\n":                             "f:2: the object has no kind",
-		"hello":                                          "f:1: this is not a Kubernetes object",
-		"a: b\nc: caf\xe9":                               "f:2: this is neither UTF-8",
-		"a: b\nc: {{ .Values.c }}":                       "f:2: this is not valid YAML, and looks like a template",
+		"---\n---\na: b\nc: d: e\n": "f:4: this is not valid YAML",
+		"kind: A\nkind: B\n":        `f:2: the key "kind" is repeated`,
+		"{\"a\": 1,\n\"a\": 2}":     `f:2: the key "a" is repeated`,
+		"{\"a\": 1,\n}":             "f:2: this is not valid JSON",
+		"\napiVersion: v1\n":        "f:2: the object has no kind",
+		"```yaml\na: b":             "f:1: this is not valid YAML: found character that cannot start any token; remove the Markdown fence",
+		"a:\u00a0b\nc: d":           "f:2: this is not valid YAML: mapping values are not allowed in this context; replace the no-break",
+		"hello":                     "f:1: this is not a Kubernetes object",
+		"a: b\nc: caf\xe9":          "f:2: this is neither UTF-8",
+		"a: b\nc: {{ .Values.c }}":  "f:2: this is not valid YAML, and looks like a template",
 		"apiVersion: v1\nkind: A\nmetadata:\n  name: 12": "f:4: metadata.name must be text",
 	} {
 		if _, err := manifest.Parse("f", []byte(text)); err == nil || !strings.HasPrefix(err.Error(), want) {

@@ -26,16 +26,21 @@ const maxBytes = 256 << 20
 func Read(paths []string, stdin io.Reader) ([]Object, error) {
 	var objects []Object
 	var faults []error
-	add := func(found []Object, err error) { objects, faults = append(objects, found...), append(faults, err) }
+	add := func(name, text string, unread error) {
+		found, err := parseText(name, text)
+		objects, faults = append(objects, found...), append(faults, unread, err)
+	}
 	for _, path := range paths {
 		if path == "-" {
-			add(readAll(Stdin, stdin))
+			text, err := readAll(Stdin, stdin)
+			add(Stdin, text, err)
 			continue
 		}
 		files, err := filesAt(path)
-		add(nil, err)
+		faults = append(faults, err)
 		for _, file := range files {
-			add(readFile(file))
+			text, err := ReadText(file)
+			add(file, text, err)
 		}
 	}
 	return objects, errors.Join(faults...)
@@ -74,23 +79,24 @@ func unreadable(file string, err error) error {
 	return &Error{File: file, Message: "cannot be read: " + err.Error()}
 }
 
-func readFile(name string) ([]Object, error) {
+// ReadText returns any file's content as UTF-8 with line feeds.
+func ReadText(name string) (string, error) {
 	file, err := os.Open(filepath.Clean(name))
 	if err != nil {
-		return nil, unreadable(name, err)
+		return "", unreadable(name, err)
 	}
 	defer func() { _ = file.Close() }()
 	return readAll(name, file)
 }
 
-func readAll(name string, from io.Reader) ([]Object, error) {
+func readAll(name string, from io.Reader) (string, error) {
 	data, err := io.ReadAll(io.LimitReader(from, maxBytes+1))
 	if err != nil {
-		return nil, unreadable(name, err)
+		return "", unreadable(name, err)
 	} else if len(data) > maxBytes {
-		return nil, &Error{File: name, Message: "is larger than the limit of 256 MiB; split it"}
+		return "", &Error{File: name, Message: "is larger than the limit of 256 MiB; split it"}
 	}
-	return Parse(name, data)
+	return decodeText(name, data)
 }
 
 // Parse reads the content of one file: YAML documents or JSON values, in UTF-8 or UTF-16.
@@ -100,6 +106,10 @@ func Parse(file string, data []byte) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseText(file, text)
+}
+
+func parseText(file, text string) ([]Object, error) {
 	var objects []Object
 	var faults []error
 	for _, d := range split(file, text) {
