@@ -1,0 +1,312 @@
+package actions
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/duration"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+// Severity is how bad a finding is, or the outcome of a check.
+type Severity string
+
+// The severities.
+const (
+	// Error means that something does not work, and will not until a person acts.
+	Error Severity = "error"
+	// Warning means that a person should look.
+	Warning Severity = "warning"
+	// OK and Skipped are for a check with no findings.
+	OK      Severity = "ok"
+	Skipped Severity = "skipped"
+)
+
+// A Check is one part of a diagnosis.
+type Check struct {
+	Name string `json:"name"`
+	// Result is that of the worst finding.
+	Result Severity `json:"result"`
+	// Summary says what was seen, or why nothing was.
+	Summary  string    `json:"summary,omitempty"`
+	Findings []Finding `json:"findings,omitempty"`
+}
+
+// A Finding is something wrong with one object. Its message may hold a broker's words.
+type Finding struct {
+	Severity  Severity `json:"severity"`
+	Kind      string   `json:"kind"`
+	Namespace string   `json:"namespace,omitempty"`
+	Name      string   `json:"name"`
+	Reason    string   `json:"reason"`
+	Message   string   `json:"message"`
+	Cure      string   `json:"cure"`
+}
+
+// An Examination says what to diagnose.
+type Examination struct {
+	// Namespace limits it to that namespace's objects and the brokers that they use.
+	Namespace string
+	// Fallback is the namespace for a caller who may not list the whole cluster's objects.
+	Fallback string
+	// StuckAfter is how long work may go on before it is reported.
+	StuckAfter time.Duration
+}
+
+type doctor struct {
+	*Client
+	Examination
+	now time.Time
+	// used holds the brokers of the instances that were examined.
+	used map[Ref]bool
+}
+
+// Diagnose examines the installation and its objects. A check that the caller's rights do not cover is skipped.
+func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
+	d := &doctor{c, e, time.Now(), map[Ref]bool{}}
+	if err := c.checkNamespace(ctx, e.Namespace); err != nil {
+		return nil, err
+	}
+	var checks []Check
+	for _, step := range []struct {
+		name string
+		run  func(context.Context, *Check) error
+	}{
+		{"types", d.types}, {"policies", d.policies}, {"roles", d.roles}, {"namespace", d.namespace}, {"controller", d.controller},
+		{"instances", d.instances}, {"bindings", d.bindings}, {"brokers", d.brokers}, {"receipts", d.receipts},
+	} {
+		check := Check{Name: step.name, Result: OK}
+		switch err := step.run(ctx, &check); {
+		case meta.IsNoMatchError(err):
+			check.Findings = []Finding{{Error, "CustomResourceDefinition", "", "service" + step.name + "." + v1.GroupVersion.Group, notInstalled, "it is not served", reinstall}}
+		case apierrors.IsForbidden(err):
+			check.Result, check.Summary = Skipped, err.Error()
+		case err != nil:
+			return nil, err
+		}
+		for _, finding := range check.Findings {
+			if check.Result != Error {
+				check.Result = finding.Severity
+			}
+		}
+		checks = append(checks, check)
+		if step.name == "types" && slices.ContainsFunc(check.Findings, func(f Finding) bool { return f.Reason == notInstalled }) {
+			break // All else would only say the same.
+		}
+	}
+	return checks, nil
+}
+
+func (d *doctor) instances(ctx context.Context, check *Check) error {
+	instances, err := d.Instances(ctx, d.Namespace, "")
+	if apierrors.IsForbidden(err) && d.Namespace == "" {
+		d.Namespace = d.Fallback
+		instances, err = d.Instances(ctx, d.Namespace, "")
+	}
+	examine(d, check, instances, func(instance *v1.ServiceInstance) []Finding {
+		broker := cluster.UseOf(instance).Broker
+		d.used[Ref{Broker, broker.Namespace, broker.Name}] = true
+		if drift := meta.FindStatusCondition(instance.Status.Conditions, v1.ConditionDrifted); drift != nil {
+			return []Finding{{Reason: drift.Reason, Message: drift.Message, Cure: "Change the spec to match, or send it again: " + command("retry", instance)}}
+		}
+		return nil
+	})
+	return err
+}
+
+// expiryNotice is that of the alert for credentials that nothing will renew.
+const expiryNotice = 72 * time.Hour
+
+func (d *doctor) bindings(ctx context.Context, check *Check) error {
+	bindings, err := d.Bindings(ctx, d.Namespace, "")
+	examine(d, check, bindings, func(binding *v1.ServiceBinding) []Finding {
+		expiry, rotate := binding.Status.ExpiresAt, "Replace them: "+command("rotate", binding)
+		switch {
+		case expiry == nil || binding.DeletionTimestamp != nil:
+		case expiry.Time.Before(d.now):
+			return []Finding{{Severity: Error, Reason: string(condition.Expired), Message: "its credentials expired at " + condition.Time(expiry.Time), Cure: rotate}}
+		case binding.Status.NextRotation == nil && expiry.Sub(d.now) < expiryNotice:
+			return []Finding{{Reason: "NotRenewed", Message: "its credentials expire at " + condition.Time(expiry.Time) + ", and no rotation is planned", Cure: rotate}}
+		}
+		return nil
+	})
+	return err
+}
+
+func (d *doctor) brokers(ctx context.Context, check *Check) error {
+	brokers, err := d.Brokers(ctx, d.Namespace, "")
+	if err != nil {
+		return err
+	}
+	if d.Namespace != "" && d.Namespace != d.globalNamespace {
+		global, err := d.Brokers(ctx, d.globalNamespace, "")
+		if err != nil && (len(brokers) == 0 || !apierrors.IsForbidden(err)) {
+			return err
+		}
+		brokers = append(slices.DeleteFunc(global, func(b *v1.ServiceBroker) bool { return !d.used[RefOf(b)] }), brokers...)
+	}
+	examine(d, check, brokers, func(broker *v1.ServiceBroker) (findings []Finding) {
+		if broker.Spec.Suspend {
+			findings = append(findings, Finding{Reason: string(condition.Suspended), Message: "it is suspended, so all work for it waits", Cure: "Clear spec.suspend"})
+		}
+		if tls := broker.Spec.TLS; tls != nil && tls.InsecureSkipVerify {
+			findings = append(findings, Finding{
+				Reason: "Insecure", Message: "its certificate is not checked, so its login and credentials could be intercepted",
+				Cure: "Replace spec.tls.insecureSkipVerify with spec.tls.caBundle",
+			})
+		}
+		if stored := broker.Status.Catalog; stored != nil && len(stored.Warnings) > 0 {
+			findings = append(findings, Finding{
+				Reason: "CatalogWarnings", Message: "parts of its catalog are not used; the first is: " + stored.Warnings[0],
+				Cure: "Have the catalog corrected. See them all: " + command("describe", broker),
+			})
+		}
+		return findings
+	})
+	if len(brokers) == 0 && d.Namespace == "" {
+		check.Findings = append(check.Findings, Finding{
+			Warning, "Namespace", "", d.globalNamespace, "NoBrokers", "no broker is registered, so nothing can be ordered", "chandler register NAME --url URL",
+		})
+	}
+	return nil
+}
+
+func (d *doctor) receipts(ctx context.Context, check *Check) error {
+	list, err := d.Receipts(ctx, d.Namespace)
+	for _, r := range list.Items {
+		if r.Adopted {
+			continue
+		}
+		name, id := r.Instance.Name, catalog.ShellWord(r.ID)
+		if name == "" {
+			name = "NAME"
+		}
+		check.Findings = append(check.Findings, Finding{
+			Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason),
+			fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name),
+			fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id),
+		})
+	}
+	for _, unreadable := range list.Unreadable {
+		check.Findings = append(check.Findings, Finding{
+			Warning, "Namespace", "", d.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
+		})
+	}
+	check.Summary = "no service is left without an instance"
+	return err
+}
+
+// examine reports what holds each object up, and what more finds in it. Those are warnings unless they say otherwise.
+func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T) []Finding) {
+	ready := 0
+	for _, obj := range objects {
+		if StateOf(obj).Phase == Ready {
+			ready++
+		}
+		findings := append(d.holdUp(obj), more(obj)...)
+		for _, finding := range slices.CompactFunc(findings, func(a, b Finding) bool { return a.Reason == b.Reason }) {
+			if finding.Severity == "" {
+				finding.Severity = Warning
+			}
+			gvk, _ := d.api.GroupVersionKindFor(obj) // It has just been listed.
+			finding.Kind, finding.Namespace, finding.Name = gvk.Kind, obj.GetNamespace(), obj.GetName()
+			check.Findings = append(check.Findings, finding)
+		}
+	}
+	if check.Summary = fmt.Sprintf("%d of %d ready", ready, len(objects)); len(objects) == 0 {
+		check.Summary = "none"
+	}
+	if d.Namespace != "" {
+		check.Summary += " for namespace " + d.Namespace
+	}
+}
+
+// brokersFaults are the reasons that a repair of the broker ends.
+var brokersFaults = []condition.Reason{
+	condition.BrokerUnreachable, condition.BrokerError, condition.Unauthorized, condition.VersionRefused, condition.OperationFailed,
+	condition.BrokerNotFound, condition.BrokerNotReady,
+}
+
+// A controller that works answers within seconds, even when it has many objects to catch up on.
+const controllerPatience = time.Minute
+
+func (d *doctor) holdUp(obj client.Object) []Finding {
+	state := StateOf(obj)
+	finding := Finding{Reason: state.Reason, Message: state.Message, Cure: cure(obj, state)}
+	switch {
+	case state.Phase == Ready:
+		return nil
+	case state.Phase == Stalled:
+		finding.Severity = Error
+	case state.Reason == ReasonPending:
+		waited := d.now.Sub(lastEdit(obj))
+		if waited < min(d.StuckAfter, controllerPatience) {
+			return nil
+		}
+		finding.Severity, finding.Cure = Error, "See that the controller runs. "+seePods
+		finding.Message = "the controller has not looked at it since it changed, " + duration.HumanDuration(waited) + " ago"
+	default:
+		busy := d.now.Sub(headlineOf(obj).LastTransitionTime.Time)
+		if busy < d.StuckAfter && !slices.Contains(brokersFaults, condition.Reason(state.Reason)) {
+			return nil
+		}
+		finding.Message = "unsettled for " + duration.HumanDuration(busy) + ": " + state.Message
+	}
+	return []Finding{finding}
+}
+
+func headlineOf(obj client.Object) metav1.Condition {
+	if broker, ok := obj.(*v1.ServiceBroker); ok {
+		return condition.Headline(broker.Status.CommonStatus)
+	}
+	return condition.Headline(cluster.StatusOf(obj).CommonStatus)
+}
+
+func lastEdit(obj client.Object) time.Time {
+	times := []*metav1.Time{new(obj.GetCreationTimestamp()), obj.GetDeletionTimestamp()}
+	for _, entry := range obj.GetManagedFields() {
+		if entry.Subresource == "" {
+			times = append(times, entry.Time)
+		}
+	}
+	var last time.Time
+	for _, at := range times {
+		if at != nil && at.After(last) {
+			last = at.Time
+		}
+	}
+	return last
+}
+
+// cure adds to a condition's message, which names the way out, a command that is ready to paste.
+func cure(obj client.Object, state State) string {
+	switch reason := condition.Reason(state.Reason); {
+	case reason == condition.HeldElsewhere:
+		return "Once the other cluster has let go of it: " + command("claim", obj)
+	case slices.Contains(brokersFaults, reason) && state.Deleting && RefOf(obj).Kind != Broker:
+		return fmt.Sprintf("Repair the broker, and then: %s. If it is gone for good: %s", command("retry", obj), command("abandon", obj))
+	case slices.Contains(brokersFaults, reason):
+		return "Repair the broker or its registration. To end the wait for the next try: " + command("retry", obj)
+	case slices.Contains([]condition.Reason{
+		condition.IDConflict, condition.OperationTimedOut, condition.CreateFailed, condition.AttemptsExhausted, condition.UpdateFailed, condition.InstanceUnusable,
+	}, reason):
+		return "Remove the cause, and then: " + command("retry", obj)
+	case state.Phase == Stalled:
+		return "Do as the message says; it then goes on unaided. For more: " + command("describe", obj)
+	}
+	return "It ends unaided, once what it waits for is there. For more: " + command("describe", obj)
+}
+
+func command(verb string, obj client.Object) string {
+	return fmt.Sprintf("chandler %s %s %s -n %s", verb, RefOf(obj).Kind, obj.GetName(), obj.GetNamespace())
+}

@@ -1,0 +1,91 @@
+package actions
+
+import (
+	"context"
+	"maps"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+)
+
+// Offers are what a namespace may order once some manifests are applied. The namespace need not exist.
+type Offers struct {
+	catalog.Listing
+	Caveats []string
+}
+
+// Offers reads the cluster's catalog. The labels are those of the namespace's manifest, or nil if it has none.
+func (c *Client) Offers(ctx context.Context, namespace string, labels map[string]string) (Offers, error) {
+	listing, caveats, err := c.readableListing(ctx, namespace)
+	if err != nil {
+		return Offers{}, err
+	}
+	var own corev1.Namespace
+	switch err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &own); {
+	case err == nil:
+		// Every namespace has the label for its name, so the map is there.
+		maps.Copy(own.Labels, labels)
+		labels = own.Labels
+	case !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err):
+		return Offers{}, explain(err, "read namespace "+namespace, "an operator")
+	}
+	offers := offersTo(listing, namespace, labels)
+	offers.Caveats = append(caveats, offers.Caveats...)
+	return offers, nil
+}
+
+// OffersIn is [Client.Offers] for a catalog that is at hand.
+func OffersIn(entries catalog.Entries, globalNamespace, namespace string, labels map[string]string) Offers {
+	return offersTo(catalog.Listing{
+		Classes: slices.DeleteFunc(slices.Clone(entries.Classes), func(class *v1.ServiceClass) bool {
+			return class.Namespace != globalNamespace && class.Namespace != namespace
+		}),
+		Plans: func(class *v1.ServiceClass) (plans []*v1.ServicePlan) {
+			for _, plan := range entries.Plans {
+				if plan.Namespace == class.Namespace && plan.Spec.Broker == class.Spec.Broker && plan.Spec.Class.ID == class.Spec.ID {
+					plans = append(plans, plan)
+				}
+			}
+			return plans
+		},
+	}, namespace, labels)
+}
+
+func offersTo(listing catalog.Listing, namespace string, labels map[string]string) Offers {
+	m := &Marketplace{labels: map[string]string{corev1.LabelMetadataName: namespace}, labelsKnown: labels != nil}
+	maps.Copy(m.labels, labels)
+	offers := Offers{Listing: listing}
+	offers.Offer = func(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
+		offer, ok, _ := m.offer(plan)
+		return offer, ok
+	}
+	unsure := func(plan *v1.ServicePlan) bool {
+		_, _, sure := m.offer(plan)
+		return !sure
+	}
+	if !m.labelsKnown && slices.ContainsFunc(listing.Classes, func(class *v1.ServiceClass) bool { return slices.ContainsFunc(listing.Plans(class), unsure) }) {
+		offers.Caveats = []string{"some offers and defaults depend on the labels of namespace " + namespace + ", which are not known; add its manifest to the files"}
+	}
+	return offers
+}
+
+// EntriesOf returns the class and plan that an instance has, or else that it asks for. Either may be nil.
+func EntriesOf(listing catalog.Listing, instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
+	return (&Marketplace{listing: listing}).entriesOf(instance)
+}
+
+// FindInstance returns an instance, or nil if there is none of that name.
+func (c *Client) FindInstance(ctx context.Context, name types.NamespacedName) (*v1.ServiceInstance, error) {
+	instance := &v1.ServiceInstance{}
+	if err := c.api.Get(ctx, name, instance); err != nil {
+		ref := Ref{Kind: Instance, Namespace: name.Namespace, Name: name.Name}
+		return nil, explain(client.IgnoreNotFound(err), "read "+ref.String(), c.keeperOf(ref))
+	}
+	return instance, nil
+}

@@ -1,0 +1,205 @@
+package actions
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"strings"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+)
+
+// What only a tree shows.
+const (
+	// SecretKind is that of a binding's child.
+	SecretKind Kind = "secret"
+	// Missing is the phase of something that is named, and does not exist.
+	Missing Phase = "Missing"
+	// Unknown is the phase of something that the caller may not read, or that is in another namespace.
+	Unknown Phase = "Unknown"
+)
+
+// A Tree holds brokers, with their instances, those instances' bindings, and the bindings' Secrets.
+type Tree struct {
+	// Roots are the brokers, and then the instances that no broker is known for.
+	Roots   []*Node  `json:"roots"`
+	Caveats []string `json:"caveats,omitempty"`
+}
+
+// A Node is one object of a tree. Its texts may be a user's or a broker's.
+type Node struct {
+	Kind      Kind   `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	Phase     Phase  `json:"phase"`
+	Reason    string `json:"reason,omitempty"`
+	Message   string `json:"message,omitempty"`
+	Usable    bool   `json:"usable"`
+	Deleting  bool   `json:"deleting,omitempty"`
+	// Class and Plan are an instance's: those in effect, or else those that it asks for.
+	Class      string `json:"class,omitempty"`
+	Plan       string `json:"plan,omitempty"`
+	ExternalID string `json:"externalID,omitempty"`
+	// Children are in the order of namespace and name.
+	Children []*Node `json:"children,omitempty"`
+}
+
+// Ref names the node's object.
+func (n *Node) Ref() Ref { return Ref{n.Kind, n.Namespace, n.Name} }
+
+func nodeOf(obj client.Object) *Node {
+	ref, s := RefOf(obj), StateOf(obj)
+	node := &Node{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Phase: s.Phase, Reason: s.Reason, Message: s.Message, Usable: s.Usable, Deleting: s.Deleting}
+	if ref.Kind != Broker {
+		node.ExternalID = cluster.StatusOf(obj).ExternalID
+	}
+	return node
+}
+
+// forest is a tree as it grows.
+type forest struct {
+	Tree
+	nodes map[Ref]*Node
+}
+
+// parent returns a node, and makes a root of it if it was not found.
+func (f *forest) parent(kind Kind, name types.NamespacedName, absent Phase) *Node {
+	ref := Ref{kind, name.Namespace, name.Name}
+	if f.nodes[ref] == nil {
+		f.add(nil, &Node{Kind: kind, Namespace: name.Namespace, Name: name.Name, Phase: absent})
+	}
+	return f.nodes[ref]
+}
+
+func (f *forest) add(parent, node *Node) {
+	if f.nodes[node.Ref()] = node; parent == nil {
+		f.Roots = append(f.Roots, node)
+	} else {
+		parent.Children = append(parent.Children, node)
+	}
+}
+
+// Tree returns what a namespace has, or the whole cluster for the empty name. The selector picks
+// instances. Brokers that serve none of them are shown only if they are in that namespace, and there is no selector.
+func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, error) {
+	// Children are read first, so that a parent that is created meanwhile is not taken for missing.
+	bindings, err := c.Bindings(ctx, namespace, "")
+	if err != nil {
+		return Tree{}, err
+	}
+	instances, err := c.Instances(ctx, namespace, selector)
+	if err != nil {
+		return Tree{}, err
+	}
+	f := &forest{Tree{Roots: []*Node{}}, map[Ref]*Node{}}
+	hidden, err := c.plantBrokers(ctx, f, namespace)
+	if err != nil {
+		return Tree{}, err
+	}
+	for _, instance := range instances {
+		node, use := nodeOf(instance), cluster.UseOf(instance)
+		node.Class, node.Plan = cmp.Or(use.Service.Name, instance.Spec.Class), cmp.Or(use.Plan.Name, instance.Spec.Plan)
+		var broker *Node
+		if use.Broker.Name != "" {
+			broker = f.parent(Broker, types.NamespacedName(use.Broker), absence(!slices.Contains(hidden, use.Broker.Namespace)))
+		}
+		f.add(broker, node)
+	}
+	if err := c.hangBindings(ctx, f, bindings, namespace, selector); err != nil {
+		return Tree{}, err
+	}
+	f.Roots = slices.DeleteFunc(f.Roots, func(n *Node) bool {
+		return n.Kind == Broker && len(n.Children) == 0 && (selector != "" || namespace != "" && n.Namespace != namespace)
+	})
+	slices.SortFunc(f.Roots, func(a, b *Node) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
+	})
+	if len(f.Roots) == 0 {
+		err = c.checkNamespace(ctx, namespace)
+	}
+	return f.Tree, err
+}
+
+// checkNamespace keeps a misspelt namespace from passing for an empty one, where the caller may tell them apart.
+func (c *Client) checkNamespace(ctx context.Context, namespace string) error {
+	if namespace == "" {
+		return nil
+	}
+	if err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, cluster.Partial("Namespace")); apierrors.IsNotFound(err) {
+		return c.noNamespace(ctx, err, namespace)
+	}
+	return nil
+}
+
+func absence(sure bool) Phase {
+	if sure {
+		return Missing
+	}
+	return Unknown
+}
+
+// plantBrokers returns the namespaces whose brokers the caller may not read.
+func (c *Client) plantBrokers(ctx context.Context, f *forest, namespace string) (hidden []string, err error) {
+	homes := c.servingNamespaces(namespace)
+	if namespace == "" {
+		homes = []string{""}
+	}
+	for _, home := range homes {
+		brokers, err := c.Brokers(ctx, home, "")
+		if apierrors.IsForbidden(err) && home != "" {
+			hidden = append(hidden, home)
+		} else if err != nil {
+			return nil, err
+		}
+		for _, broker := range brokers {
+			f.add(nil, nodeOf(broker))
+		}
+	}
+	if len(hidden) > 0 {
+		f.Caveats = append(f.Caveats, "you may not read the brokers in namespace "+strings.Join(hidden, " or ")+", so their state is unknown")
+	}
+	return hidden, nil
+}
+
+func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.ServiceBinding, namespace, selector string) error {
+	if len(bindings) == 0 {
+		return nil
+	}
+	// Only names are asked for, so no credential leaves the cluster.
+	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
+	unlisted := c.api.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{cluster.BindingLabel})
+	if apierrors.IsForbidden(unlisted) {
+		f.Caveats = append(f.Caveats, "you may not list Secrets, so their state is unknown")
+	} else if unlisted != nil {
+		return explain(unlisted, "list Secrets", "an operator")
+	}
+	present := map[types.NamespacedName]bool{}
+	for i := range secrets.Items {
+		present[client.ObjectKeyFromObject(&secrets.Items[i])] = true
+	}
+	for _, binding := range bindings {
+		bound := cluster.InstanceOf(binding)
+		if record, ok := cluster.RecordOf(binding); ok && record.Live() {
+			bound = types.NamespacedName(record.Instance.Name)
+		}
+		if selector != "" && f.nodes[Ref{Instance, bound.Namespace, bound.Name}] == nil {
+			continue
+		}
+		node := nodeOf(binding)
+		f.add(f.parent(Instance, bound, absence(namespace == "" || bound.Namespace == namespace)), node)
+		if held := binding.Status.Binding; held != nil {
+			secret := &Node{Kind: SecretKind, Namespace: binding.Namespace, Name: held.Name, Phase: absence(unlisted == nil)}
+			if present[secret.Ref().key()] {
+				secret.Phase, secret.Usable = Ready, node.Usable
+			}
+			f.add(node, secret)
+		}
+	}
+	return nil
+}

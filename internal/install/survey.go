@@ -1,0 +1,69 @@
+package install
+
+import (
+	"context"
+	"io/fs"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+)
+
+// Standing is how the cluster's copy of a part compares with this release's.
+type Standing int
+
+// The standings.
+const (
+	Current Standing = iota
+	Missing
+	Deleting
+	Older
+	Newer
+)
+
+// A Part is one object of an installation.
+type Part struct {
+	Kind, Name string
+	Standing   Standing
+}
+
+// Survey compares an embedded folder of manifests with the cluster. It leaves out the kinds that the cluster does not serve.
+func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, error) {
+	manifests, err := load(files)
+	if err != nil {
+		return nil, err
+	}
+	var parts []Part
+	for _, m := range manifests {
+		live := &metav1.PartialObjectMetadata{}
+		live.SetGroupVersionKind(m.GroupVersionKind())
+		part := Part{Kind: m.GetKind(), Name: m.GetName()}
+		switch err := cluster.Get(ctx, client.ObjectKeyFromObject(m), live); {
+		case meta.IsNoMatchError(err):
+			continue
+		case apierrors.IsNotFound(err):
+			part.Standing = Missing
+		case err != nil:
+			return nil, err
+		default:
+			part.Standing = compare(m, live)
+		}
+		parts = append(parts, part)
+	}
+	return parts, nil
+}
+
+func compare(m manifest, live metav1.Object) Standing {
+	ours, _ := revision(m)
+	theirs, unreadable := revision(live)
+	switch {
+	case live.GetDeletionTimestamp() != nil:
+		return Deleting
+	case unreadable != nil || theirs > ours:
+		return Newer
+	case theirs < ours:
+		return Older
+	}
+	return Current
+}
