@@ -1,0 +1,85 @@
+package validate
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/credentials"
+)
+
+func (c *checker) checkBindings(ctx context.Context) error {
+	writers := map[types.NamespacedName]*object{}
+	for _, o := range c.bindings {
+		secret := types.NamespacedName{Namespace: o.Namespace, Name: cluster.SecretNameOf(o.value)}
+		if rival := writers[secret]; rival != nil && rival.Name != o.Name {
+			o.fail(spec("secret", "name"), "binding %s, at %s, has the Secret %s already; set spec.secret.name", rival.Name, rival.Where(), secret.Name)
+		}
+		writers[secret] = o.object
+		for key, template := range o.value.Spec.Secret.Template {
+			if err := credentials.Check(map[string]v1.SecretTemplate{key: template}); err != nil {
+				o.fail(spec("secret", "template", key), "%v", err)
+			}
+		}
+		if err := c.checkBinding(ctx, o); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *checker) checkBinding(ctx context.Context, o sound[v1.ServiceBinding]) error {
+	want, name := o.value.Spec, cluster.InstanceOf(o.value)
+	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
+	if want.ExternalID != "" && name.Namespace != o.Namespace {
+		o.fail(spec("externalID"), "spec.externalID works only in the instance's own namespace; remove it to get new credentials")
+	}
+	found, err := c.serviceOf(ctx, o.object, name)
+	switch {
+	case err != nil || found.instance == nil:
+		return err
+	case name.Namespace != o.Namespace && !slices.Contains(found.instance.Spec.ShareWith, v1.Share{Namespace: o.Namespace}):
+		o.fail(spec("instanceRef"), "instance %s is not shared with namespace %s; name that in its spec.shareWith", name, o.Namespace)
+	case found.plan == nil || want.ExternalID != "":
+	case !found.plan.Spec.Bindable:
+		o.fail(spec("instanceRef"), "plan %q of %q gives no credentials; choose a plan that does", found.plan.Spec.Name, found.plan.Spec.Class.Name)
+	case merged:
+		given.judge(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, given.JSON(), given.IsSecret))
+	}
+	return nil
+}
+
+// serviceOf finds a binding's instance among the manifests, or else in the cluster.
+func (c *checker) serviceOf(ctx context.Context, binding *object, name types.NamespacedName) (service, error) {
+	if found, ok := c.services[name]; ok || c.declared[instanceKind][name] != nil {
+		return found, nil
+	}
+	live, told, err := c.live(ctx, name)
+	if err != nil {
+		return service{}, err
+	}
+	if live != nil {
+		listing, err := c.listing(ctx, name.Namespace)
+		_, plan := actions.EntriesOf(listing, live)
+		c.services[name] = service{live, plan}
+		return c.services[name], err
+	}
+	var names []string
+	for declared := range c.declared[instanceKind] {
+		if declared.Namespace == name.Namespace {
+			names = append(names, declared.Name)
+		}
+	}
+	severity, where := actions.Warning, "not in these files, so the binding's parameters are not checked"
+	if told {
+		severity, where = actions.Error, "neither in these files nor in the cluster"
+	}
+	binding.note(severity, spec("instanceRef", "name"), "instance %s is %s%s", name, where, strings.TrimSuffix(catalog.Suggestion(name.Name, names), "."))
+	return service{}, nil
+}

@@ -1,0 +1,151 @@
+package validate
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+)
+
+// given is an object's parameters, as far as its manifest tells. Secrets and ConfigMaps are never
+// read: CI seldom may, and those in a repository are often encrypted.
+type given struct {
+	parameters.Set
+	of   *object
+	from []v1.ParameterSource
+}
+
+// merge stands an empty string in for each source with a path.
+func merge(o *object, inline *runtime.RawExtension, from []v1.ParameterSource) (given, bool) {
+	var sources []parameters.Source
+	for i, source := range from {
+		if source.Path != "" {
+			sources = append(sources, parameters.Source{Name: fmt.Sprintf("spec.parametersFrom[%d]", i), Secret: true, Path: source.Path})
+		}
+	}
+	set, err := parameters.Merge(rawOf(inline), sources)
+	if err != nil {
+		o.fail(stepsOfMessage(err.Error()), "%v", err)
+	}
+	return given{set, o, from}, err == nil
+}
+
+func stepsOfMessage(message string) []string {
+	if rest, ok := strings.CutPrefix(message, "spec.parametersFrom["); ok {
+		index, _, _ := strings.Cut(rest, "]")
+		return spec("parametersFrom", index, "path")
+	}
+	return spec("parameters")
+}
+
+func rawOf(inline *runtime.RawExtension) []byte {
+	if inline == nil {
+		return nil
+	}
+	return inline.Raw
+}
+
+func (g *given) fillIn(defaults json.RawMessage) bool {
+	var err error
+	if g.Set, err = g.WithDefaults(defaults); err != nil {
+		g.of.fail(spec("parameters"), "%v", err)
+	}
+	return err == nil
+}
+
+var unescapeToken = strings.NewReplacer("~1", "/", "~0", "~")
+
+// judge reports each fault of a schema's verdict on its line, unless an unread source could mend it.
+func (g *given) judge(verdict error) {
+	broken, ok := errors.AsType[catalog.FaultsError](verdict)
+	if !ok {
+		return
+	}
+	for _, fault := range broken {
+		var pointer string
+		var steps []string
+		if strings.HasPrefix(fault, "/") {
+			pointer, _, _ = strings.Cut(fault, " ")
+			for _, token := range strings.Split(pointer, "/")[1:] {
+				steps = append(steps, unescapeToken.Replace(token))
+			}
+		}
+		if !strings.HasPrefix(fault, pointer+" is not allowed") && g.inDoubt(pointer, steps, fault) {
+			continue
+		}
+		if pointer != "" {
+			fault = "parameter " + fault
+		}
+		g.of.fail(append(spec("parameters"), steps...), "%s", fault)
+	}
+}
+
+func (g *given) inDoubt(pointer string, steps []string, fault string) bool {
+	return slices.ContainsFunc(g.from, func(source v1.ParameterSource) bool {
+		if source.Path == "" {
+			return g.canGrowAt(steps)
+		}
+		// Whatever the source holds, it is a string.
+		return strings.HasPrefix(source.Path+"/", pointer+"/") && !strings.HasPrefix(fault, pointer+" must be of type")
+	})
+}
+
+// canGrowAt reports whether merging in an object could change the value at a path.
+func (g *given) canGrowAt(steps []string) bool {
+	members := g.Values
+	for _, step := range steps {
+		value, ok := members[step]
+		if members = nil; !ok {
+			return true
+		}
+		if json.Unmarshal(value, &members) != nil || members == nil {
+			return false
+		}
+	}
+	return true
+}
+
+// judgeUpdate checks the parameters that an update would send.
+func (g *given) judgeUpdate(plan *v1.ServicePlan, live *v1.ServiceInstance, defaults json.RawMessage) {
+	before, err := parameters.Merge(rawOf(live.Spec.Parameters), nil)
+	if err == nil {
+		before, err = before.WithDefaults(defaults)
+	}
+	// Only a spec that is in effect tells what the broker has, and only of its inline parameters.
+	known := err == nil && actions.StateOf(live).Phase == actions.Ready
+	same := func(name string) bool {
+		if len(g.from)+len(live.Spec.ParametersFrom) > 0 && (before.Values[name] == nil || bytes.HasPrefix(g.Values[name], []byte("{"))) {
+			return true
+		}
+		return g.IsSecret(parameters.Pointer(name)) || sameJSON(before.Values[name], g.Values[name])
+	}
+	var fixed []string
+	changed := !known
+	for name := range g.Values {
+		changed = changed || !same(name)
+		if catalog.Updatable(plan.Spec.Schemas.Update, name) {
+			continue
+		}
+		if fixed = append(fixed, name); known && !same(name) {
+			g.of.fail(spec("parameters", name), "plan %q does not allow parameter %s to change once the service exists", plan.Spec.Name, parameters.Pointer(name))
+		}
+	}
+	if changed {
+		g.judge(catalog.CheckUpdateParameters(plan.Spec.Schemas.Update, g.Without(fixed...).JSON(), g.IsSecret))
+	}
+}
+
+func sameJSON(a, b json.RawMessage) bool {
+	var x, y any
+	return json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}

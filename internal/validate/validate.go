@@ -1,0 +1,231 @@
+// Package validate finds what the API server or the controller would refuse in manifests, and says where it stands.
+package validate
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/manifest"
+)
+
+// Options say what manifests are checked against.
+type Options struct {
+	// Namespace is for objects that name none. With OnlyNamespace, naming another is an error.
+	Namespace       string
+	OnlyNamespace   bool
+	GlobalNamespace string
+	// Cluster gives the catalog and the instances that exist. If it is nil, CatalogFiles give the catalog.
+	Cluster      *actions.Client
+	CatalogFiles []string
+}
+
+// A Finding is one fault or doubt.
+type Finding struct {
+	File string `json:"file"`
+	// Line is 0 for a fault of the whole file.
+	Line     int              `json:"line,omitempty"`
+	Severity actions.Severity `json:"severity"`
+	// Object reads as "ServiceInstance shop/orders". It is empty for text that is no object.
+	Object  string `json:"object,omitempty"`
+	Message string `json:"message"`
+}
+
+// A Report is the outcome of a check.
+type Report struct {
+	// Checked counts Chandler's objects, and Skipped the others.
+	Checked int `json:"checked"`
+	Skipped int `json:"skipped"`
+	// Findings are in the order of their files and lines.
+	Findings []Finding `json:"findings"`
+	// Caveats say what could not be checked.
+	Caveats []string `json:"caveats,omitempty"`
+}
+
+func (r *Report) caveat(format string, args ...any) {
+	if caveat := fmt.Sprintf(format, args...); !slices.Contains(r.Caveats, caveat) {
+		r.Caveats = append(r.Caveats, caveat)
+	}
+}
+
+// An object is a manifest under check. Its Namespace is never empty.
+type object struct {
+	manifest.Object
+	report *Report
+}
+
+func (o *object) key() types.NamespacedName {
+	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
+}
+
+func (o *object) note(severity actions.Severity, path []string, format string, args ...any) {
+	finding := Finding{o.File, o.LineOf(path...), severity, o.Kind + " " + o.key().String(), fmt.Sprintf(format, args...)}
+	o.report.Findings = append(o.report.Findings, finding)
+}
+
+func (o *object) fail(path []string, format string, args ...any) {
+	o.note(actions.Error, path, format, args...)
+}
+
+func (o *object) warn(path []string, format string, args ...any) {
+	o.note(actions.Warning, path, format, args...)
+}
+
+func spec(path ...string) []string { return append([]string{"spec"}, path...) }
+
+// A sound object has passed its schema.
+type sound[T any] struct {
+	*object
+	value *T
+}
+
+type checker struct {
+	Options
+	report Report
+
+	brokers   []sound[v1.ServiceBroker]
+	instances []sound[v1.ServiceInstance]
+	bindings  []sound[v1.ServiceBinding]
+	// declared holds all of Chandler's objects, sound or not, by kind and name.
+	declared map[string]map[types.NamespacedName]*object
+	// labels holds those of the namespaces among the manifests.
+	labels map[string]map[string]string
+
+	files    fileCatalog
+	listings map[string]catalog.Listing
+	// services holds what is known of each instance that has been looked at.
+	services map[types.NamespacedName]service
+}
+
+// Check judges what [manifest.Read] returned. It fails only if there is nothing to check against.
+func Check(ctx context.Context, objects []manifest.Object, unread error, opts Options) (Report, error) {
+	c := &checker{
+		Options: opts, report: Report{Findings: []Finding{}},
+		declared: map[string]map[types.NamespacedName]*object{}, labels: map[string]map[string]string{},
+		listings: map[string]catalog.Listing{}, services: map[types.NamespacedName]service{},
+	}
+	for _, fault := range manifest.Faults(unread) {
+		c.report.Findings = append(c.report.Findings, Finding{File: fault.File, Line: fault.Line, Severity: actions.Error, Message: fault.Message})
+	}
+	for _, o := range objects {
+		if err := c.admit(ctx, &object{o, &c.report}); err != nil {
+			return Report{}, err
+		}
+	}
+	for _, file := range opts.CatalogFiles {
+		if err := c.readCatalog(file); err != nil {
+			return Report{}, err
+		}
+	}
+	for _, instance := range c.instances {
+		if err := c.checkInstance(ctx, instance); err != nil {
+			return Report{}, err
+		}
+	}
+	if err := c.checkBindings(ctx); err != nil {
+		return Report{}, err
+	}
+	slices.SortFunc(c.report.Findings, func(a, b Finding) int {
+		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Message, b.Message))
+	})
+	return c.report, nil
+}
+
+// admit checks one manifest on its own, and keeps it for the checks that need the others.
+func (c *checker) admit(ctx context.Context, o *object) error {
+	kinds, err := schemas()
+	if err != nil {
+		return err
+	}
+	o.Namespace = cmp.Or(o.Namespace, c.Namespace)
+	schema, known := kinds[o.Kind]
+	group, _, _ := strings.Cut(o.APIVersion, "/")
+	// Other groups have a ServiceBinding too, so only a near miss is taken for a slip.
+	slip := known && (group == v1.GroupVersion.Version || catalog.Suggestion(group, []string{v1.GroupVersion.Group}) != ".")
+	if group != v1.GroupVersion.Group && !slip {
+		c.skip(o, group)
+		return nil
+	}
+	c.report.Checked++
+	c.declare(o)
+	switch {
+	case !known:
+		o.fail([]string{"kind"}, "%s has no kind %q%s", group, o.Kind, strings.TrimSuffix(catalog.Suggestion(o.Kind, slices.Collect(maps.Keys(kinds))), "."))
+	case o.APIVersion != v1.GroupVersion.String():
+		o.fail([]string{"apiVersion"}, "apiVersion must be %s", v1.GroupVersion)
+	case o.Kind == classKind || o.Kind == planKind:
+		o.warn([]string{"kind"}, "classes and plans mirror a broker's catalog, and only the controller writes them; leave this one out")
+	default:
+		if body := schema.check(ctx, o); body != nil {
+			return c.keep(o, body)
+		}
+	}
+	return nil
+}
+
+const (
+	brokerKind   = "ServiceBroker"
+	classKind    = "ServiceClass"
+	planKind     = "ServicePlan"
+	instanceKind = "ServiceInstance"
+)
+
+func (c *checker) skip(o *object, group string) {
+	c.report.Skipped++
+	var namespace metav1.PartialObjectMetadata
+	switch {
+	case group == "servicecatalog.k8s.io":
+		o.warn([]string{"apiVersion"}, "this is Service Catalog's, and Chandler does not act on it; convert it with: chandler migrate -f")
+	case o.APIVersion == "v1" && o.Kind == "Namespace" && json.Unmarshal(o.JSON, &namespace) == nil:
+		c.labels[o.Name] = map[string]string{}
+		maps.Copy(c.labels[o.Name], namespace.Labels)
+	}
+}
+
+func (c *checker) declare(o *object) {
+	if c.OnlyNamespace && o.Namespace != c.Namespace {
+		o.fail([]string{"metadata", "namespace"}, "its namespace is not %s, which -n names; leave out one of the two", c.Namespace)
+	}
+	if c.declared[o.Kind] == nil {
+		c.declared[o.Kind] = map[types.NamespacedName]*object{}
+	}
+	if earlier := c.declared[o.Kind][o.key()]; earlier != nil && o.Name != "" {
+		o.warn([]string{"metadata", "name"}, "it is also at %s, and the last to be applied wins", earlier.Where())
+	}
+	c.declared[o.Kind][o.key()] = o
+}
+
+func (c *checker) keep(o *object, body map[string]any) error {
+	switch o.Kind {
+	case brokerKind:
+		return keepAs(&c.brokers, o, body)
+	case instanceKind:
+		return keepAs(&c.instances, o, body)
+	default:
+		return keepAs(&c.bindings, o, body)
+	}
+}
+
+func keepAs[T any, P interface {
+	*T
+	metav1.Object
+}](list *[]sound[T], o *object, body map[string]any) error {
+	value := new(T)
+	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(body, value); err != nil {
+		return fmt.Errorf("%s: %w", o.Where(), err)
+	}
+	P(value).SetNamespace(o.Namespace)
+	*list = append(*list, sound[T]{o, value})
+	return nil
+}
