@@ -1,0 +1,102 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/condition"
+)
+
+func treeCommand() *cobra.Command {
+	var (
+		among  instanceFilter
+		format outputFormat
+	)
+	cmd := withCluster(&cobra.Command{
+		Use:     "tree",
+		Short:   "Show brokers, instances, bindings and Secrets, with their state",
+		Example: "  chandler tree -n shop\n  chandler tree -A -l team=payments -o json",
+		Args:    cobra.NoArgs,
+	}, func(ctx context.Context, s *session, _ []string) error {
+		namespace := among.namespace(s)
+		tree, err := s.Tree(ctx, namespace, among.selector)
+		switch {
+		case err != nil:
+			return err
+		case format.structured():
+			err = format.encode(s.cmd.OutOrStdout(), tree)
+		case len(tree.Roots) == 0:
+			among.noteNone(s, "instances")
+			return nil
+		default:
+			rows := treeRows{newTable("NAME", "SERVICE", "STATUS", "MESSAGE"), namespace, s.GlobalNamespace(), format.wide()}
+			if rows.wide {
+				rows.header = []string{"NAME", "SERVICE", "STATUS", "ID", "MESSAGE"}
+			}
+			for _, root := range tree.Roots {
+				rows.addNode(root, "", "")
+			}
+			rows.print(s.out())
+		}
+		s.warn(tree.Caveats...)
+		return err
+	})
+	among.addFlags(cmd)
+	format = outputFlag(cmd, "table", "wide", "json", "yaml")
+	return cmd
+}
+
+type treeRows struct {
+	*table
+	namespace, global string
+	wide              bool
+}
+
+// blank stands for a space in a branch, since a table closes up the spaces in its cells.
+const blank = "\u2800"
+
+func (t treeRows) print(out screen) {
+	var drawn strings.Builder
+	w := out.w
+	out.w = &drawn
+	out.table(t.table)
+	fmt.Fprint(w, strings.ReplaceAll(drawn.String(), blank, " "))
+}
+
+var nodeTones = map[actions.Phase]tone{
+	actions.Ready: toneGood, actions.Working: toneBusy, actions.Stalled: toneBad, actions.Missing: toneBad, actions.Unknown: toneFaint,
+}
+
+// addNode draws a node after its branch, and its children after the trunk that runs beside them.
+func (t treeRows) addNode(node *actions.Node, branch, trunk string) {
+	name := node.Namespace + "/" + node.Name
+	if node.Namespace == t.namespace || node.Kind == actions.SecretKind || node.Kind == actions.Broker && node.Namespace == t.global {
+		name = node.Name
+	}
+	status, message := string(node.Phase), node.Message
+	switch {
+	case node.Phase == actions.Stalled:
+		message = node.Reason + ": " + message
+	case node.Phase == actions.Working:
+		status = node.Reason
+	case !slices.Contains([]condition.Reason{condition.ChangedOutside, condition.Unverified, condition.Suspended}, condition.Reason(node.Reason)):
+		message = ""
+	}
+	cells := []string{strings.ReplaceAll(branch, " ", blank) + string(node.Kind) + " " + name, strings.TrimSuffix(node.Class+"/"+node.Plan, "/"), status}
+	if t.wide {
+		cells = append(cells, node.ExternalID)
+	}
+	t.add(append(cells, message)...).tint(2, nodeTones[node.Phase])
+	for i, child := range node.Children {
+		if i < len(node.Children)-1 {
+			t.addNode(child, trunk+"├─ ", trunk+"│  ")
+		} else {
+			t.addNode(child, trunk+"└─ ", trunk+"   ")
+		}
+	}
+}
