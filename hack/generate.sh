@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Writes the deep copies and the CRDs of api/v1. With --check, changes nothing and fails if they are out of date.
+# Writes the deep copies and the CRDs of api/v1, and the CLI reference. With --check, changes nothing and fails if they are out of date.
 set -euo pipefail
 CDPATH='' cd "$(dirname "$0")/.."
 
@@ -10,7 +10,8 @@ generator=$(go tool -C hack/tools -n controller-gen)
 "$generator" object crd paths=./api/v1 output:object:dir="$fresh/api" output:crd:dir="$fresh/crd"
 
 if [ "${1:-}" = --check ]; then
-	if ! { diff -u api/v1/zz_generated.deepcopy.go "$fresh/api/zz_generated.deepcopy.go" && diff -ru config/crd "$fresh/crd"; }; then
+	if ! { diff -u api/v1/zz_generated.deepcopy.go "$fresh/api/zz_generated.deepcopy.go" && diff -ru config/crd "$fresh/crd" &&
+		go run ./hack/clidoc | diff -u docs/cli-reference.md -; }; then
 		echo "Generated files are out of date. Run: make generate" >&2
 		exit 1
 	fi
@@ -23,3 +24,7 @@ cp "$fresh"/crd/*.yaml config/crd/
 for file in config/crd/*.yaml; do
 	[ -e "$fresh/crd/$(basename "$file")" ] || rm "$file"
 done
+
+# This comes last, since it builds the command, which needs the deep copies.
+go run ./hack/clidoc >"$fresh/cli-reference.md"
+cp "$fresh/cli-reference.md" docs/
