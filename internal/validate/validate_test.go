@@ -84,7 +84,7 @@ offers:
 	file := save(t, "data.json", dataCatalog)
 	for name, text := range map[string]string{
 		"sound":             small("parameters: {region: eu}") + object("Binding", "db", "instanceRef: {name: db}\nparameters: {role: read}"),
-		"misspelt field":    small(`paramters: {region: eu} # error: unknown field spec.paramters; did you mean "parameters"?`),
+		"misspelt field":    small(`parameers: {region: eu} # error: unknown field spec.parameers; did you mean "parameters"?`),
 		"field in a list":   bound("restart:\n- {kind: Deployment, name: a}\n- kind: Deployment\n  name: b\n  knid: c # error: did you mean \"kind\""),
 		"lost indent":       db + "deletionPolicy: Retain # error: indent it below spec\n",
 		"wrong type":        object("Instance", "db", "class: pg\nplan: 10 # error: spec.plan must be of type string; text that"),
@@ -109,7 +109,7 @@ offers:
 		"twice":              db + strings.Replace(db, "db}", "db} # warning: also at f:2", 1),
 		"version":            strings.Replace(db, "/v1", "/v1beta1 # error: must be chandler.dev/v1", 1),
 		"group":              strings.Replace(db, "chandler.dev/v1", "chandler.io/v1 # error: must be chandler.dev/v1", 1),
-		"kind":               strings.Replace(db, "Instance", "Instanse # error: did you mean \"ServiceInstance\"", 1),
+		"kind":               strings.Replace(db, "Instance", "Instannce # error: did you mean \"ServiceInstance\"", 1),
 		"name":               strings.Replace(db, "db}", "My_DB} # error: metadata.name", 1),
 		"another's kind":     "apiVersion: servicebinding.io/v1\nkind: ServiceBinding\nspec: {workload: {}}",
 		"Service Catalog":    "apiVersion: servicecatalog.k8s.io/v1beta1 # warning: chandler migrate\nkind: ServiceInstance",
