@@ -31,7 +31,7 @@ func migrateCommand() *cobra.Command {
 			"deleted at a broker, and each Secret keeps its name, type and bytes. Stop Service Catalog's controller first, and do not\n" +
 			"uninstall it until this has finished. If it is cut off, run it again.",
 		Example: "  chandler migrate --from-cluster --dry-run\n  chandler migrate --from-cluster\n  chandler migrate -f deploy/ > converted.yaml",
-		Args:    func(cmd *cobra.Command, args []string) error { return m.checkFlags(cmd, args) },
+		Args:    m.checkFlags,
 	}, func(ctx context.Context, s *session, _ []string) error { return m.takeOver(ctx, s) })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&m.files, "filename", "f", nil, "A file or folder to convert, or - for standard input")
@@ -43,7 +43,7 @@ func migrateCommand() *cobra.Command {
 	flags.StringSliceVar(&m.options.IgnoreOperation, "ignore-operation", nil, "Take over an object, named as for --skip, whose operation will never end")
 	flags.StringVar(&m.options.FormerCluster, "former-cluster-id", "", "Service Catalog's cluster id, if it is not in the ConfigMap cluster-info")
 	flags.DurationVar(&m.options.Timeout, "timeout", time.Minute, "How long to wait for each broker, instance and binding")
-	policy := choiceFlag(cmd, "deletion-policy", "", "What deleting a migrated object will do at the broker (default retain)", "retain", "delete")
+	policy := choiceFlag(cmd, "deletion-policy", "", "What deleting a migrated object will do at the broker; the first is the default", "retain", "delete")
 	flags.Lookup("namespace").Hidden = true
 
 	inCluster := cmd.RunE
@@ -164,9 +164,6 @@ func (m *migration) carryOut(ctx context.Context, s *session, plan *migrate.Plan
 		}
 		s.note("the migration is not finished: keep Service Catalog installed and stopped, and run this again")
 		return err
-	}
-	if m.options.DeletionPolicy != v1.DeletionPolicyDelete {
-		s.say("Deleting a migrated instance or binding keeps it at its broker, until its spec.deletionPolicy is Delete.")
 	}
 	return nil
 }

@@ -153,8 +153,13 @@ type oldProperties struct {
 	ParameterChecksum              string `json:"parameterChecksum"`
 }
 
-func (s oldStatus) is(condition string) bool {
-	return slices.Contains(s.Conditions, oldCondition{condition, "True"})
+func (s oldStatus) ready() bool {
+	return slices.Contains(s.Conditions, oldCondition{"Ready", "True"})
+}
+
+// blank reports that the old controller never saw the object, or that a restore dropped its status.
+func (s oldStatus) blank() bool {
+	return len(s.Conditions) == 0 && s.ProvisionStatus+s.DeprovisionStatus+s.UnbindStatus == ""
 }
 
 func (s oldStatus) planInEffect() v1.CatalogEntry {
@@ -184,7 +189,7 @@ const (
 func (o *old[Spec]) state() state {
 	s := o.Status
 	cleanup := cmp.Or(s.DeprovisionStatus, s.UnbindStatus)
-	created := s.ProvisionStatus == "Provisioned" || s.ExternalProperties != nil || s.is("Ready")
+	created := s.ProvisionStatus == "Provisioned" || s.ExternalProperties != nil || s.ready()
 	switch {
 	case cleanup == "Failed":
 		return doubtful

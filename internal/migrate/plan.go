@@ -97,6 +97,9 @@ func (c Cluster) Plan(ctx context.Context, options Options) (*Plan, error) {
 			return nil, err
 		}
 	}
+	if options.DeletionPolicy == "" && slices.ContainsFunc(p.services, func(s *service) bool { return s.create }) {
+		p.Notes = append(p.Notes, "deleting a new instance or binding will keep it at its broker, until its spec.deletionPolicy is Delete. To set that now: --deletion-policy Delete")
+	}
 	return p, nil
 }
 

@@ -31,12 +31,13 @@ func (p *Plan) planBindings(ctx context.Context) error {
 		var o oldBinding
 		err := into(raw, &o)
 		parent := types.NamespacedName{Namespace: raw.GetNamespace(), Name: o.Spec.InstanceRef.Name}
+		hasSecret := p.secretNames[types.NamespacedName{Namespace: parent.Namespace, Name: cmp.Or(o.Spec.SecretName, o.Name)}] != nil
 		switch {
 		case p.skips(raw) || slices.Contains(p.options.Skip, "instance/"+parent.String()):
 			p.skip(raw)
 		case err != nil:
 			p.block(raw, "%v", err)
-		case carries(p, raw, &o, o.Spec.ExternalID):
+		case carries(p, raw, &o, o.Spec.ExternalID, hasSecret):
 			s := services[parent]
 			if s == nil {
 				s = p.migratedService(parent)
@@ -87,7 +88,7 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 	if secret != nil {
 		inherited, action = inherit(secret, &binding.Spec.Secret), "adopt with Secret "+secret.Name
 		p.claims[client.ObjectKeyFromObject(secret)] = binding
-	} else if o.Status.is("Ready") {
+	} else if o.Status.ready() {
 		p.note(raw, "it has no Secret %q of its own. Chandler fetches the credentials if the broker gives them again; if not: chandler rotate binding %s -n %s",
 			cluster.SecretNameOf(binding), o.Name, o.Namespace)
 	}
@@ -116,13 +117,13 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 }
 
 // secretOf returns an old binding's Secret, or nil if it has none or another has a better claim.
-// Backups strip owner references, so a Secret with no owner counts as a ready binding's.
+// Backups strip owner references, so a Secret with no owner counts, unless the binding failed.
 func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, error) {
 	secret, err := p.secret(ctx, o.Namespace, cmp.Or(o.Spec.SecretName, o.Name))
 	if secret == nil || p.claims[client.ObjectKeyFromObject(secret)] != nil {
 		return nil, err
 	}
-	own := o.Status.is("Ready")
+	own := o.Status.ready() || o.Status.blank()
 	if owner, ok := child.OwnerOf(secret); ok {
 		own = owner.Name == o.Name
 	} else if ref := metav1.GetControllerOf(secret); ref != nil {

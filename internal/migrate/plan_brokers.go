@@ -65,7 +65,7 @@ func (p *Plan) planBrokers(ctx context.Context) error {
 		if err := p.planLogin(ctx, raw, broker, login); err != nil {
 			return err
 		}
-		if used && o.Status.is("Ready") {
+		if used && o.Status.ready() {
 			p.awaited = append(p.awaited, name)
 		} else if used {
 			p.note(raw, "it was not ready under Service Catalog, so it is not waited for")

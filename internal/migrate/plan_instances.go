@@ -36,8 +36,11 @@ type service struct {
 
 // carries reports whether an old object is to be adopted, and deals with one that is not. Whatever
 // may exist at a broker is adopted, since that deletes nothing and puts it where it can be deleted.
-func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id string) bool {
+// traced says that something besides the status shows that the old controller worked on it.
+func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id string, traced bool) bool {
 	switch state := o.state(); {
+	case o.Status.blank() && traced && id != "":
+		p.note(raw, "it has lost its status, as in a restore, so it is taken to exist as its spec says")
 	case state == absent || id == "":
 		p.step(raw, id, "leave out: the broker does not have it")
 		p.rest = append(p.rest, raw)
@@ -71,7 +74,7 @@ func (p *Plan) planInstances(ctx context.Context) error {
 			continue
 		}
 		id := o.Spec.ExternalID
-		if !carries(p, raw, &o, id) {
+		if !carries(p, raw, &o, id, o.Spec.entry(classKind, o.Namespace).name != "") {
 			continue
 		}
 		if holder, taken := holders[id]; taken {

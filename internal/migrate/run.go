@@ -44,6 +44,9 @@ func (p *Plan) Run(ctx context.Context, tell func(line string)) error {
 			return err
 		}
 	}
+	for _, broker := range p.awaited {
+		tell("waiting for broker " + broker.String() + " to answer")
+	}
 	if err := inParallel(ctx, p.awaited, p.awaitBroker); err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 )
 
 // SecretType is the type of a private Secret.
-const SecretType corev1.SecretType = "chandler.dev/replies"
+const SecretType corev1.SecretType = "chandler.dev/replies" //nolint:gosec // It is a name, not a credential.
 
 const (
 	key = "replies.json"

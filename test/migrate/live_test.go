@@ -129,6 +129,11 @@ func TestUntidyObjectsMoveWithNoCallAndAreExplained(t *testing.T) {
 	source := s.Secret("source", "k", `{"a": 1}`)
 	source.OwnerReferences = ownedBy(withSources)
 	s.Create(source)
+	for _, restored := range []*unstructured.Unstructured{s.instance("restored", "", ""), s.binding("restored", "restored", "", "password", "p")} {
+		s.set(restored, nil, "status")
+	}
+	restoredSecret := s.Secret("restored-secret")
+	s.Edit(restoredSecret, func() { restoredSecret.OwnerReferences = nil })
 	s.instance("unsent", "parameters: {a: 1}", "")
 
 	result := s.migrate()
@@ -136,7 +141,7 @@ func TestUntidyObjectsMoveWithNoCallAndAreExplained(t *testing.T) {
 	wantText(t, result.Stderr, `it stays on plan "small", since its change to "large" never took effect`, "deleted: its deletion was asked for",
 		`key "k" of Secret "gone" is gone`, "unsent: its parameters have changed", `it has no Secret "secretless-secret"`)
 	replanned, sources, secretless := s.newInstance("replanned"), s.newInstance("sources"), s.newBinding("secretless")
-	s.WaitReady(replanned, sources, secretless, s.newBinding("deleted"), s.newInstance("unsent"))
+	s.WaitReady(replanned, sources, secretless, s.newBinding("deleted"), s.newInstance("unsent"), s.newBinding("restored"))
 	s.Get(source)
 	if replanned.Spec.Plan != "legacy" || s.Exists(s.newInstance("refused")) || source.OwnerReferences != nil || s.Credentials(secretless)["password"] == "" {
 		t.Errorf("got plan %q, and the owners %v", replanned.Spec.Plan, source.OwnerReferences)
@@ -192,12 +197,15 @@ func TestAPrivateBrokersSecretKeepsItsKeysThroughRepairAndRotation(t *testing.T)
 	}
 }
 
-// These are the commands of docs/migrating.md.
+// These are the commands of docs/migrating.md, less those for what these types lack: a status of its own, and webhooks.
 func TestTheWayBackLeavesEverythingAsItWasAndOpenForAnotherTry(t *testing.T) {
 	s := newSite(t)
 	s.pair("db")
-	s.migrate().OK()
-	s.Kubectl("delete", "servicebindings.chandler.dev,serviceinstances.chandler.dev", "-l", "chandler.dev/migrated").OK()
+	s.migrate("--deletion-policy", "Delete").OK()
+	const kinds = "servicebindings.chandler.dev,serviceinstances.chandler.dev"
+	s.KubectlWith(s.Kubectl("get", kinds, "-l", "chandler.dev/migrated", "-o", "yaml").OK(),
+		"patch", "-f", "-", "--type", "merge", "-p", `{"spec":{"deletionPolicy":"Retain"}}`).OK()
+	s.Kubectl("delete", kinds, "-l", "chandler.dev/migrated").OK()
 	s.Kubectl("apply", "--server-side", "--force-conflicts", "-f", s.backup, "-l", "chandler.dev/backup=object").OK()
 	for _, old := range s.old[4:] {
 		if s.Get(old); !slices.Equal(old.GetFinalizers(), []string{oldFinalizer}) {
@@ -205,6 +213,11 @@ func TestTheWayBackLeavesEverythingAsItWasAndOpenForAnotherTry(t *testing.T) {
 		}
 	}
 	s.wantUntouched()
+	secret := s.Secret("db-secret")
+	s.Remove(secret)
+	s.Kubectl("apply", "--server-side", "--force-conflicts", "-f", s.backup, "-l", "chandler.dev/backup=secret").OK()
+	s.Get(secret)
+	s.secrets[0].UID = secret.UID
 
 	wantText(t, s.migrate().OK(), "binding "+s.Namespace+"/db is taken over")
 	s.WaitReady(s.newInstance("db"), s.newBinding("db"))
