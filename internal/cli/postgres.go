@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/tls"
@@ -85,6 +86,10 @@ func (f postgresFlags) readConfig() (config postgres.Config, err error) {
 	if f.config != "" {
 		if data, err = os.ReadFile(f.config); err != nil {
 			return config, fmt.Errorf("--config: %w", err)
+		}
+		// A file that was cut short would put the default limits on instances of the plans small and large.
+		if len(bytes.TrimSpace(data)) == 0 {
+			return config, fmt.Errorf("--config %s is empty; for the default plans, leave the flag out", f.config)
 		}
 	}
 	if config, err = postgres.ParseConfig(data); err != nil {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
@@ -110,16 +111,26 @@ func (c call) applyPlan(ctx context.Context, in instance) error {
 	})
 }
 
-// install installs all the extensions or none.
-func (c call) install(ctx context.Context, database string, extensions []string) error {
+// install installs all the extensions or none. The writer does it where it may, so that the tenant can
+// upgrade them, and restore a dump that comments on them.
+func (c call) install(ctx context.Context, in instance, extensions []string) error {
 	if len(extensions) == 0 {
 		return nil
 	}
+	trusted, err := collect(ctx, c.conn, pgx.RowTo[string], `SELECT name FROM pg_available_extensions JOIN pg_available_extension_versions USING (name)
+		WHERE version = default_version AND trusted AND has_database_privilege($1::name, $2::text, 'CREATE')`, in.writer(), in.database)
+	if err != nil {
+		return err
+	}
 	var statements string
 	for _, name := range extensions {
-		statements += withNames("CREATE EXTENSION IF NOT EXISTS %s SCHEMA public CASCADE;", name)
+		create := withNames("CREATE EXTENSION IF NOT EXISTS %s SCHEMA public CASCADE;", name)
+		if slices.Contains(trusted, name) {
+			create = withNames("SET ROLE %s;", in.writer()) + create + "RESET ROLE;"
+		}
+		statements += create
 	}
-	return c.inside(ctx, database, func(conn *pgx.Conn) error {
+	return c.inside(ctx, in.database, func(conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, statements)
 		// The server lacks or forbids it, or the tenant's objects are in its way. Other classes of error pass.
 		if failure, ok := errors.AsType[*pgconn.PgError](err); ok && (failure.Code[:2] == "42" || hasCode(err, "0A000", "3F000", "58P01")) {

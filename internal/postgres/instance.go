@@ -132,7 +132,7 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 		if err := c.createDatabase(ctx, in); err != nil {
 			return err
 		}
-		if err := c.install(ctx, in.database, extensions); osb.KindOf(err) == osb.Refused {
+		if err := c.install(ctx, in, extensions); osb.KindOf(err) == osb.Refused {
 			// A refusal promises that nothing is left. With no binding yet, there is no data.
 			return cmp.Or(c.remove(ctx, in), err)
 		} else if err != nil {
@@ -182,7 +182,7 @@ func (p *Provider) Update(ctx context.Context, req osb.UpdateRequest) (result os
 			return err
 		}
 		added := slices.DeleteFunc(slices.Clone(extensions), func(name string) bool { return slices.Contains(in.extensions, name) })
-		if err := c.install(ctx, in.database, added); err != nil {
+		if err := c.install(ctx, in, added); err != nil {
 			return err
 		}
 		in.planID, in.limits, in.extensions, result.Metadata = plan.ID, plan.limits, extensions, in.metadata()

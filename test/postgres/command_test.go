@@ -157,6 +157,7 @@ func TestTheCommandNamesWhatIsWrongWithItsSettings(t *testing.T) {
 		badLogin:                   r.launch([]string{dsn}, "--dsn", r.uri(r.admin, adminPassword+"x", "postgres")),
 		"connectionLimit":          r.launch([]string{dsn}, "--config", r.file("plans.yaml", "plans: [{name: small}]")),
 		"--tls-cert-file":          r.launch([]string{dsn}, "--tls-cert-file", r.file("tls.crt", "x"), "--tls-key-file", r.file("tls.key", "y")),
+		"is empty":                 r.launch([]string{dsn}, "--config", r.file("plans.yaml", "\n")),
 		"no template":              r.launch([]string{dsn}, "--config", r.file("plans.yaml", "template: nowhere")),
 	} {
 		if r.eventually("the exit", p.ended); p.ProcessState.ExitCode() != 1 || len(p.log.Lines("error: ", says)) != 1 {

@@ -42,7 +42,7 @@ func TestDataOutlivesItsLoginAndCallsCanBeRepeated(t *testing.T) {
 	_, err = r.tryBind(id, id, readOnly, "")
 	r.wantKind(err, osb.Conflict)
 	old := r.connect(first.URI).must("CREATE TABLE orders (id serial, item citext)", "CREATE SCHEMA more", "CREATE TABLE more.notes AS SELECT 1 n",
-		"INSERT INTO orders (item) VALUES ('rope')").want("SELECT current_setting('statement_timeout')", "1min")
+		"INSERT INTO orders (item) VALUES ('rope')", "COMMENT ON EXTENSION citext IS 'as a dump does'").want("SELECT current_setting('statement_timeout')", "1min")
 
 	second, err := r.tryBind(id, "second", "", id)
 	r.ok(err)
