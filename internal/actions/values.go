@@ -221,7 +221,7 @@ func (f Field) holdsPassword() bool {
 // It leaves out the values that have faults.
 func (in Input) read(form Field) (plain, secret document, faults ParametersError, err error) {
 	plain, secret = document{}, document{}
-	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON)}})
+	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON), File: true}})
 	if err != nil {
 		return nil, nil, nil, err
 	}

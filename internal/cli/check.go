@@ -179,5 +179,5 @@ func readCheckParameters(flag, path string) (parameters.Set, error) {
 	if err != nil {
 		return parameters.Set{}, fmt.Errorf("%s: %w", flag, err)
 	}
-	return parameters.Merge(nil, []parameters.Source{{Name: flag + " " + path, Secret: true, Data: data}})
+	return parameters.Merge(nil, []parameters.Source{{Name: flag + " " + path, Secret: true, Data: data, File: true}})
 }

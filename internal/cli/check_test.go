@@ -132,18 +132,19 @@ func TestBrokerCheckRefusesBadInputBeforeAnyCall(t *testing.T) {
 	b := startBrokerToCheck(t, faultybroker.Options{})
 	order := []string{b.URL(), "--lifecycle", "--plan", "small", "--parameters"}
 	for want, args := range map[string][]string{
-		"give the broker's URL":     {},
-		"must start with https://":  {"ftp://127.0.0.1"},
-		"the URL holds a login":     {strings.Replace(b.URL(), "//", "//me:"+faultybroker.Password+"@", 1)},
-		"add --lifecycle":           {b.URL(), "--plan", "small"},
-		"name its plan with --plan": {b.URL(), "--lifecycle"},
-		"must be above zero":        {b.URL(), "--wait", "0"},
-		"holds no certificate":      {b.URL(), "--ca-file", fileToCheckWith(t, "text")},
-		"a certificate and its key": {b.URL(), "--cert-file", fileToCheckWith(t, "text")},
-		"takes the name of a file":  append(order, `{"key": "`+faultybroker.Password+`"}`),
-		"is not valid JSON":         append(order, fileToCheckWith(t, `{"size": 3,}`)),
+		"give the broker's URL":      {},
+		"must start with https://":   {"ftp://127.0.0.1"},
+		"the URL holds a login":      {strings.Replace(b.URL(), "//", "//me:"+faultybroker.Password+"@", 1)},
+		"add --lifecycle":            {b.URL(), "--plan", "small"},
+		"name its plan with --plan":  {b.URL(), "--lifecycle"},
+		"must be above zero":         {b.URL(), "--wait", "0"},
+		"holds no certificate":       {b.URL(), "--ca-file", fileToCheckWith(t, "text")},
+		"a certificate and its key":  {b.URL(), "--cert-file", fileToCheckWith(t, "text")},
+		"takes the name of a file":   append(order, `{"key": "`+faultybroker.Password+`"}`),
+		"(see line 2); correct it\n": append(order, fileToCheckWith(t, "a: 1\nb: c: d")),
+		"is not valid JSON":          append(order, fileToCheckWith(t, `{"size": 3,}`)),
 	} {
-		if _, failure := runBrokerCheck(t, args...); !strings.Contains(failure, want) || b.Count() > 0 {
+		if _, failure := runBrokerCheck(t, args...); !strings.Contains(failure+"\n", want) || b.Count() > 0 {
 			t.Errorf("%q: got %q after %d calls, want %q", args, failure, b.Count(), want)
 		}
 	}

@@ -27,6 +27,8 @@ type Source struct {
 	// Path is where Data goes as one string. When it is empty, Data is an object to merge in.
 	Path string
 	Data []byte
+	// File says that Data is a file or typed text, which errors must not advise to give a path.
+	File bool
 }
 
 // A Set is merged parameters. Its zero value is empty.
@@ -72,9 +74,11 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 }
 
 func (s *Set) add(into object, source Source) error {
-	text, err := decodeText(source.Data)
-	if err != nil {
-		return err
+	text, ok := decodeText(source.Data)
+	if !ok && source.File {
+		return errors.New("is not text; save it as UTF-8")
+	} else if !ok {
+		return errors.New("is not text; encode binary data, for example as base64")
 	}
 	added := func(pointer string, value any) {
 		if source.Secret {
@@ -88,7 +92,9 @@ func (s *Set) add(into object, source Source) error {
 		return setAt(into, source.Path, value)
 	}
 	from, err := parseObject(text)
-	if err != nil {
+	if _, noObject := errors.AsType[notObjectError](err); noObject && !source.File {
+		return fmt.Errorf("%w, or to send it as one string, give it a path", err)
+	} else if err != nil {
 		return err
 	}
 	return mergeInto(into, from, "", added)

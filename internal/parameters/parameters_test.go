@@ -92,6 +92,14 @@ func TestSourcesMergeAndSecretsAreTracked(t *testing.T) {
 	}
 }
 
+func TestAFileGetsAdviceThatSuitsAFile(t *testing.T) {
+	for data, ending := range map[string]string{"size=3": `"name: value"`, "a: b: c": "correct it", "a: caf\xe9": "save it as UTF-8"} {
+		if _, err := parameters.Merge(nil, []parameters.Source{{File: true, Data: []byte(data)}}); !strings.HasSuffix(fmt.Sprint(err), ending) {
+			t.Errorf("%q: got %v, want it to end in %q", data, err, ending)
+		}
+	}
+}
+
 func TestBadInputNamesTheSourceAndTheCauseButNoValue(t *testing.T) {
 	bomb := "a0: &a0 [hunter2]\n"
 	for i := range 40 {

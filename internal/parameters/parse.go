@@ -14,13 +14,15 @@ import (
 )
 
 // decodeText returns the UTF-8 text of a file that may carry a byte-order mark, or be UTF-16.
-func decodeText(data []byte) ([]byte, error) {
+func decodeText(data []byte) (text []byte, ok bool) {
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	if err != nil || !utf8.Valid(text) {
-		return nil, errors.New("is not text; encode binary data, for example as base64")
-	}
-	return text, nil
+	return text, err == nil && utf8.Valid(text)
 }
+
+// notObjectError is about text that may have been meant as one string.
+type notObjectError string
+
+func (e notObjectError) Error() string { return string(e) }
 
 // meantAsJSON matches text that YAML must not be tried on: it would read a comment or a curly
 // quote as part of a value.
@@ -50,7 +52,7 @@ func parseObject(text []byte) (object, error) {
 	case object:
 		return v, nil
 	}
-	return nil, errors.New("is not a JSON or YAML object; to send it as one string, give it a path")
+	return nil, notObjectError(`is not a JSON or YAML object; write it as lines of "name: value"`)
 }
 
 func decodeJSON(text []byte) (any, error) {

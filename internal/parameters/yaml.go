@@ -33,7 +33,7 @@ func decodeYAML(text []byte) (any, error) {
 			if where != "" {
 				where = " (see " + where + ")"
 			}
-			return nil, fmt.Errorf("is neither JSON nor YAML%s; correct it, or to send it as one string, give it a path", where)
+			return nil, notObjectError("is neither JSON nor YAML" + where + "; correct it")
 		}
 		switch value, err := reader.read(document.Content[0], 0); {
 		case err != nil:

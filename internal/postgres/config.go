@@ -118,11 +118,9 @@ func ParseConfig(data []byte) (Config, error) {
 }
 
 func readConfig(data []byte) (file configFile, err error) {
-	set, err := parameters.Merge(nil, []parameters.Source{{Name: "it", Data: data}})
+	set, err := parameters.Merge(nil, []parameters.Source{{Name: "it", Data: data, File: true}})
 	if err != nil {
-		// The advice that follows the cause is about parameters.
-		cause, _, _ := strings.Cut(err.Error(), "; ")
-		return file, errors.New(cause)
+		return file, err
 	}
 	err = decode(set.JSON(), configSchema, &file)
 	return file, err

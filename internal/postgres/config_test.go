@@ -56,7 +56,7 @@ func TestABadConfigurationIsRefusedByName(t *testing.T) {
 		"plans: []":                              "plans",
 		"version: 2":                             "version",
 		"plans: [\n":                             "line",
-		"template: a\ntemplate: b":               "line 2",
+		"template: a\ntemplate: b":               "line 2; remove one",
 		"server: {host: 'db:5432'}":              "host",
 		"server: {certificates: /etc/ca.crt}":    "PEM",
 		"plans: [{name: a, connectionLimit: 0}]": "connectionLimit",
