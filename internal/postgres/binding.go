@@ -71,6 +71,8 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 			err = osb.Errorf(osb.Conflict, "a binding with this id is being deleted; use a new id")
 		case b.predecessor != req.PredecessorID || b.predecessor == "" && b.terms != asked:
 			err = osb.Errorf(osb.Conflict, "the binding exists with other parameters")
+		default:
+			err = c.loginIntact(ctx, b, osb.Conflict)
 		}
 		if err != nil {
 			return err
@@ -84,6 +86,15 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 		return err
 	})
 	return result, err
+}
+
+// loginIntact fails with the given kind if a binding's role is missing, so that no dead password is handed out.
+func (c call) loginIntact(ctx context.Context, b binding, otherwise osb.Kind) error {
+	exists, err := roleExists(ctx, c.conn, b.role)
+	if err == nil && !exists {
+		return osb.Errorf(otherwise, "the login %s was dropped or renamed outside the broker; rotate the binding, or delete it", b.role)
+	}
+	return err
 }
 
 // createLogin makes the row and the role together.
@@ -134,7 +145,12 @@ func (c call) createLogin(ctx context.Context, in instance, req osb.BindRequest,
 func (c call) finishLogin(ctx context.Context, in instance, b binding) error {
 	if b.terms.access == readWrite {
 		if err := c.inside(ctx, in.database, func(conn *pgx.Conn) error {
-			_, err := conn.Exec(ctx, withNames(shareWithWriter, b.role, in.writer())+";"+withNames(shareWithReader, b.role, in.reader()))
+			statements := withNames(shareWithWriter, b.role, in.writer()) + ";" + withNames(shareWithReader, b.role, in.reader())
+			if !in.limits.CreateSchemas {
+				// Tools reset a database by dropping public, which this tenant cannot make again.
+				statements += withNames("; CREATE SCHEMA IF NOT EXISTS public AUTHORIZATION %s", in.writer())
+			}
+			_, err := conn.Exec(ctx, statements)
 			return err
 		}); err != nil {
 			return err
@@ -151,8 +167,11 @@ func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Bin
 		if err != nil {
 			return err
 		}
-		if exists, err := roleExists(ctx, c.conn, b.role); err != nil || !exists || b.state != ready {
-			return cmp.Or(err, osb.Errorf(osb.NotFound, "the binding has no working login"))
+		if b.state != ready {
+			return osb.Errorf(osb.NotFound, "%s the binding was interrupted; repeat that request", b.state)
+		}
+		if err := c.loginIntact(ctx, b, osb.NotFound); err != nil {
+			return err
 		}
 		found, err = p.server.describe(in, b)
 		return err

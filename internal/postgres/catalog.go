@@ -43,7 +43,7 @@ func (p plan) extensionsFrom(parameters json.RawMessage, current []string) ([]st
 	}
 	for _, name := range asked.Extensions {
 		if !slices.Contains(p.extensions, name) {
-			return nil, osb.Errorf(osb.Refused, "plan %s does not allow the extension %.63q; take it out of the parameter extensions, or choose another plan", p.Name, name)
+			return nil, osb.Errorf(osb.Refused, "plan %s does not allow the extension %.63q; set the parameter extensions to a list without it, such as [], or choose another plan", p.Name, name)
 		}
 	}
 	return append([]string{}, asked.Extensions...), nil

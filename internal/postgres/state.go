@@ -55,6 +55,9 @@ func (p *Provider) prepareServer(ctx context.Context, admin *pgx.ConnConfig, dat
 	case version >= 160000:
 		// From 16 on, the creator of a role may administer it, and no more.
 		p.membership = " WITH INHERIT TRUE, SET TRUE"
+	default:
+		// CREATEROLE is enough here, but after an upgrade to 16 the admin could neither bind nor unbind.
+		p.membership = " WITH ADMIN OPTION"
 	}
 	if err := p.checkOffer(ctx, conn); err != nil {
 		return err
@@ -89,10 +92,21 @@ func (p *Provider) checkOffer(ctx context.Context, conn *pgx.Conn) error {
 
 // createStateDatabase makes a database that no tenant can enter. In any other, one could take the broker's locks.
 func (p *Provider) createStateDatabase(ctx context.Context, conn *pgx.Conn, database string) error {
+	// This is read first, since another replica may make its own database and then a tenant's at any time.
+	served, err := collect(ctx, conn, pgx.RowTo[string], `SELECT datname FROM pg_database
+		WHERE starts_with(datname, $1) AND pg_get_userbyid(datdba) = datname || '_owner' AND pg_has_role(datdba, 'USAGE') ORDER BY 1`, namePrefix)
+	if err != nil {
+		return err
+	}
 	var owned, allowed, public bool
-	err := conn.QueryRow(ctx, `SELECT pg_has_role(datdba, 'USAGE'), datallowconn, has_database_privilege('public', oid, 'CONNECT')
+	err = conn.QueryRow(ctx, `SELECT pg_has_role(datdba, 'USAGE'), datallowconn, has_database_privilege('public', oid, 'CONNECT')
 		FROM pg_database WHERE datname = $1`, database).Scan(&owned, &allowed, &public)
-	if errors.Is(err, pgx.ErrNoRows) {
+	if errors.Is(err, pgx.ErrNoRows) && len(served) > 0 {
+		// With empty tables, the broker would call every instance gone, and platforms would forget databases that still exist.
+		return fmt.Errorf("the broker's role has made tenants' databases, such as %s, but the database %s that would list them is missing; "+
+			"correct --state-database, or restore it. To start with no instances, run as that role: %s",
+			served[0], database, withNames("CREATE DATABASE %s ALLOW_CONNECTIONS false", database))
+	} else if errors.Is(err, pgx.ErrNoRows) {
 		p.log.Info("Creating the broker's own database", "database", database)
 		owned, public = true, true
 		err = run(ctx, conn, "CREATE DATABASE %s TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C' ALLOW_CONNECTIONS false", database)

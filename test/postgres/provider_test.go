@@ -100,7 +100,7 @@ func TestPlansApplyAndFollowTheConfiguration(t *testing.T) {
 	l := r.bind("db", "first", "")
 	r.ok(r.update("", `{"extensions": ["hstore"]}`))
 	r.connect(l.URI).must("CREATE TABLE t AS SELECT 'a=>1'::hstore h").close()
-	r.wantKind(r.update("tiny", ""), osb.Refused, "tiny", "hstore")
+	r.wantKind(r.update("tiny", ""), osb.Refused, "tiny", "hstore", "[]")
 	r.ok(r.update("tiny", `{"extensions": []}`))
 
 	super := r.super("postgres")
@@ -210,8 +210,11 @@ func TestWhatAnAdministratorTookOverIsNeverDropped(t *testing.T) {
 
 	// A lost database is reported, not replaced with an empty one.
 	database = r.provision("db")
-	super.must("DROP ROLE "+r.bind("db", "b", readOnly).Username, "DROP DATABASE "+database)
-	_, err := r.tryProvision("db", "small", "")
+	super.must("DROP ROLE " + r.bind("db", "b", readOnly).Username)
+	_, err := r.tryBind("db", "b", readOnly, "")
+	r.wantKind(err, osb.Conflict, "rotate the binding")
+	super.must("DROP DATABASE " + database)
+	_, err = r.tryProvision("db", "small", "")
 	r.wantKind(err, osb.Conflict, "dropped or renamed")
 	_, err = r.provider.FetchInstance(t.Context(), ref("db", "", ""))
 	r.wantKind(err, osb.NotFound)
@@ -277,6 +280,31 @@ func TestANewAdminTakesOverThroughTheOld(t *testing.T) {
 	next.must("DROP TABLE t").want("SELECT count(*) FROM pg_roles WHERE rolname = '"+first.Username+"'", "0")
 	r.ok(r.remove("db", ""))
 	r.wantNothingLeft()
+}
+
+// An upgrade to 16 takes from CREATEROLE all power over the roles that lack this option.
+func TestTheAdminKeepsItsRolesThroughAMajorUpgrade(t *testing.T) {
+	r := newRig(t)
+	database := r.provision("db")
+	r.bind("db", "b", "")
+	r.super("postgres").want("SELECT count(*) FROM pg_roles WHERE starts_with(rolname, '"+database+"') AND pg_has_role('"+r.admin+"', oid, 'MEMBER WITH ADMIN OPTION')", "4")
+}
+
+func TestABrokerThatLostItsTablesDoesNotCallItsInstancesGone(t *testing.T) {
+	r := newRig(t)
+	database := r.provision("db")
+	r.provider.Close()
+	r.super("postgres").must("DROP DATABASE " + r.admin + " WITH (FORCE)")
+	_, err := r.open(plans)
+	problem, wayOut, found := strings.Cut(fmt.Sprint(err), "run as that role: ")
+	if !found || !strings.Contains(problem, database) || !strings.Contains(problem, "--state-database") {
+		t.Fatalf("got %v", err)
+	}
+	r.connect(r.uri(r.admin, adminPassword, "postgres")).must(wayOut)
+	r.provider = r.start(plans)
+	r.provision("new")
+	l := r.bind("new", "b", "")
+	r.wantRefused(r.uri(l.Username, l.Password, r.admin), "permission denied for database")
 }
 
 func TestAServerThatWillNotDoIsRefusedWithTheWayOut(t *testing.T) {

@@ -43,6 +43,21 @@ func TestWhatALoginMadeAsItselfPassesToTheNext(t *testing.T) {
 		want("SELECT count(*) FROM pg_roles WHERE rolname = '"+first.Username+"'", "0")
 }
 
+func TestATenantThatDropsItsSchemaCanStartAgain(t *testing.T) {
+	r := newRig(t)
+	database := r.provision("db")
+	r.super(database).must("ALTER SCHEMA public OWNER TO " + database + "_writer").close() // On 14, a template does that.
+	reader := r.connect(r.bind("db", "reader", readOnly).URI)
+	writer := r.connect(r.bind("db", "first", "").URI).must("DROP SCHEMA public CASCADE", "CREATE SCHEMA public", "CREATE TABLE t AS SELECT 1 n")
+	reader.want("SELECT n FROM t", "1")
+
+	r.ok(r.update("tiny", ""))
+	writer.must("DROP SCHEMA public CASCADE").denied("CREATE SCHEMA public")
+	r.bind("db", "next", "")
+	writer.must("CREATE TABLE t AS SELECT 2 n")
+	reader.want("SELECT n FROM t", "2")
+}
+
 func TestLocksAndPreparedTransactionsHoldUpNoDeletion(t *testing.T) {
 	r := newRig(t)
 	database := r.provision("db")
