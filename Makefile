@@ -9,7 +9,7 @@ dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd
 # The image builder is a module of its own, which only the whole of test, vet and lint covers.
 WHOLE = $(filter ./...,$(PKG))
 
-.PHONY: help build image dist test race simulate chaos demo controlplane generate check-generated lint vet
+.PHONY: help build image dist test race simulate chaos bench demo controlplane generate check-generated lint vet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -35,6 +35,12 @@ race: controlplane ## Run every test under the race detector
 
 chaos: controlplane ## Kill the controller 50 times or more under 200 pairs or more (TESTFLAGS=-chaos.seed=N picks the seed)
 	go test -count=1 -timeout 30m -v ./test/chaos -chaos.pairs=200 -chaos.kills=50 $(TESTFLAGS)
+
+# ROWS picks some of the benchmark's rows, as in: make bench ROWS='200-pairs|catalog' RUNS=1
+ROWS ?= .
+RUNS ?= 3
+bench: controlplane ## Measure the controller against the API server's own limit (ROWS, RUNS)
+	go test -count=1 -timeout 0 -run '^$$' -bench 'Fleet/^($(ROWS))' -benchtime 1x ./test/bench -bench.runs=$(RUNS) $(TESTFLAGS)
 
 # HISTORIES counts for instances and again for bindings. A seed of 0 is a new one each time.
 HISTORIES ?= 1000000

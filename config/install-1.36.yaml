@@ -32,8 +32,9 @@ spec:
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
     matchLabels:
-      app.kubernetes.io/name: chandler
       app.kubernetes.io/component: controller
+      app.kubernetes.io/name: chandler
+      chandler.dev/shard: main
 ---
 # Source: chandler/templates/controller-roles.yaml
 apiVersion: v1
@@ -690,6 +691,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -1841,6 +1843,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object
@@ -2468,8 +2471,9 @@ spec:
   replicas: 2
   selector:
     matchLabels:
-      app.kubernetes.io/name: chandler
       app.kubernetes.io/component: controller
+      app.kubernetes.io/name: chandler
+      chandler.dev/shard: main
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
@@ -2477,6 +2481,7 @@ spec:
       labels:
         app.kubernetes.io/component: controller
         app.kubernetes.io/name: chandler
+        chandler.dev/shard: main
     spec:
       serviceAccountName: chandler
       enableServiceLinks: false
@@ -2530,16 +2535,18 @@ spec:
         matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
-            app.kubernetes.io/name: chandler
             app.kubernetes.io/component: controller
+            app.kubernetes.io/name: chandler
+            chandler.dev/shard: main
       - topologyKey: topology.kubernetes.io/zone
         maxSkew: 1
         whenUnsatisfiable: ScheduleAnyway
         matchLabelKeys: [pod-template-hash]
         labelSelector:
           matchLabels:
-            app.kubernetes.io/name: chandler
             app.kubernetes.io/component: controller
+            app.kubernetes.io/name: chandler
+            chandler.dev/shard: main
 ---
 # Source: chandler/templates/policies.yaml
 apiVersion: admissionregistration.k8s.io/v1

@@ -184,6 +184,7 @@ type SecretTemplate string
 type LabelValue string
 
 // ServiceBindingStatus describes the credentials in use.
+// +structType=atomic
 type ServiceBindingStatus struct {
 	ResourceStatus `json:",inline"`
 	ExposeStatus   `json:",inline"`

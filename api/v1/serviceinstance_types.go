@@ -112,6 +112,7 @@ type MaintenancePolicy string
 const MaintenanceAutomatic MaintenancePolicy = "Automatic"
 
 // ServiceInstanceStatus describes a service as it is.
+// +structType=atomic
 type ServiceInstanceStatus struct {
 	ResourceStatus `json:",inline"`
 	// Broker is the broker that holds the service.

@@ -10,6 +10,8 @@ image:
 
 # One replica works, and the others stand by.
 replicas: 2
+# More Deployments, each for the brokers labelled chandler.dev/shard=NAME. The main one serves all other brokers.
+shards: []
 
 # Holds the brokers that serve the whole cluster, and the receipts. It outlives the release.
 globalNamespace: chandler-catalog

@@ -34,6 +34,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/instance"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/requester"
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/install"
 	"github.com/chandler-catalog/chandler/osb"
@@ -71,6 +72,9 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		// The API server's own fairness does this job better than a client's fixed rate.
 		cfg.QPS = -1
 	}
+
+	// Near the API server, compressing each event of a watch costs both ends more than it saves.
+	cfg.DisableCompression = true
 
 	mgr, err := assemble(ctx, cfg, opts)
 	if err == nil {
@@ -147,7 +151,8 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 	part.Connect(c.Client, live, leaseNamespace(opts.GlobalNamespace), c.Brokers.Wake)
 
 	shared := remote.Shared{
-		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Turns: &remote.Turns{}, Load: &remote.Load{}, Metrics: measures,
+		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,
+		Turns: &remote.Turns{}, Load: &remote.Load{}, Stamping: &requester.Policy{},
 	}
 	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name)
 	return mgr, errors.Join(

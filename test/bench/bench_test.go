@@ -76,6 +76,8 @@ func manyPairs(r *rig, note noteFunc, n int) {
 	note("writes/pair", got.objects)
 	note("events/pair", got.events)
 	note("cpu-ms/pair", milliseconds(got.cpu))
+	note("reconciles/pair", r.gauge("controller_runtime_reconcile_total")/float64(n+warmUp))
+	note("requests/pair", r.gauge("rest_client_requests_total")/float64(n+warmUp))
 	note("peak-MiB", r.usage().peak)
 	if n < sizes[len(sizes)-1] {
 		return

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -43,6 +44,12 @@ type rig struct {
 func newRig(tb testing.TB) *rig {
 	tb.Helper()
 	r := &rig{Env: harness.StartCluster(tb).Unregistered(tb)}
+	r.InstallTypes(tb)
+	config := rest.CopyConfig(r.Config)
+	config.DisableCompression = true
+	var err error
+	r.Client, err = client.NewWithWatch(config, client.Options{Scheme: r.Client.Scheme()})
+	r.Must(err)
 	for i := range namespaces {
 		r.namespaces = append(r.namespaces, r.NewNamespace(fmt.Sprint(i)))
 	}

@@ -13,6 +13,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/chandler-catalog/chandler/test/faultybroker"
@@ -61,7 +62,7 @@ func TestAServiceOutlivesUpgradeUninstallAndReinstall(t *testing.T) {
 	e.Kubectl("delete", "serviceinstance", "orders", "--wait=false").Fails("deletionProtection")
 
 	helm(e, "install", "chandler", chart, "--values", "testdata/values.yaml").OK()
-	startPod(e)
+	pod = startPod(e)
 	e.Edit(instance, func() { instance.Spec.Plan, instance.Spec.DeletionProtection = faultybroker.LargePlan, false })
 	e.WaitReady(instance, binding)
 	if diff := cmp.Diff(credentials, e.Credentials(binding)); diff != "" {
@@ -71,8 +72,25 @@ func TestAServiceOutlivesUpgradeUninstallAndReinstall(t *testing.T) {
 		e.WantCalls(kind, n)
 	}
 
+	wantAShardToTakeOver(e, pod)
 	wantBadValuesRefused(e)
 	wantMonitoringFilesUnchanged(e)
+}
+
+// wantAShardToTakeOver rolls the pod as Kubernetes would: the old one stops after the new one has started.
+func wantAShardToTakeOver(e *harness.Env, old *harness.Controller) {
+	helm(e, "upgrade", "chandler", chart, "--reuse-values", "--set", "shards={blue}").OK()
+	startPod(e)
+	e.StartController(e.T, podSpecOf(e, "chandler-shard-blue").Containers[0].Args[1:]...)
+	old.Stop(e.T)
+	broker := e.Broker.Object
+	wantShard := func(selector string) {
+		e.Eventually("the shard "+selector, func() bool { e.Get(broker); return broker.Status.Shard == selector })
+	}
+	wantShard("chandler.dev/shard notin (blue)")
+	e.Edit(broker, func() { broker.Labels = map[string]string{"chandler.dev/shard": "blue"} })
+	wantShard("chandler.dev/shard=blue")
+	e.Bind("reports", "orders")
 }
 
 func wantUntouched(e *harness.Env, objects ...client.Object) {
@@ -112,10 +130,13 @@ func wantValuesInEffect(e *harness.Env) {
 	for _, obj := range []client.Object{deployment, service, budget} {
 		e.Get(obj)
 	}
-	for _, selector := range []map[string]string{service.Spec.Selector, budget.Spec.Selector.MatchLabels, spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels} {
+	for _, selector := range []map[string]string{budget.Spec.Selector.MatchLabels, spec.TopologySpreadConstraints[0].LabelSelector.MatchLabels} {
 		if !cmp.Equal(selector, deployment.Spec.Selector.MatchLabels) {
 			e.T.Errorf("the selector %v is not the Deployment's", selector)
 		}
+	}
+	if !labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(deployment.Spec.Template.Labels)) {
+		e.T.Errorf("the selector %v misses the pods", service.Spec.Selector)
 	}
 	if !slices.ContainsFunc(container.Ports, func(p corev1.ContainerPort) bool { return p.Name == service.Spec.Ports[0].TargetPort.StrVal }) {
 		e.T.Errorf("the pod lacks the port of %v", service.Spec.Ports)
@@ -127,9 +148,9 @@ func wantBadValuesRefused(e *harness.Env) {
 		return helm(e, "template", "chandler", chart, "--kube-version", "1.34", "--set", strings.Join(values, ","))
 	}
 	template("replicaCount=3", "replicas=two", "logLevel=loud", "globalNamespace=Not_Valid", "image.repository=chandler:1",
-		"privateBrokerNetworks={10.0.0.0}", "proxy.https=proxy:3128", "extraCA.pem=ca.crt", "resources.limits.memory=1GB",
+		"privateBrokerNetworks={10.0.0.0}", "proxy.https=proxy:3128", "extraCA.pem=ca.crt", "resources.limits.memory=1GB", "shards={main}",
 	).Fails("replicaCount", "/replicas", "/logLevel", "/globalNamespace", "/image/repository",
-		"/privateBrokerNetworks/0", "/proxy/https", "/extraCA/pem", "/resources/limits/memory")
+		"/privateBrokerNetworks/0", "/proxy/https", "/extraCA/pem", "/resources/limits/memory", "/shards/0")
 	template("globalNamespace=" + harness.SystemNamespace).Fails("would remove every broker")
 	template("extraCA.pem=-----BEGIN CERTIFICATE-----", "extraCA.configMap=roots").Fails("not both")
 }

@@ -63,8 +63,10 @@ func system(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: harness.SystemNamespace, Name: name}
 }
 
-func podSpec(e *harness.Env) corev1.PodSpec {
-	deployment := &appsv1.Deployment{ObjectMeta: system("chandler")}
+func podSpec(e *harness.Env) corev1.PodSpec { return podSpecOf(e, "chandler") }
+
+func podSpecOf(e *harness.Env, name string) corev1.PodSpec {
+	deployment := &appsv1.Deployment{ObjectMeta: system(name)}
 	e.Get(deployment)
 	return deployment.Spec.Template.Spec
 }

@@ -3,22 +3,27 @@
 {{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
 {{- with .Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
-{{- with $ca.pem }}{{ $_ := set $annotations "checksum/extra-ca" (sha256sum .) }}{{ end -}}
+{{- with $ca.pem }}{{ $_ := set $annotations "checksum/extra-ca" (sha256sum .) }}{{ end }}
+{{- range $shard := prepend .Values.shards "main" }}
+{{- $name := eq $shard "main" | ternary "chandler" (print "chandler-shard-" $shard) }}
+{{- $selector := set (include "chandler.selector" $ | fromYaml) "chandler.dev/shard" $shard }}
+{{- with $ }}
+---
 apiVersion: apps/v1
 kind: Deployment
 metadata:
-  name: chandler
+  name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "chandler.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:
-    matchLabels: {{- include "chandler.selector" . | nindent 6 }}
+    matchLabels: {{- toYaml $selector | nindent 6 }}
   strategy:
     rollingUpdate: {maxSurge: 1, maxUnavailable: 0}
   template:
     metadata:
-      labels: {{- merge (include "chandler.selector" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
+      labels: {{- merge (deepCopy $selector) .Values.podLabels | toYaml | nindent 8 }}
       {{- with $annotations }}
       annotations: {{- toYaml . | nindent 8 }}
       {{- end }}
@@ -39,6 +44,11 @@ spec:
         - --leader-elect
         - --global-namespace={{ .Values.globalNamespace }}
         - --log-level={{ .Values.logLevel }}
+        {{- if ne $shard "main" }}
+        - --broker-selector=chandler.dev/shard={{ $shard }}
+        {{- else if .Values.shards }}
+        - --broker-selector=chandler.dev/shard notin ({{ join "," .Values.shards }})
+        {{- end }}
         {{- with .Values.clusterID }}
         - {{ print "--cluster-id=" . | quote }}
         {{- end }}
@@ -101,7 +111,7 @@ spec:
         whenUnsatisfiable: ScheduleAnyway
         matchLabelKeys: [pod-template-hash]
         labelSelector:
-          matchLabels: {{- include "chandler.selector" $ | nindent 12 }}
+          matchLabels: {{- toYaml $selector | nindent 12 }}
       {{- end }}
       {{- with .Values.image.pullSecrets }}
       imagePullSecrets:
@@ -117,14 +127,16 @@ spec:
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
-  name: chandler
+  name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "chandler.labels" . | nindent 4 }}
 spec:
   maxUnavailable: 1
   unhealthyPodEvictionPolicy: AlwaysAllow
   selector:
-    matchLabels: {{- include "chandler.selector" . | nindent 6 }}
+    matchLabels: {{- toYaml $selector | nindent 6 }}
+{{- end }}
+{{- end }}
 {{- end }}
 {{- with $ca.pem }}
 ---

@@ -51,7 +51,7 @@ type Cluster struct {
 	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
 	Brokers, Instances, Bindings *Waker
 
-	statuses rest.Interface
+	writer rest.Interface
 }
 
 // CacheOptions limits the manager's cache to what is Chandler's own.
@@ -88,7 +88,7 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 		Events: mgr.GetEventRecorder("chandler"), ID: id, GlobalNamespace: globalNamespace,
 		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
 	}
-	if c.statuses, err = newStatusClient(mgr); err != nil {
+	if c.writer, err = newWriter(mgr); err != nil {
 		return nil, err
 	}
 	return c, c.addIndexes(ctx)

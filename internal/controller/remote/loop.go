@@ -26,10 +26,11 @@ const shutdownGrace = 2 * time.Second
 // Shared is what both loops use.
 type Shared struct {
 	*cluster.Cluster
-	Pool    *connection.Pool
-	Turns   *Turns
-	Load    *Load
-	Metrics *metrics.Metrics
+	Pool     *connection.Pool
+	Turns    *Turns
+	Load     *Load
+	Stamping *requester.Policy
+	Metrics  *metrics.Metrics
 }
 
 // A Body is what differs between instances and bindings.
@@ -84,8 +85,6 @@ type Loop struct {
 	waker *cluster.Waker
 	body  Body
 	queue *queue
-
-	stamping requester.Policy
 
 	mu sync.Mutex
 	// states is touched only by the one worker that has the name, apart from the map itself.

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"hash/maphash"
 	"maps"
 	"time"
 
@@ -9,6 +10,15 @@ import (
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/osb"
 )
+
+// noteStamp remembers when the object was first read with its present stamp.
+func (s *Subject) noteStamp() {
+	if sum := maphash.String(stampSeed, s.Object.GetAnnotations()[v1.RequesterAnnotation]); sum != s.state.stamp {
+		s.state.stamp, s.state.stampSeen = sum, time.Now()
+	}
+}
+
+var stampSeed = maphash.MakeSeed()
 
 // noteAnswered records that all that has been asked so far is in effect.
 func (s *Subject) noteAnswered() {
@@ -31,7 +41,7 @@ func (w *world) requesterOf(record lifecycle.Record, call lifecycle.Call) (*osb.
 	if answered.At.After(written) && answered.Stamp != lifecycle.Digest(text) {
 		written = answered.At
 	}
-	if guarded, err := w.stamping.Guarded(w.ctx, w.Cluster, w.Object, written); !guarded || err != nil {
+	if guarded, err := w.Stamping.Guarded(w.ctx, w.Cluster, w.Object, written, w.state.stampSeen); !guarded || err != nil {
 		return nil, err
 	}
 	identity, err := stamp.Identity()

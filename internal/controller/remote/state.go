@@ -39,6 +39,9 @@ type state struct {
 	// stay lets the object's broker go to another shard. served says that this one has worked on the object.
 	stay   func()
 	served bool
+	// stamp is the hash of the requester annotation, which the object has had since stampSeen at the latest.
+	stamp     uint64
+	stampSeen time.Time
 	// released is the uid that this process let go.
 	released types.UID
 	// vanished are the objects that went unasked, and are still to be dealt with.
@@ -92,7 +95,7 @@ func (st *state) meet(obj client.Object) bool {
 	if !st.watched.read {
 		st.watched.read = true
 		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
-		st.called = false
+		st.called, st.stamp = false, 0
 		st.leaveShard()
 		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}

@@ -14,7 +14,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -61,22 +60,17 @@ func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]stri
 	if err != nil {
 		return err
 	}
-	gvk, err := s.Client.GroupVersionKindFor(s.Object)
-	if err != nil {
-		return err
-	}
-	target := &metav1.PartialObjectMetadata{ObjectMeta: metav1.ObjectMeta{Namespace: s.Name.Namespace, Name: s.Name.Name}}
-	target.SetGroupVersionKind(gvk)
 	defer s.Load.writing()()
-	if err := s.Client.Patch(ctx, target, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	version, err := s.MergePatch(ctx, s.Object, patch)
+	if err != nil {
 		return fmt.Errorf("saving the record: %w", err)
 	}
 	merged := map[string]string{}
 	maps.Copy(merged, s.Object.GetAnnotations())
 	maps.Copy(merged, annotations)
-	s.wrote(s.Object.GetResourceVersion(), target.ResourceVersion)
+	s.wrote(s.Object.GetResourceVersion(), version)
 	for _, obj := range []client.Object{s.Object, s.stored} {
-		obj.SetResourceVersion(target.ResourceVersion)
+		obj.SetResourceVersion(version)
 		obj.SetAnnotations(merged)
 		obj.SetFinalizers(finalizers)
 	}
@@ -85,7 +79,7 @@ func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]stri
 
 // writeStatus stores the status under a version check, unless it is there.
 func (s *Subject) writeStatus(ctx context.Context) error {
-	if equality.Semantic.DeepEqual(s.Object, s.stored) {
+	if sameStatus(s.Object, s.stored) {
 		return nil
 	}
 	if cluster.StatusOf(s.Object).Record != cluster.StatusOf(s.stored).Record {
@@ -99,6 +93,16 @@ func (s *Subject) writeStatus(ctx context.Context) error {
 	s.Object.SetResourceVersion(version)
 	s.stored = copyOf(s.Object)
 	return nil
+}
+
+func sameStatus(a, b client.Object) bool {
+	if cluster.StatusOf(a).Record != cluster.StatusOf(b).Record {
+		return false
+	}
+	if instance, ok := a.(*v1.ServiceInstance); ok {
+		return equality.Semantic.DeepEqual(&instance.Status, &b.(*v1.ServiceInstance).Status)
+	}
+	return equality.Semantic.DeepEqual(&a.(*v1.ServiceBinding).Status, &b.(*v1.ServiceBinding).Status)
 }
 
 func copyOf(obj client.Object) client.Object {
@@ -173,11 +177,11 @@ func (s *Subject) spendClaim(ctx context.Context) error {
 	}
 	version := s.Object.GetResourceVersion()
 	patch := fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q,"annotations":{%q:null}}}`, version, v1.ClaimAnnotation)
-	patched := copyOf(s.Object)
-	if err := s.Client.Patch(ctx, patched, client.RawPatch(types.MergePatchType, patch)); err != nil {
+	patched, err := s.MergePatch(ctx, s.Object, patch)
+	if err != nil {
 		return fmt.Errorf("removing the claim: %w", err)
 	}
-	s.wrote(version, patched.GetResourceVersion())
+	s.wrote(version, patched)
 	return nil
 }
 

@@ -63,6 +63,7 @@ func (s *Subject) read(ctx context.Context) (bool, error) {
 		st.superseded = nil
 	}
 	s.stored = copyOf(s.Object)
+	s.noteStamp()
 	return true, nil
 }
 

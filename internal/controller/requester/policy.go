@@ -3,9 +3,11 @@ package requester
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -28,36 +30,67 @@ const (
 
 // Policy knows whether the stamping policy is in force. Its zero value is ready for use.
 type Policy struct {
+	reading sync.Mutex
+	last    reading
+
 	mu sync.Mutex
 	// worked holds the namespaces in which the policy that dates from since was seen to work.
 	worked map[string]bool
 	since  time.Time
 }
 
-// Guarded reports whether the policy has seen every write to obj from a given time on.
-func (p *Policy) Guarded(ctx context.Context, c *cluster.Cluster, obj client.Object, from time.Time) (bool, error) {
-	var since time.Time
-	// Both are read live: a cache could still show a policy that is gone.
-	for _, kind := range []string{"MutatingAdmissionPolicy", "MutatingAdmissionPolicyBinding"} {
-		part := &metav1.PartialObjectMetadata{}
-		part.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-		switch err := c.Live.Get(ctx, types.NamespacedName{Name: PolicyName}, part); {
-		case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
-			return false, nil
-		case apierrors.IsForbidden(err):
-			log.FromContext(ctx).Error(err, "the broker is not told who asked, because the controller may not read the policy that says so")
-			return false, nil
-		case err != nil:
-			return false, fmt.Errorf("reading %s %s: %w", kind, PolicyName, err)
-		}
-		if changed := lastChange(part); changed.After(since) {
-			since = changed
-		}
-	}
-	if from.Before(since.Add(Margin)) {
-		return false, nil
+// A reading says since when the policy has stood unchanged, or is zero for none.
+type reading struct {
+	began, since time.Time
+}
+
+// Guarded reports whether the policy has seen every write to obj from a given time on. seen is a
+// time by which obj had its stamp.
+func (p *Policy) Guarded(ctx context.Context, c *cluster.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
+	since, err := p.readAfter(ctx, c, seen)
+	if err != nil || since.IsZero() || from.Before(since.Add(Margin)) {
+		return false, err
 	}
 	return p.works(ctx, c, obj, since)
+}
+
+// readAfter reads live, since a cache could still show a policy that is gone. Any reading that
+// began after a stamp was written speaks for that stamp, so a burst of objects shares a few.
+func (p *Policy) readAfter(ctx context.Context, c *cluster.Cluster, seen time.Time) (time.Time, error) {
+	p.reading.Lock()
+	defer p.reading.Unlock()
+	if p.last.began.After(seen) && time.Since(p.last.began) < Margin {
+		return p.last.since, nil
+	}
+	next := reading{began: time.Now()}
+	var both errgroup.Group
+	var policy, binding time.Time
+	both.Go(func() (err error) { policy, err = readPart(ctx, c, "MutatingAdmissionPolicy"); return err })
+	both.Go(func() (err error) { binding, err = readPart(ctx, c, "MutatingAdmissionPolicyBinding"); return err })
+	if err := both.Wait(); err != nil {
+		return time.Time{}, err
+	}
+	if !policy.IsZero() && !binding.IsZero() {
+		next.since = slices.MaxFunc([]time.Time{policy, binding}, time.Time.Compare)
+	}
+	p.last = next
+	return next.since, nil
+}
+
+// readPart returns when the policy or its binding last changed, or zero if it cannot be seen.
+func readPart(ctx context.Context, c *cluster.Cluster, kind string) (time.Time, error) {
+	part := &metav1.PartialObjectMetadata{}
+	part.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
+	switch err := c.Live.Get(ctx, types.NamespacedName{Name: PolicyName}, part); {
+	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
+		return time.Time{}, nil
+	case apierrors.IsForbidden(err):
+		log.FromContext(ctx).Error(err, "the broker is not told who asked, because the controller may not read the policy that says so")
+		return time.Time{}, nil
+	case err != nil:
+		return time.Time{}, fmt.Errorf("reading %s %s: %w", kind, PolicyName, err)
+	}
+	return lastChange(part), nil
 }
 
 // lastChange returns a time since which an object's spec has been as it is.

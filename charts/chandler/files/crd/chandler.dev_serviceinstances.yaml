@@ -424,6 +424,7 @@ spec:
                 type: array
                 x-kubernetes-list-type: atomic
             type: object
+            x-kubernetes-map-type: atomic
         required:
         - spec
         type: object

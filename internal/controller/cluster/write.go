@@ -1,0 +1,66 @@
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/metadata"
+	"k8s.io/client-go/rest"
+	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+)
+
+func newWriter(mgr ctrl.Manager) (rest.Interface, error) {
+	config := metadata.ConfigFor(mgr.GetConfig())
+	config.APIPath, config.GroupVersion = "/apis", &v1.GroupVersion
+	return rest.RESTClientForConfigAndClient(config, mgr.GetHTTPClient())
+}
+
+// MergePatch patches one of Chandler's objects, and returns its new version.
+func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byte) (string, error) {
+	return c.write(ctx, c.writer.Patch(types.MergePatchType).Body(patch), obj)
+}
+
+// PutStatus stores an object's status under a version check, and returns the new version.
+func (c *Cluster) PutStatus(ctx context.Context, obj client.Object) (string, error) {
+	gvk, err := c.Client.GroupVersionKindFor(obj)
+	if err != nil {
+		return "", err
+	}
+	// The API server takes nothing else from the request, so the rest is not worth its reading.
+	sent := struct {
+		metav1.PartialObjectMetadata
+		Status any `json:"status"`
+	}{}
+	sent.SetGroupVersionKind(gvk)
+	sent.ObjectMeta = metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion()}
+	switch o := obj.(type) {
+	case *v1.ServiceInstance:
+		sent.Status = o.Status
+	case *v1.ServiceBinding:
+		sent.Status = o.Status
+	}
+	body, err := json.Marshal(sent)
+	if err != nil {
+		return "", err
+	}
+	return c.write(ctx, c.writer.Put().SetHeader("Content-Type", runtime.ContentTypeJSON).SubResource("status").Body(body), obj)
+}
+
+// write asks for no more than metadata in reply, which spares both ends the JSON of the whole object.
+func (c *Cluster) write(ctx context.Context, request *rest.Request, obj client.Object) (string, error) {
+	gvk, err := c.Client.GroupVersionKindFor(obj)
+	if err != nil {
+		return "", err
+	}
+	var reply metav1.PartialObjectMetadata
+	err = request.Namespace(obj.GetNamespace()).Resource(strings.ToLower(gvk.Kind)+"s").Name(obj.GetName()).
+		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Into(&reply)
+	return reply.ResourceVersion, err
+}
