@@ -60,7 +60,8 @@ type Options struct {
 	// PprofBindAddress is where Go's profiles are served, to anyone who can connect. Empty or "0" turns that off.
 	PprofBindAddress string
 	// Logger takes the log. The default is slog's. Verbosity above 4 is never used, because
-	// Kubernetes' client would then print the Secrets that it sends.
+	// Kubernetes' client would then print the Secrets that it sends. It also becomes
+	// controller-runtime's global logger, unless the program has set one.
 	Logger logr.Logger
 }
 

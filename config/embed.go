@@ -1,4 +1,4 @@
-// Package config embeds the manifests that Chandler installs by itself.
+// Package config embeds the manifests that Chandler installs by itself. It is no part of the public API.
 package config
 
 import "embed"

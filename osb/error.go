@@ -71,7 +71,7 @@ type Error struct {
 	// RetryAfter is how long to wait before trying again. Zero leaves it to the platform.
 	RetryAfter time.Duration
 	Damage
-	// Err is the cause, if any. A handler does not send it to the platform.
+	// Err is the cause, if any. It is logged, and never shown to the user or sent to the platform.
 	Err error
 }
 

@@ -1,6 +1,9 @@
 package v1
 
-import "k8s.io/apimachinery/pkg/types"
+import (
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
 
 // Expose gives the service an address in the cluster. Taking a part out deletes that part.
 // +kubebuilder:validation:XValidation:rule="has(self.service) || !(has(self.ingress) || has(self.serviceMonitor))",message="an ingress or a serviceMonitor needs the Service: add 'service: {}'"
@@ -58,7 +61,7 @@ type ExposedPort struct {
 	// +kubebuilder:validation:Enum=TCP;UDP;SCTP
 	// +kubebuilder:default=TCP
 	// +optional
-	Protocol string `json:"protocol,omitempty"`
+	Protocol corev1.Protocol `json:"protocol,omitempty"`
 }
 
 // ExposedIngress shapes the Ingress, which sends every path of one host to the Service.

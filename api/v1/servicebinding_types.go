@@ -59,6 +59,7 @@ type ServiceBindingSpec struct {
 	ExternalID string `json:"externalID,omitempty"`
 	// DeletionPolicy says what deleting this object does. Delete revokes the credentials and
 	// removes the Secret. Retain keeps both. The default is Delete, or Retain for an adopted binding.
+	// A binding to another namespace's instance is always revoked.
 	// +optional
 	DeletionPolicy DeletionPolicy `json:"deletionPolicy,omitempty"`
 	// Secret shapes the Secret that receives the credentials.

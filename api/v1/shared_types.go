@@ -74,10 +74,20 @@ const (
 	DeletionPolicyRetain DeletionPolicy = "Retain"
 )
 
+// OperationType says what an operation does.
+type OperationType string
+
+// The types of operation.
+const (
+	OperationCreate OperationType = "Create"
+	OperationUpdate OperationType = "Update"
+	OperationDelete OperationType = "Delete"
+)
+
 // Operation is work that a broker has accepted and not finished.
 type Operation struct {
 	// Type is Create, Update or Delete.
-	Type string `json:"type"`
+	Type OperationType `json:"type"`
 	// StartedAt is when the request was sent.
 	StartedAt metav1.Time `json:"startedAt"`
 	// Deadline is when the operation will count as failed.
@@ -117,4 +127,8 @@ type ResourceStatus struct {
 	// Its content is private to Chandler.
 	// +optional
 	Record string `json:"record,omitempty"`
+	// RestoredRecord keeps a restored record that has not been accepted yet, so that replacing the
+	// object cannot lose it. It is for Chandler alone.
+	// +optional
+	RestoredRecord string `json:"restoredRecord,omitempty"`
 }

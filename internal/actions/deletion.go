@@ -45,7 +45,7 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 	foreign := reason == condition.HeldElsewhere || reason == condition.Copied
 	switch obj := obj.(type) {
 	case *v1.ServiceBinding:
-		d.Retained = foreign || remote.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, record)
+		d.Retained = foreign || remote.RetainsBinding(obj, record)
 	case *v1.ServiceInstance:
 		d.Retained = foreign || remote.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, record)
 		var bindings []*v1.ServiceBinding

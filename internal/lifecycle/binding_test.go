@@ -59,6 +59,31 @@ func TestTheOverlapStartsOnDelivery(t *testing.T) {
 	}
 }
 
+func TestALongOverlapNeverLetsShortCredentialsExpire(t *testing.T) {
+	const lifetime = 5 * time.Minute
+	r := newRig(t, lifecycle.Binding)
+	r.in.Rotation.Overlap = 24 * time.Hour
+	var expires time.Time
+	broker := func(call lifecycle.Call) lifecycle.Outcome {
+		if call.Action == lifecycle.Delete {
+			if left := r.in.Stored[call.ID].ExpiresAt.Sub(r.now); left > 0 {
+				t.Errorf("revoked credentials that had %v left", left)
+			}
+			return lifecycle.Outcome{}
+		}
+		expires = r.now.Add(lifetime)
+		return lifecycle.Outcome{Stored: &osb.BindingMetadata{ExpiresAt: expires}}
+	}
+	for i := range 40 {
+		r.run(broker, broker)
+		r.in.Rotation.Delivered = r.record.ID(r.record.Main())
+		r.run(broker, broker)
+		if r.sleep(); !expires.After(r.now) {
+			t.Fatalf("the credentials expired after %d rotations: %v", i, r.verdict.Problem)
+		}
+	}
+}
+
 func TestWhenARotationIsDue(t *testing.T) {
 	in := func(hours int) time.Time { return noon.Add(time.Duration(hours) * time.Hour) }
 	for _, row := range []struct {

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -58,6 +59,22 @@ func (r *Record) Standing(self Holder) Standing {
 		return Restored
 	}
 	return Own
+}
+
+// Unclaimed returns another cluster that minted one of the ids, unless self's has claimed the record.
+// Whoever edits a holder cannot edit a seed, which would change the id.
+func (r *Record) Unclaimed(self Holder, key []byte) (cluster string) {
+	for _, res := range r.Resources {
+		if res.Adopted == "" && res.Seed.Cluster != self.Cluster && r.Claim != ClaimOf(self, key) {
+			return cmp.Or(res.Seed.Cluster, "with no id")
+		}
+	}
+	return ""
+}
+
+// ClaimOf returns the proof of a claim, which only the holder of the controller's key can make.
+func ClaimOf(self Holder, key []byte) string {
+	return Fingerprinter{Key: key}.sum("claim", self.Cluster, self.Namespace, self.Name)
 }
 
 // Reattach makes self the holder of a restored or claimed record. Anything may have happened since

@@ -34,6 +34,8 @@ type Record struct {
 	// FormerCluster is the cluster id that a migrated instance was created under. The broker goes
 	// on being told that one; it has no part in any id, nor in who holds the record.
 	FormerCluster string `json:"formerCluster,omitempty"`
+	// Claim proves that this cluster claimed the record, and so may act on ids that another minted.
+	Claim string `json:"claim,omitempty"`
 	// Retry is the last retry request that was acted on.
 	Retry string `json:"retry,omitempty"`
 	// Unchecked says that the instance went before its record, an annotation, was checked against the broker's rules.

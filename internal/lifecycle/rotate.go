@@ -120,5 +120,16 @@ func (e *engine) overlapEnded(r *Resource) bool {
 		}
 		r.Replaced = e.now
 	}
-	return e.due(r.Replaced.Add(e.Rotation.Overlap))
+	return e.due(r.Replaced.Add(e.Rotation.Overlap)) || e.makesRoom(r)
+}
+
+// makesRoom reports whether the oldest retired binding stands in the way of renewing credentials
+// that will expire. It is many lifetimes old by then.
+func (e *engine) makesRoom(r *Resource) bool {
+	current := e.record.Find(Current)
+	if len(e.record.Resources) < maxResources || r != e.record.Find(Retired) || current == nil || e.record.Find(Candidate) != nil {
+		return false
+	}
+	lifetime := e.Stored[e.record.ID(current)]
+	return !lifetime.ExpiresAt.IsZero() && e.due(renewalOf(current.Created, lifetime))
 }

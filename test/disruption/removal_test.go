@@ -8,6 +8,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
@@ -17,6 +18,7 @@ func TestRemovals(t *testing.T) {
 	run := inTurn(t)
 	run("deleting the global namespace does not deadlock", deletedGlobalNamespace)
 	run("deleting the CRDs deletes no service, and a restore reattaches", deletedTypes)
+	run("deleting the instances' CRD revokes no shared binding", deletedInstanceType)
 	run("a controller starts under CRDs that wait for it", typesDeletedWhileDown)
 }
 
@@ -83,6 +85,26 @@ func deletedTypes(s scene) {
 	s.wantWorkingSecret(restoredBinding)
 	s.removeAll(restoredBinding, restoredInstance)
 	s.WaitGone(stored, secret)
+}
+
+func deletedInstanceType(s scene) {
+	instance, guest := s.Instance("orders"), s.Binding("orders", "orders")
+	guest.Namespace, guest.Spec.InstanceRef.Namespace = s.NewNamespace("guest"), s.Namespace
+	instance.Spec.ShareWith = []v1.Share{{Namespace: guest.Namespace}}
+	// It keeps the instance in sight while it is being deleted.
+	instance.Finalizers = []string{"example.com/hold"}
+	s.Create(instance, guest)
+	s.WaitReady(instance, guest)
+	crds := s.deleteTypes("serviceinstances")
+	s.WaitStalled(guest, condition.WaitingForInstance, "is being deleted")
+	s.wantChanges(onePairMade)
+	s.wantWorkingSecret(guest)
+
+	s.WaitFor(instance, "its release", func() bool { return len(instance.Finalizers) == 1 })
+	s.Edit(instance, func() { instance.Finalizers = nil })
+	s.WaitGone(crds...)
+	s.InstallTypes(s.T)
+	s.Remove(guest)
 }
 
 func typesDeletedWhileDown(s scene) {

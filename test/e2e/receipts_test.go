@@ -187,6 +187,17 @@ func TestRetainedBindingKeepsItsSecretsAndCanBeAdopted(t *testing.T) {
 	wantAtBroker(e, db.Status.ExternalID)
 }
 
+func TestCredentialsThatABindingHasCannotBeAdoptedByAnother(t *testing.T) {
+	e := harness.New(t)
+	e.Provision("db")
+	second := e.Binding("second", "db")
+	second.Spec.ExternalID = e.Bind("app", "db").Status.ExternalID
+	e.Create(second)
+	e.WaitStalled(second, condition.NotGranted, e.Namespace+"/app")
+	e.Remove(second)
+	wantChanges(e, fb.Provision, fb.Bind)
+}
+
 func TestRetainedBindingIsForgottenWithItsPrivateSecret(t *testing.T) {
 	e := harness.New(t)
 	db, old := e.Provision("db"), e.Bind("app", "db")

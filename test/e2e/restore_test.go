@@ -210,6 +210,23 @@ func TestObjectsFromAnotherClusterWaitForAClaim(t *testing.T) {
 	}
 }
 
+func TestReplacingARestoreThatWaitsKeepsItsRecord(t *testing.T) {
+	e := harness.New(t)
+	saved := savePairAndLoseIt(e)
+	fromAnotherCluster(e, saved.db, saved.app)
+	e.Create(saved.secrets...)
+	for _, obj := range []client.Object{saved.db, saved.app} {
+		record := obj.GetAnnotations()[v1.RecordAnnotation]
+		e.Create(obj)
+		e.WaitStalled(obj, condition.HeldElsewhere)
+		e.Edit(obj, func() { obj.SetAnnotations(nil) })
+		e.WaitFor(obj, "the record", func() bool { return obj.GetAnnotations()[v1.RecordAnnotation] == record })
+	}
+	chandlerIn(e, "claim", "--all").OK()
+	wantReattached(e, saved, condition.Provisioned, condition.Bound)
+	wantSecretEqual(e, "", saved.db.Status.RestoredRecord+saved.app.Status.RestoredRecord)
+}
+
 func TestDeletingADrillCallsNothingAndLeavesItsSecrets(t *testing.T) {
 	e := harness.New(t)
 	saved := savePairAndLoseIt(e)

@@ -1,6 +1,7 @@
 package library
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -61,6 +62,12 @@ func TestAProgramsOwnControlFunctionLivesAndEndsWithItsBinding(t *testing.T) {
 	c.InstallTypes(t)
 	start(t, c, chandler.Options{Reconcile: again, Controls: []control.Factory{
 		func(b control.Binding) control.Function { return &hostMap{Binding: b} },
+		func(b control.Binding) control.Function {
+			if !bytes.Contains(b.Reply.Credentials, []byte("host")) {
+				panic(harness.SecretPrefix + "in-a-factory")
+			}
+			return nil
+		},
 	}})
 	e := c.New(t)
 	e.Provision("db")
@@ -86,6 +93,8 @@ func TestAProgramsOwnControlFunctionLivesAndEndsWithItsBinding(t *testing.T) {
 	if !condition.IsReady(b.Status.CommonStatus) || e.Credentials(b)["hostname"] != "odd.test" {
 		t.Errorf("the function's failure held up the Secret: %+v", b.Status.Conditions)
 	}
+	rotateTo(`{"uri":"odd.test"}`)
+	e.WaitReconciling(b, condition.WriteFailed, "its factory panicked with a string")
 	rotateTo(`{"host":"new.test"}`)
 	e.WaitFor(made, "the new host", func() bool { return made.Data["host"] == "new.test" })
 	e.WaitReady(b)

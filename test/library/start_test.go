@@ -3,6 +3,7 @@ package library
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net/http"
 	"strings"
 	"sync/atomic"
@@ -34,6 +35,7 @@ func TestStart(t *testing.T) {
 		{"leaves no goroutine behind", leavesNoGoroutine},
 		{"serves a compiled-in provider", servesNATS},
 		{"outlives a provider that panics", outlivesAPanic},
+		{"keeps a provider's own errors from tenants", hidesCauses},
 		{"reconciles on request", reconcilesOnRequest},
 		{"logs no secret at any verbosity", logsNoSecret},
 		{"can be called again and carries on", carriesOn},
@@ -129,6 +131,27 @@ func outlivesAPanic(t *testing.T, e *harness.Env) {
 	provider.mended.Store(true)
 	e.Retry(instance)
 	e.WaitReady(instance)
+}
+
+// failing fails each Provision with an error.
+type failing struct {
+	*nats.Provider
+	err error
+}
+
+func (f failing) Provision(context.Context, osb.ProvisionRequest) (osb.InstanceResult, error) {
+	return osb.InstanceResult{}, f.err
+}
+
+func hidesCauses(t *testing.T, e *harness.Env) {
+	provider := failing{startNATS(e), &osb.Error{Kind: osb.Refused, Description: "no room", Err: errors.New("disk 7 of host db-admin is full")}}
+	running := start(t, e.Cluster, chandler.Options{Providers: map[string]osb.Provider{"nats": provider}})
+	instance := orderNATS(e)
+	e.WaitReason(instance, condition.BrokerRefused, "no room")
+	if strings.Contains(fmt.Sprint(instance.Status), "db-admin") || len(running.log.Lines("db-admin")) == 0 {
+		t.Errorf("the cause belongs in the log alone; the status is %+v", instance.Status)
+	}
+	e.Remove(instance)
 }
 
 // outside is a control function for something that no watch can see.

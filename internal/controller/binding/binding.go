@@ -113,8 +113,8 @@ func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result 
 	if !w.Record.Live() {
 		return result, false, nil
 	}
-	ids, spec := strings.Join(w.Record.LiveIDs(), ", "), w.binding.Spec
-	going, err := w.TypeIsGoing(ctx)
+	ids := strings.Join(w.Record.LiveIDs(), ", ")
+	going, err := w.TypeIsGoing(ctx, lifecycle.Binding)
 	switch {
 	case w.Abandoned():
 		if result, err = w.cleanUp(ctx); result.Release {
@@ -123,7 +123,7 @@ func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result 
 		return result, true, err
 	case err != nil:
 		return result, false, err
-	case going || unchecked != nil || remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record):
+	case going || unchecked != nil || remote.RetainsBinding(w.binding, w.Record):
 		if err := w.retain(ctx); err != nil {
 			return result, true, err
 		}
@@ -168,7 +168,7 @@ func (w *work) cleanUp(ctx context.Context) (remote.Result, error) {
 	if w.replies != nil {
 		reply, _ = w.replies.latest()
 	}
-	waitingFor, err := control.Cleanup(ctx, w.children(reply).all...)
+	waitingFor, err := control.Cleanup(ctx, w.withExtra(w.children(reply), reply)...)
 	if waitingFor != "" {
 		result := remote.Blocked(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
 		result.Wake = time.Now().Add(cleanupPoll)
@@ -180,8 +180,7 @@ func (w *work) cleanUp(ctx context.Context) (remote.Result, error) {
 }
 
 func (w *work) owner() child.Owner {
-	spec := w.binding.Spec
-	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record)}
+	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: remote.RetainsBinding(w.binding, w.Record)}
 }
 
 // AbandonUnread implements remote.Body. Nothing else would ever delete the private Secret.
@@ -200,7 +199,7 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	owner := child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)}
 	log.FromContext(ctx).Info("the binding went without its finalizer, and stays at the broker",
 		"ids", record.LiveIDs(), "instance", record.Instance.ID, "broker", record.Broker.Name)
-	if spec := owner.Binding.Spec; remote.Retains(spec.DeletionPolicy, spec.ExternalID, record) {
+	if remote.RetainsBinding(owner.Binding, record) {
 		return true, b.vault.markRetained(ctx, owner, record.LiveIDs())
 	}
 	return true, b.vault.discard(ctx, owner)

@@ -3,6 +3,7 @@ package binding
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 
 	"github.com/chandler-catalog/chandler/control"
@@ -30,11 +31,36 @@ func (w *work) children(reply osb.Binding) children {
 	}
 	c.exposure = w.exposure(reply)
 	c.all = append(c.all, c.exposure.Functions()...)
-	for _, factory := range w.body.extra {
-		c.all = append(c.all, factory(control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
-	}
 	return c
 }
+
+// withExtra returns Chandler's own functions and then the program's.
+func (w *work) withExtra(own children, reply osb.Binding) []control.Function {
+	all := slices.Clone(own.all)
+	for _, factory := range w.body.extra {
+		all = append(all, build(factory, control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
+	}
+	return all
+}
+
+// build keeps a factory's panic from costing the reconcile its record. The value may hold credentials.
+func build(factory control.Factory, b control.Binding) (made control.Function) {
+	defer func() {
+		if value := recover(); value != nil {
+			made = unmade{fmt.Errorf("its factory panicked with a %T", value)}
+		}
+	}()
+	return factory(b)
+}
+
+// unmade stands in for a function whose factory failed.
+type unmade struct{ err error }
+
+func (unmade) Describe() string                        { return "a control function of the program" }
+func (u unmade) Sense(context.Context) error           { return u.err }
+func (unmade) Compare() bool                           { return false }
+func (u unmade) Respond(context.Context) error         { return u.err }
+func (u unmade) Cleanup(context.Context) (bool, error) { return false, u.err }
 
 // deliver keeps the children of a binding that has credentials, and says whether it is usable.
 func (w *work) deliver(ctx context.Context, result remote.Result, failure error) (remote.Result, error) {
@@ -52,7 +78,7 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 	}
 
 	c := w.children(reply)
-	err := control.Run(ctx, c.all...)
+	err := control.Run(ctx, w.withExtra(c, reply)...)
 	shortfalls, err := pruneExposure(ctx, c.exposure, err)
 	if problem := problemIn(err); problem != nil {
 		result.Problem, result.InEffect = condition.Worst(problem, result.Problem), false

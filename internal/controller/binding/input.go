@@ -2,6 +2,7 @@ package binding
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -18,7 +19,11 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	in := lifecycle.Input{Delete: w.Deleting() || w.parent.withdrawn && w.parent.id == record.Instance.ID && record.Instance.ID != ""}
 	var err error
 	if w.replies, err = w.body.vault.open(ctx, w.owner(), *record); err != nil {
-		return in, err
+		if !in.Delete || !record.Live() {
+			return in, err
+		}
+		// Whoever holds the Secret must not be able to put off a revocation by spoiling it.
+		w.replies = &replies{owner: w.owner()}
 	}
 	var unreadable *condition.Problem
 	if w.parameters, unreadable, err = w.Parameters(ctx, spec.Parameters, spec.ParametersFrom); err != nil {
@@ -35,9 +40,16 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 		in.Blocked = condition.Worst(w.checkEdit(), unreadable, w.checkTemplates())
 	default:
 		if in.Blocked = condition.Worst(w.parent.problem, unreadable, w.checkTemplates()); in.Blocked == nil {
+			if in.Blocked, err = w.checkNotInUse(ctx); err != nil {
+				return in, err
+			}
+		}
+		if in.Blocked == nil {
 			in.Blocked = w.begin(request)
 		}
 	}
+	// A record can name any instance, and must not hold up one that has not let this binding in.
+	w.Apart = w.parent.withdrawn || record.Instance != lifecycle.Parent{Name: lifecycle.Name(w.parent.name), ID: w.parent.id}
 	if err := w.followParent(ctx); err != nil {
 		return in, err
 	}
@@ -50,6 +62,27 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	in.Abilities, in.Stored = w.offer.Abilities(lifecycle.Binding), w.replies.lifetimes()
 	in.Rotation, err = w.rotation(ctx)
 	return in, err
+}
+
+// checkNotInUse keeps a binding from adopting credentials that another still has, and would lose at a rotation.
+func (w *work) checkNotInUse(ctx context.Context) (*condition.Problem, error) {
+	id := w.binding.Spec.ExternalID
+	if id == "" {
+		return nil, nil
+	}
+	var others v1.ServiceBindingList
+	if err := w.List(ctx, &others, cluster.InstanceKey(w.parent.name)); err != nil {
+		return nil, err
+	}
+	for i := range others.Items {
+		other := &others.Items[i]
+		if record, ok := cluster.RecordOf(other); ok && other.UID != w.binding.UID && other.Status.Record != "" && slices.Contains(record.LiveIDs(), id) {
+			return condition.Stall(condition.NotGranted,
+				"binding %s/%s has the credentials %s. Remove spec.externalID to get new ones; or delete that binding under the policy Retain, and then: %s",
+				other.Namespace, other.Name, id, w.Command("retry")), nil
+		}
+	}
+	return nil, nil
 }
 
 // begin points a record that holds nothing at the instance, and adopts if the spec asks.

@@ -62,7 +62,11 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 		p.problem, p.withdrawn = notShared, true
 	case instance.DeletionTimestamp != nil:
 		p.problem = condition.Stall(condition.WaitingForInstance, "instance %s is being deleted; delete this binding, or name another instance", p.name)
-		p.withdrawn = !local
+		if !local {
+			going, err := w.TypeIsGoing(ctx, lifecycle.Instance)
+			p.withdrawn = !going
+			return p, err
+		}
 	case headline.Type == v1.ConditionStalled && !condition.IsReady(instance.Status.CommonStatus):
 		p.problem = condition.Wait(condition.WaitingForInstance,
 			"instance %q is stalled (%s); see: kubectl describe serviceinstances.chandler.dev %s -n %s", p.name.Name, headline.Reason, p.name.Name, p.name.Namespace)

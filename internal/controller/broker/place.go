@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -77,7 +78,7 @@ func (r *reconciler) assign(ctx context.Context, b *v1.ServiceBroker, shard stri
 func (r *reconciler) cacheIsLevel(ctx context.Context, broker types.NamespacedName) (bool, error) {
 	level, live := true, 0
 	err := r.eachLiveUser(ctx, func(user client.Object) {
-		if types.NamespacedName(cluster.UseOf(user).Broker) != broker {
+		if !slices.Contains(r.Keys(user), cluster.BrokerKey(broker)) {
 			return
 		}
 		live++

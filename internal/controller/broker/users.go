@@ -57,7 +57,7 @@ func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.Namespaced
 func (r *reconciler) liveUse(ctx context.Context) (map[cluster.Key]bool, error) {
 	keys := map[cluster.Key]bool{}
 	return keys, r.eachLiveUser(ctx, func(user client.Object) {
-		for _, key := range cluster.Keys(user) {
+		for _, key := range r.Keys(user) {
 			keys[key] = true
 		}
 	})

@@ -144,7 +144,7 @@ type use struct {
 	keys   []cluster.Key
 }
 
-func useOf(user client.Object) use {
+func (r *reconciler) useOf(user client.Object) use {
 	if user == nil {
 		return use{}
 	}
@@ -152,16 +152,16 @@ func useOf(user client.Object) use {
 	if broker.Name == "" {
 		return use{}
 	}
-	keys := slices.DeleteFunc(cluster.Keys(user), func(key cluster.Key) bool { return key == cluster.UnsettledKey })
+	keys := slices.DeleteFunc(r.Keys(user), func(key cluster.Key) bool { return key == cluster.UnsettledKey })
 	return use{types.NamespacedName(broker), keys}
 }
 
 // brokersAffected returns the brokers whose use has changed, which for most events is none.
-func brokersAffected(c change) []types.NamespacedName {
+func (r *reconciler) brokersAffected(c change) []types.NamespacedName {
 	if c.before != nil && c.after != nil && cluster.EncodedRecord(c.before) == cluster.EncodedRecord(c.after) {
 		return nil
 	}
-	was, is := useOf(c.before), useOf(c.after)
+	was, is := r.useOf(c.before), r.useOf(c.after)
 	if slices.Equal(was.keys, is.keys) {
 		return nil
 	}
@@ -169,14 +169,14 @@ func brokersAffected(c change) []types.NamespacedName {
 }
 
 func (r *reconciler) wakeUsedBroker(_ context.Context, c change) {
-	for _, broker := range brokersAffected(c) {
+	for _, broker := range r.brokersAffected(c) {
 		c.wake(broker, gather)
 	}
 }
 
 // wakeUsedSecrets is prompt for a Secret that is not held yet, and gathers events for one that is.
 func (r *reconciler) wakeUsedSecrets(ctx context.Context, c change) {
-	for _, broker := range brokersAffected(c) {
+	for _, broker := range r.brokersAffected(c) {
 		for _, name := range r.cachedSecretsOf(ctx, broker) {
 			if secret, err := r.SecretMeta(ctx, name); err == nil && !slices.Contains(secret.Finalizers, v1.Finalizer) {
 				c.wake(name, 0)

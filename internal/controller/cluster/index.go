@@ -72,7 +72,7 @@ func (c *Cluster) addIndexes(ctx context.Context) error {
 	} {
 		err := c.Cache.IndexField(ctx, kind, keyField, func(obj client.Object) []string {
 			var keys []string
-			for _, k := range Keys(obj) {
+			for _, k := range c.Keys(obj) {
 				keys = append(keys, string(k))
 			}
 			return keys
@@ -85,7 +85,7 @@ func (c *Cluster) addIndexes(ctx context.Context) error {
 }
 
 // Keys returns the keys that an object is filed under.
-func Keys(obj client.Object) []Key {
+func (c *Cluster) Keys(obj client.Object) []Key {
 	local := func(name string) types.NamespacedName {
 		return types.NamespacedName{Namespace: obj.GetNamespace(), Name: name}
 	}
@@ -96,7 +96,7 @@ func Keys(obj client.Object) []Key {
 	case *v1.ServicePlan:
 		return catalogKeys(local(o.Spec.Broker), o.Spec.Class.ID, o.Spec.ID)
 	case *v1.ServiceInstance:
-		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		keys := append(c.recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
 		for _, id := range []string{o.Spec.ExternalID, o.Status.ExternalID} {
 			if id != "" {
 				keys = append(keys, ExternalIDKey(id))
@@ -108,7 +108,7 @@ func Keys(obj client.Object) []Key {
 		}
 		return keys
 	case *v1.ServiceBinding:
-		keys := append(recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
+		keys := append(c.recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
 		keys = slices.Concat(keys, exposeKeys(o.Spec.Expose), unsettledKeys(o, o.Status.CommonStatus))
 		for _, workload := range o.Spec.Restart {
 			keys = append(keys, WorkloadKey(local(workload.Name)))
@@ -147,7 +147,11 @@ func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
 	return []Key{BrokerKey(broker), ClassKey(broker, classID), PlanKey(broker, classID, planID)}
 }
 
-func recordKeys(obj client.Object) []Key {
+func (c *Cluster) recordKeys(obj client.Object) []Key {
+	// Anyone can write an annotation, so that alone holds no other team's private broker.
+	if home := UseOf(obj).Broker.Namespace; StatusOf(obj).Record == "" && home != c.GlobalNamespace && home != obj.GetNamespace() {
+		return nil
+	}
 	record, ok := RecordOf(obj)
 	if !ok {
 		return UseOf(obj).keys()

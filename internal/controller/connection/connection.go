@@ -146,6 +146,9 @@ func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catal
 	return catalog, "", err
 }
 
+// CompiledIn reports whether the provider runs in this process.
+func (c *Connection) CompiledIn() bool { return c.route.client == nil }
+
 // Do runs one call to the provider under the broker's time-out, and turns a panic into an
 // [osb.Unknown] error. It returns only once call has, so that no call outlives its request slot:
 // a provider must heed its context. A call whose OAuth2 token was refused runs a second time.

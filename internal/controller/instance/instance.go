@@ -58,10 +58,12 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	b.settleReservation(ctx, w.instance, w.Record)
 	var err error
 	if w.namespace, err = w.Namespace(ctx); err != nil {
-		return remote.Result{}, err
+		return w.unchanged(nil), err
 	}
-	if problem, err := w.checkRecord(ctx); problem != nil || err != nil {
-		return w.disowned(ctx, problem), err
+	if problem, err := w.checkRecord(ctx); err != nil {
+		return w.unchanged(nil), err
+	} else if problem != nil {
+		return w.disowned(ctx, problem), nil
 	}
 	if w.Deleting() {
 		if result, kept, err := w.retain(ctx); kept || err != nil {
@@ -70,7 +72,7 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	}
 	in, err := w.input(ctx)
 	if err != nil {
-		return remote.Result{}, err
+		return w.unchanged(nil), err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
 	if verdict.Gone && err == nil {
@@ -81,7 +83,7 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 
 // disowned is the result for an instance that may not act on its record.
 func (w *work) disowned(ctx context.Context, problem *condition.Problem) remote.Result {
-	if problem != nil && w.Deleting() {
+	if w.Deleting() {
 		w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))
 		return remote.Result{Release: true}
 	}

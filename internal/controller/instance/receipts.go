@@ -22,6 +22,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // retain lets a deleted instance go without its service, where that is what the deletion means.
@@ -30,7 +31,7 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 		return result, false, nil
 	}
 	spec, reason, event := w.instance.Spec, receipt.Retained, condition.Retained
-	going, err := w.TypeIsGoing(ctx)
+	going, err := w.TypeIsGoing(ctx, lifecycle.Instance)
 	switch {
 	case w.Abandoned():
 		reason, event = receipt.Abandoned, condition.Abandoned
@@ -68,7 +69,7 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	// Anyone can write an annotation, so one that was never checked earns no receipt for an id
 	// that could be someone else's.
 	if cluster.StatusOf(obj).Record == "" {
-		record.Unchecked = true
+		record.Unchecked, record.FormerCluster = true, ""
 		record.Resources = slices.DeleteFunc(record.Clone().Resources, func(r lifecycle.Resource) bool { return r.Adopted != "" })
 		if record.Broker.Namespace != b.GlobalNamespace && record.Broker.Namespace != obj.GetNamespace() {
 			return true, nil
@@ -120,6 +121,15 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 		if stored != nil && (old == want || old.Instance != holder) {
 			continue
 		}
+		if stored == nil && record.Unchecked {
+			if room, err := roomForUnchecked(ctx, c, want); err != nil {
+				return false, err
+			} else if !room {
+				log.FromContext(ctx).Info("the record was never checked, and is too large or one too many, so this line is the only receipt",
+					"id", want.ID, "broker", text.Clean(want.Broker.String(), maxUncheckedBytes))
+				continue
+			}
+		}
 		switch err := putReceipt(ctx, c, want, stored); {
 		case stored == nil && (apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)):
 			// That namespace waits for its brokers, which wait for this instance.
@@ -131,6 +141,24 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 		}
 	}
 	return written, nil
+}
+
+// A tenant can make up any number of records, so the receipts of unchecked ones are bounded.
+const (
+	maxUncheckedReceipts = 500
+	maxUncheckedBytes    = 4096
+)
+
+func roomForUnchecked(ctx context.Context, c *cluster.Cluster, r receipt.Receipt) (bool, error) {
+	var list corev1.ConfigMapList
+	err := c.Client.List(ctx, &list, client.InNamespace(c.GlobalNamespace), client.MatchingLabels{receipt.Label: r.Instance.Namespace}, client.UnsafeDisableDeepCopy)
+	unchecked := 0
+	for i := range list.Items {
+		if other, err := receipt.Parse(&list.Items[i]); err == nil && other.Unchecked {
+			unchecked++
+		}
+	}
+	return unchecked < maxUncheckedReceipts && r.ConfigMap("").Size() <= maxUncheckedBytes, err
 }
 
 // findReceipt returns the receipt for an id and its ConfigMap, which is nil if there is none.

@@ -20,6 +20,10 @@ func (s *Subject) home(ctx context.Context) types.NamespacedName {
 			}
 		}
 	}
+	if record, ok := cluster.RecordOf(s.Object); ok {
+		// It stays there while it cleans up after its last id.
+		return brokerName(record)
+	}
 	return types.NamespacedName(cluster.UseOf(s.Object).Broker)
 }
 

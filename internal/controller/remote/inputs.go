@@ -101,11 +101,11 @@ func Terminating(namespace *corev1.Namespace) *condition.Problem {
 	return condition.Wait(condition.NamespaceTerminating, "namespace %s is being deleted, so nothing is created in it", namespace.Name)
 }
 
-// TypeIsGoing reports whether the object is being deleted along with its CRD, which is no wish to
+// TypeIsGoing reports whether a kind's objects are being deleted along with its CRD, which is no wish to
 // delete a service. It reads live: the cache could be behind the very deletion that it explains.
-func (s *Subject) TypeIsGoing(ctx context.Context) (bool, error) {
+func (s *Subject) TypeIsGoing(ctx context.Context, kind lifecycle.Kind) (bool, error) {
 	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
-	name := fmt.Sprintf("service%ss.%s", s.kind, v1.GroupVersion.Group)
+	name := fmt.Sprintf("service%ss.%s", kind, v1.GroupVersion.Group)
 	if err := s.Live.Get(ctx, types.NamespacedName{Name: name}, crd); apierrors.IsNotFound(err) {
 		return true, nil
 	} else if err != nil {
@@ -121,6 +121,13 @@ func Retains(policy v1.DeletionPolicy, externalID string, record lifecycle.Recor
 	}
 	current := record.Find(lifecycle.Current)
 	return externalID != "" || current != nil && current.Adopted != ""
+}
+
+// RetainsBinding is [Retains] for a binding. Credentials to another namespace's instance are never
+// kept, since its owners could then no longer revoke them.
+func RetainsBinding(b *v1.ServiceBinding, record lifecycle.Record) bool {
+	shared := record.Instance.ID != "" && record.Instance.Namespace != b.Namespace
+	return !shared && Retains(b.Spec.DeletionPolicy, b.Spec.ExternalID, record)
 }
 
 // Context is the Kubernetes profile's context object.

@@ -12,6 +12,7 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
@@ -21,7 +22,7 @@ import (
 )
 
 // shutdownGrace is how long a call that is under way may go on once the controller is told to stop.
-const shutdownGrace = 2 * time.Second
+const shutdownGrace = time.Second
 
 // Shared is what both loops use.
 type Shared struct {
@@ -131,6 +132,10 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	if s.state.stay == nil && !s.enter(ctx, s.home(ctx)) {
 		s.leaveToOthers(ctx)
 		return ctrl.Result{}, nil
+	}
+
+	if kept := cluster.StatusOf(s.Object).RestoredRecord; kept != "" && cluster.EncodedRecord(s.Object) == "" {
+		return retry(time.Second, s.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: kept}, s.Object.GetFinalizers()))
 	}
 
 	s.state.operating = false

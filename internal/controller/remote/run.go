@@ -16,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -149,6 +150,9 @@ func (s *Subject) waiter() cluster.Waiter { return cluster.Waiter{Waker: s.waker
 
 // turnOf returns the name of the instance whose turn a record's changes need.
 func (s *Subject) turnOf(record lifecycle.Record) string {
+	if s.Apart {
+		return "apart/" + s.Name.Namespace + "/" + record.Instance.ID
+	}
 	if s.kind == lifecycle.Binding {
 		return record.Instance.Namespace + "/" + record.Instance.Name.Name
 	}
@@ -239,7 +243,14 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 	if w.kind == lifecycle.Instance && (call.Action == lifecycle.Create || call.Action == lifecycle.Update) {
 		w.state.rememberSecrets(w.calls.Secrets())
 	}
-	outcome = sanitize(outcome, err, func() []string { return slices.Concat(w.calls.Secrets(), w.state.secrets) })
+	secrets := func() []string { return slices.Concat(w.calls.Secrets(), w.state.secrets) }
+	if w.connection.CompiledIn() {
+		var cause error
+		if err, cause = withoutCause(err); cause != nil {
+			log.FromContext(w.ctx).Info("the provider failed", "action", call.Action, "id", call.ID, "cause", text.Redact(cause.Error(), secrets()...))
+		}
+	}
+	outcome = sanitize(outcome, err, secrets)
 	result := "ok"
 	if e := outcome.Err; e != nil {
 		result = e.Kind.String()

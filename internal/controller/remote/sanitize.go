@@ -69,6 +69,20 @@ func sanitize(out lifecycle.Outcome, err error, secretsOf func() []string) lifec
 	return out
 }
 
+// withoutCause splits a provider's error as osb.NewHandler does: the cause is not for tenants' eyes.
+func withoutCause(err error) (shown, cause error) {
+	if err == nil {
+		return nil, nil
+	}
+	typed, ok := errors.AsType[*osb.Error](err)
+	if !ok {
+		return osb.Errorf(osb.Unknown, "the provider failed; see the controller's log"), err
+	}
+	bare := *typed
+	bare.Err = nil
+	return &bare, typed.Err
+}
+
 func cleanEntries(entries map[string]string, clean func(string, int) string) map[string]string {
 	if len(entries) == 0 {
 		return nil

@@ -120,6 +120,7 @@ func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 		if st.uid == obj.GetUID() && st.unsaved != nil {
 			record, ok = *st.unsaved, true
 		}
+		ok = ok && (cluster.StatusOf(obj).Record != "" || record.Unclaimed(record.Holder, l.Key) == "")
 		if ok && record.Holder.Cluster == l.ID && record.Live() && l.Shard.Concerns(ctx, brokerName(record)) {
 			if done, err := l.body.Vanished(ctx, obj, record); !done || err != nil {
 				return false, err

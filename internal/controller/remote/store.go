@@ -127,6 +127,7 @@ func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctr
 		condition.Set(&status.CommonStatus, s.Object.GetGeneration(), now, result.Report)
 	}
 
+	s.keepRestored(result.Problem)
 	if err := s.save(ctx); err != nil {
 		failure = errors.Join(failure, err)
 	} else {
@@ -149,6 +150,16 @@ func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctr
 		return ctrl.Result{}, nil
 	}
 	return ctrl.Result{RequeueAfter: max(time.Until(result.Wake), time.Millisecond), Priority: new(timerPriority)}, nil
+}
+
+// keepRestored copies a record that waits to be accepted, unless the way on is to remove it.
+func (s *Subject) keepRestored(problem *condition.Problem) {
+	status := cluster.StatusOf(s.Object)
+	status.RestoredRecord = ""
+	refused := problem != nil && (problem.Reason == condition.Copied || problem.Reason == condition.RecordRejected)
+	if !s.Trusted && !refused && status.Record == "" {
+		status.RestoredRecord = s.Object.GetAnnotations()[v1.RecordAnnotation]
+	}
 }
 
 // save stores the outcome. The annotation goes first, so that a backup of an object that says
@@ -238,7 +249,7 @@ func (s *Subject) Describe(abilities lifecycle.Abilities) {
 	for _, r := range s.Record.Resources {
 		if op := r.Operation; op != nil {
 			status.Operation = &v1.Operation{
-				Type: string(op.Action), Description: op.Progress.Description,
+				Type: v1.OperationType(op.Action), Description: op.Progress.Description,
 				StartedAt: Timestamp(op.Started), Deadline: Timestamp(op.Deadline(abilities)),
 			}
 		}

@@ -31,6 +31,8 @@ type Subject struct {
 	// Trusted says that the record is known to be Chandler's own work. One that came from the
 	// annotation is not saved until the body has checked it and set this.
 	Trusted bool
+	// Apart says that a binding has no share in the turns of the instance that its record names.
+	Apart bool
 
 	state *state
 	// stop ends when the controller is told to stop.
@@ -124,11 +126,15 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 			err, v1.RecordAnnotation, s.Command("abandon"))), false
 	}
 
-	if !inStatus || record.Standing(self) != lifecycle.Own {
+	standing, holder := record.Standing(self), record.Holder
+	if minter := record.Unclaimed(self, s.Key); minter != "" && !inStatus && (standing == lifecycle.Own || standing == lifecycle.Restored) {
+		standing, holder.Cluster = lifecycle.Elsewhere, minter
+	}
+	if !inStatus || standing != lifecycle.Own {
 		record.Answered = lifecycle.Answered{}
 	}
 	var problem *condition.Problem
-	switch standing, holder := record.Standing(self), record.Holder; {
+	switch {
 	case standing == lifecycle.Copy:
 		// A restored status would outlast the annotation's removal, and pass for the holder's.
 		status := cluster.StatusOf(s.Object)
@@ -142,7 +148,9 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 			"this was restored from cluster %s, which may still use it, so nothing is sent to the broker, even on deletion. "+
 				"Once that cluster has let go, take it over with: %s", holder.Cluster, s.Command("claim"))
 	case standing != lifecycle.Own:
-		record.Reattach(self)
+		if record.Reattach(self); standing == lifecycle.Elsewhere {
+			record.Claim = lifecycle.ClaimOf(self, s.Key)
+		}
 		s.Note(condition.Reattached, "took over %s from a backup, with no create call", strings.Join(record.LiveIDs(), ", "))
 	}
 	if problem == nil {
@@ -150,7 +158,7 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 		return Result{}, true
 	}
 	if s.Deleting() {
-		s.Leave(ctx, problem.Reason, "its record belongs to %s/%s in cluster %s", record.Holder.Namespace, record.Holder.Name, record.Holder.Cluster)
+		s.Leave(ctx, problem.Reason, "its record belongs to %s/%s in cluster %s", holder.Namespace, holder.Name, holder.Cluster)
 		return Result{Release: true}, false
 	}
 	return Blocked(problem), false

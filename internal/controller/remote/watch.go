@@ -89,7 +89,7 @@ func (l *Loop) catalogHandler() handler.EventHandler {
 		if _, broker := obj.(*v1.ServiceBroker); broker || l.kind == lifecycle.Instance {
 			l.waker.WakeAfter(unsettled, fanOutDelay)
 		}
-		if keys := cluster.Keys(obj); len(keys) > 0 {
+		if keys := l.Keys(obj); len(keys) > 0 {
 			return l.Requests(ctx, keys[len(keys)-1])
 		}
 		return l.Requests(ctx, cluster.BrokerKey(client.ObjectKeyFromObject(obj)))

@@ -88,6 +88,7 @@ spec:
                 description: |-
                   DeletionPolicy says what deleting this object does. Delete revokes the credentials and
                   removes the Secret. Retain keeps both. The default is Delete, or Retain for an adopted binding.
+                  A binding to another namespace's instance is always revoked.
                 enum:
                 - Delete
                 - Retain
@@ -603,6 +604,11 @@ spec:
                 description: |-
                   Record is the controller's own copy of the chandler.dev/record annotation, which it repairs.
                   Its content is private to Chandler.
+                type: string
+              restoredRecord:
+                description: |-
+                  RestoredRecord keeps a restored record that has not been accepted yet, so that replacing the
+                  object cannot lose it. It is for Chandler alone.
                 type: string
               secretRevision:
                 description: |-

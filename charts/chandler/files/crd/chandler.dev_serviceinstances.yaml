@@ -416,6 +416,11 @@ spec:
                   Record is the controller's own copy of the chandler.dev/record annotation, which it repairs.
                   Its content is private to Chandler.
                 type: string
+              restoredRecord:
+                description: |-
+                  RestoredRecord keeps a restored record that has not been accepted yet, so that replacing the
+                  object cannot lose it. It is for Chandler alone.
+                type: string
               warnings:
                 description: Warnings describe the parts of the broker's replies that
                   were not used.

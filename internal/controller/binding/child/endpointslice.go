@@ -43,7 +43,7 @@ func (e *Exposure) planSlices(ctx context.Context, p *part) ([]*object, error) {
 		obj.SetLabels(with(with(obj.GetLabels(), discoveryv1.LabelServiceName, e.chosen), discoveryv1.LabelManagedBy, "chandler.dev"))
 		var ports []any
 		for _, port := range g.ports {
-			ports = append(ports, fields{"name": port.Name, "protocol": port.Protocol, "port": int64(port.TargetPort)})
+			ports = append(ports, fields{"name": port.Name, "protocol": string(port.Protocol), "port": int64(port.TargetPort)})
 		}
 		obj.Object["addressType"], obj.Object["endpoints"], obj.Object["ports"] = g.family, g.endpoints, ports
 		wanted = append(wanted, obj)

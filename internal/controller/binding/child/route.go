@@ -32,7 +32,7 @@ func findRoute(reply osb.Binding, spec v1.Expose) (*route, error) {
 	}
 	r := &route{address: a}
 	for _, p := range a.ports() {
-		r.add(v1.ExposedPort{Port: p.number, Protocol: string(p.protocol)}, false)
+		r.add(v1.ExposedPort{Port: p.number, Protocol: p.protocol}, false)
 	}
 	for _, p := range spec.Service.Ports {
 		r.add(p, true)
@@ -53,8 +53,8 @@ func findRoute(reply osb.Binding, spec v1.Expose) (*route, error) {
 func (r *route) hostName() string { return r.hosts[0].name }
 
 func (r *route) add(p v1.ExposedPort, everywhere bool) {
-	p.Protocol, p.TargetPort = cmp.Or(p.Protocol, string(corev1.ProtocolTCP)), cmp.Or(p.TargetPort, p.Port)
-	p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", strings.ToLower(p.Protocol), p.Port))
+	p.Protocol, p.TargetPort = cmp.Or(p.Protocol, corev1.ProtocolTCP), cmp.Or(p.TargetPort, p.Port)
+	p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(p.Protocol)), p.Port))
 	if !slices.ContainsFunc(r.ports, func(has routePort) bool { return has.Port == p.Port && has.Protocol == p.Protocol }) {
 		r.ports = append(r.ports, routePort{p, everywhere})
 	}
@@ -63,7 +63,7 @@ func (r *route) add(p v1.ExposedPort, everywhere bool) {
 // tcpPort returns the TCP port of a number, or for zero the first.
 func (r *route) tcpPort(number int32) (routePort, bool) {
 	for _, p := range r.ports {
-		if p.Protocol == string(corev1.ProtocolTCP) && (number == 0 || number == p.Port) {
+		if p.Protocol == corev1.ProtocolTCP && (number == 0 || number == p.Port) {
 			return p, true
 		}
 	}
@@ -72,7 +72,7 @@ func (r *route) tcpPort(number int32) (routePort, bool) {
 
 func (r *route) portsOf(h host) []routePort {
 	return slices.DeleteFunc(slices.Clone(r.ports), func(p routePort) bool {
-		return !p.everywhere && !slices.Contains(h.ports, hostPort{p.Port, corev1.Protocol(p.Protocol)})
+		return !p.everywhere && !slices.Contains(h.ports, hostPort{p.Port, p.Protocol})
 	})
 }
 

@@ -102,7 +102,7 @@ func (r *route) shapePorts(spec fields) {
 	delete(spec, "ports")
 	var ports []any
 	for _, p := range r.ports {
-		port := fields{"name": p.Name, "protocol": p.Protocol, "port": int64(p.Port), "targetPort": int64(p.TargetPort)}
+		port := fields{"name": p.Name, "protocol": string(p.Protocol), "port": int64(p.Port), "targetPort": int64(p.TargetPort)}
 		for _, item := range old {
 			if was, _ := item.(fields); was["port"] == port["port"] && was["protocol"] == port["protocol"] && was["appProtocol"] != nil {
 				port["appProtocol"] = was["appProtocol"]
