@@ -131,7 +131,7 @@ func (c call) createLogin(ctx context.Context, in instance, req osb.BindRequest,
 			create += " VALID UNTIL " + literal(b.expires.UTC().Format(time.RFC3339Nano))
 		}
 		// What the login makes then belongs to its group, and so to the next login too.
-		setUp := "; GRANT %[2]s TO %[1]s; GRANT %[1]s TO CURRENT_USER" + c.membership + "; ALTER ROLE %[1]s IN DATABASE %[3]s SET role = %[2]s"
+		setUp := "; GRANT %[2]s TO %[1]s; GRANT %[1]s TO CURRENT_USER" + c.membership() + "; ALTER ROLE %[1]s IN DATABASE %[3]s SET role = %[2]s"
 		if b.terms.access == readOnly {
 			setUp += "; ALTER ROLE %[1]s SET default_transaction_read_only = on"
 		}

@@ -162,7 +162,7 @@ func (c call) recordInstance(ctx context.Context, in instance, label string) err
 			in.id, label, in.database, in.state, in.planID, in.limits, in.extensions); err != nil {
 			return err
 		}
-		return run(ctx, tx, "CREATE ROLE %[1]s; CREATE ROLE %[2]s; CREATE ROLE %[3]s; GRANT %[1]s, %[2]s, %[3]s TO CURRENT_USER"+c.membership,
+		return run(ctx, tx, "CREATE ROLE %[1]s; CREATE ROLE %[2]s; CREATE ROLE %[3]s; GRANT %[1]s, %[2]s, %[3]s TO CURRENT_USER"+c.membership(),
 			in.owner(), in.writer(), in.reader())
 	})
 }

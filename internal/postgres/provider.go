@@ -18,6 +18,7 @@ import (
 	"maps"
 	"net/http"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -62,8 +63,6 @@ type Provider struct {
 	Config
 	pool *pgxpool.Pool
 	log  *slog.Logger
-	// membership ends a GRANT that lets the admin act as a role.
-	membership string
 	// life ends with Close, and with it all work.
 	life context.Context
 	end  context.CancelFunc
@@ -129,6 +128,20 @@ func (a *address) complete(admin *pgconn.Config) error {
 type call struct {
 	*Provider
 	conn *pgx.Conn
+}
+
+// membership ends a GRANT that lets the admin act as a role. It goes by the connection, since the server may be upgraded under a running broker.
+func (c call) membership() string {
+	return membershipOn(c.conn.PgConn().ParameterStatus("server_version"))
+}
+
+func membershipOn(version string) string {
+	if strings.HasPrefix(version, "14") || strings.HasPrefix(version, "15") {
+		// CREATEROLE is enough here, but after an upgrade the admin could neither bind nor unbind.
+		return " WITH ADMIN OPTION"
+	}
+	// From 16 on, the creator of a role may administer it, and no more.
+	return " WITH INHERIT TRUE, SET TRUE"
 }
 
 // locked runs work while no other call of any replica works on the instance.

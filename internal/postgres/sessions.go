@@ -41,7 +41,7 @@ func (c call) signalLogin(ctx context.Context, role string) (sessions int, err e
 	err = persist(ctx, func() error {
 		member, err := holds(ctx, c.conn, "SELECT WHERE pg_has_role($1::name, 'USAGE')", role)
 		if err == nil && !member {
-			err = run(ctx, c.conn, "GRANT %s TO CURRENT_USER"+c.membership, role)
+			err = run(ctx, c.conn, "GRANT %s TO CURRENT_USER"+c.membership(), role)
 		}
 		if err == nil {
 			sessions, err = signal(ctx, c.conn, "usename = $1", role)

@@ -41,10 +41,9 @@ func (p *Provider) prepareServer(ctx context.Context, admin *pgx.ConnConfig, dat
 	}
 	defer conn.Close(ctx)
 
-	var version int
 	var able, standby bool
-	if err := conn.QueryRow(ctx, `SELECT current_setting('server_version_num')::int, pg_is_in_recovery(),
-		rolsuper OR rolcreatedb AND rolcreaterole AND rolinherit FROM pg_roles WHERE rolname = current_user`).Scan(&version, &standby, &able); err != nil {
+	if err := conn.QueryRow(ctx, `SELECT pg_is_in_recovery(),
+		rolsuper OR rolcreatedb AND rolcreaterole AND rolinherit FROM pg_roles WHERE rolname = current_user`).Scan(&standby, &able); err != nil {
 		return err
 	}
 	switch {
@@ -52,12 +51,6 @@ func (p *Provider) prepareServer(ctx context.Context, admin *pgx.ConnConfig, dat
 		return errors.New("the server is a standby; connect to the primary")
 	case !able:
 		return errors.New(withNames("the broker's role lacks rights; have an administrator run: ALTER ROLE %s CREATEDB CREATEROLE INHERIT", admin.User))
-	case version >= 160000:
-		// From 16 on, the creator of a role may administer it, and no more.
-		p.membership = " WITH INHERIT TRUE, SET TRUE"
-	default:
-		// CREATEROLE is enough here, but after an upgrade to 16 the admin could neither bind nor unbind.
-		p.membership = " WITH ADMIN OPTION"
 	}
 	if err := p.checkOffer(ctx, conn); err != nil {
 		return err
