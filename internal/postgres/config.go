@@ -122,8 +122,19 @@ func readConfig(data []byte) (file configFile, err error) {
 	if err != nil {
 		return file, err
 	}
-	err = decode(set.JSON(), configSchema, &file)
+	err = decode(plainNumbers(set.JSON()), configSchema, &file)
 	return file, err
+}
+
+// plainNumbers writes 20.0 as 20, which a schema takes for the same integer and Go does not.
+func plainNumbers(object json.RawMessage) json.RawMessage {
+	var values map[string]any
+	if json.Unmarshal(object, &values) == nil {
+		if plain, err := json.Marshal(values); err == nil {
+			return plain
+		}
+	}
+	return object
 }
 
 // decode checks a JSON object against a schema, and sets the fields that it names.

@@ -43,7 +43,8 @@ func TestTheManualsConfigurationReadsTheSameHoweverItWasSaved(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, saved := range []string{"\uFEFF" + text, strings.ReplaceAll(text, "\n", "\r\n"), "---\n" + text + "---\n", wide} {
+	for _, saved := range []string{"\uFEFF" + text, strings.ReplaceAll(text, "\n", "\r\n"), "---\n" + text + "---\n", wide,
+		strings.NewReplacer("version: 1", "version: 1.0", "5432", "5432.0", "Limit: 20", "Limit: 20.0").Replace(text)} {
 		if got := mustParse(t, saved); !reflect.DeepEqual(got, clean) {
 			t.Errorf("%q reads as %+v", saved, got)
 		}
