@@ -141,6 +141,12 @@ func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Dr
 	if change.DeletionProtection != nil {
 		spec.DeletionProtection = *change.DeletionProtection
 	}
+	// A version that an upgrade asked for is the old plan's, and would stall the instance on a plan that lacks it.
+	if m := spec.Maintenance; m != nil && m.Version != "" && spec.Plan != e.Instance.Spec.Plan && e.Target != nil && e.Target != e.Current {
+		if offered := e.Target.Spec.Maintenance; offered == nil || offered.Version != m.Version {
+			spec.Maintenance = nil
+		}
+	}
 	form := e.Form()
 	faults, err := c.changeParameters(ctx, d, form, change)
 	if err != nil {
