@@ -28,6 +28,7 @@ test: controlplane ## Run every test, end-to-end ones included
 	go test -count=1 -timeout 20m $(TESTFLAGS) $(PKG)
 	$(if $(WHOLE),@hack/promtool.sh --version >/dev/null || echo 'SKIPPED: the tests of the alert rules need promtool')
 	$(if $(WHOLE)$(findstring test/postgres,$(PKG)),@hack/postgres.sh >/dev/null || echo 'SKIPPED: the tests of the PostgreSQL broker need PostgreSQL 14 or later')
+	$(if $(WHOLE)$(findstring test/console,$(PKG)),@hack/chromium.sh >/dev/null || echo 'SKIPPED: the tests of the console in a browser need Chromium or Chrome')
 	$(if $(WHOLE),go test -C hack/image -count=1 $(TESTFLAGS) .)
 
 race: controlplane ## Run every test under the race detector
