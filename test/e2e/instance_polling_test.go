@@ -30,7 +30,7 @@ func TestEachOperationShowsItsProgressAndBecomesEvents(t *testing.T) {
 		op := r.Next(step.call).Async(faultybroker.Async{Held: true, Progress: progress})
 		step.start()
 		shown := in.shows(v1.ConditionReconciling, step.doing, progress).Status.Operation
-		r.equal("operation", []string{shown.Type, shown.Description}, []string{step.kind, progress})
+		r.equal("operation", []string{string(shown.Type), shown.Description}, []string{step.kind, progress})
 		r.equal("time allowed", shown.Deadline.Sub(shown.StartedAt.Time), 7*24*time.Hour)
 		r.e.WaitEvent(in.object, step.doing)
 		op.Release()
