@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
+	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
 	"k8s.io/client-go/rest"
@@ -72,9 +73,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 		// The API server's own fairness does this job better than a client's fixed rate.
 		cfg.QPS = -1
 	}
-
-	// Near the API server, compressing each event of a watch costs both ends more than it saves.
-	cfg.DisableCompression = true
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return uncompressed{next} })
 
 	mgr, err := assemble(ctx, cfg, opts)
 	if err == nil {
@@ -84,6 +83,18 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 	return err
 }
+
+// uncompressed asks for plain replies. Near the API server, compression costs both ends more than it
+// saves. Config.DisableCompression would open a second connection, which outlives [Run].
+type uncompressed struct{ next http.RoundTripper }
+
+func (u uncompressed) RoundTrip(request *http.Request) (*http.Response, error) {
+	request = utilnet.CloneRequest(request)
+	request.Header.Set("Accept-Encoding", "identity")
+	return u.next.RoundTrip(request)
+}
+
+func (u uncompressed) WrappedRoundTripper() http.RoundTripper { return u.next }
 
 func (o Options) validate() error {
 	if problems := validation.IsDNS1123Label(o.GlobalNamespace); len(problems) > 0 {

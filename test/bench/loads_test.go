@@ -126,6 +126,9 @@ func (r *rig) quietRestart(pairs int) (writes, int) {
 	r.T.Helper()
 	before, changes := r.settledWrites(), r.changes()
 	r.restart()
-	r.Eventually("every object to be looked at", func() bool { return r.gauge("controller_runtime_reconcile_total") >= float64(2*pairs) })
+	r.Eventually("every object to be looked at", func() bool {
+		const reconciles = "controller_runtime_reconcile_total"
+		return r.scrape(http.DefaultClient, "http://"+r.metrics)[reconciles] != nil && r.gauge(reconciles) >= float64(2*pairs)
+	})
 	return r.settledWrites().since(before), r.changes() - changes
 }

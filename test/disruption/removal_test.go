@@ -96,11 +96,13 @@ func deletedInstanceType(s scene) {
 	s.Create(instance, guest)
 	s.WaitReady(instance, guest)
 	crds := s.deleteTypes("serviceinstances")
+	s.WaitFor(instance, "its release", func() bool { return len(instance.Finalizers) == 1 })
+	// The answer to this shows that the binding has met the deletion.
+	s.Annotate(guest, v1.RotateAnnotation, "now")
 	s.WaitStalled(guest, condition.WaitingForInstance, "is being deleted")
 	s.wantChanges(onePairMade)
 	s.wantWorkingSecret(guest)
 
-	s.WaitFor(instance, "its release", func() bool { return len(instance.Finalizers) == 1 })
 	s.Edit(instance, func() { instance.Finalizers = nil })
 	s.WaitGone(crds...)
 	s.InstallTypes(s.T)

@@ -93,7 +93,7 @@ func TestAProgramsOwnControlFunctionLivesAndEndsWithItsBinding(t *testing.T) {
 	if !condition.IsReady(b.Status.CommonStatus) || e.Credentials(b)["hostname"] != "odd.test" {
 		t.Errorf("the function's failure held up the Secret: %+v", b.Status.Conditions)
 	}
-	rotateTo(`{"uri":"odd.test"}`)
+	rotateTo(`{"uri":"db://odd.test"}`)
 	e.WaitReconciling(b, condition.WriteFailed, "its factory panicked with a string")
 	rotateTo(`{"host":"new.test"}`)
 	e.WaitFor(made, "the new host", func() bool { return made.Data["host"] == "new.test" })
