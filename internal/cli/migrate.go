@@ -43,7 +43,7 @@ func migrateCommand() *cobra.Command {
 	flags.StringSliceVar(&m.options.IgnoreOperation, "ignore-operation", nil, "Take over an object, named as for --skip, whose operation will never end")
 	flags.StringVar(&m.options.FormerCluster, "former-cluster-id", "", "Service Catalog's cluster id, if it is not in the ConfigMap cluster-info")
 	flags.DurationVar(&m.options.Timeout, "timeout", time.Minute, "How long to wait for each broker, instance and binding")
-	policy := choiceFlag(cmd, "deletion-policy", "", "What deleting a migrated object will do at the broker; the first is the default", "retain", "delete")
+	policy := choiceFlag(cmd, "deletion-policy", "", "What deleting an instance or a binding will do at the broker (unset, one with an id is retained)", "retain", "delete")
 	flags.Lookup("namespace").Hidden = true
 
 	inCluster := cmd.RunE
@@ -123,7 +123,7 @@ func (m *migration) takeOver(ctx context.Context, s *session) error {
 		}
 	}
 	if plan.Skipped > 0 {
-		s.say("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them.", plan.Skipped)
+		s.say("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them, and their converted manifests would order anew.", plan.Skipped)
 	} else {
 		s.say("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
 		s.say("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: the short ones mean Chandler's.")

@@ -27,7 +27,7 @@ type remark struct {
 // converter turns one old object into a new one.
 type converter struct {
 	globalNamespace string
-	// policy goes on each object that has an id.
+	// policy goes on each instance and binding.
 	policy  v1.DeletionPolicy
 	entries entries
 	remarks []remark
@@ -114,6 +114,9 @@ func (c *converter) broker(o oldBroker) (b *v1.ServiceBroker, login oldRef) {
 	return b, login
 }
 
+// ownLoginName is for a login whose old name means another Secret in the global namespace.
+func ownLoginName(broker string) string { return broker + "-login" }
+
 func (c *converter) tls(spec oldBrokerSpec) *v1.BrokerTLS {
 	if spec.CABundle == "" {
 		if spec.InsecureSkipTLSVerify {
@@ -140,6 +143,9 @@ func (c *converter) refreshInterval(spec oldBrokerSpec) *metav1.Duration {
 		c.note("spec.relistBehavior", "Manual has no equivalent: the catalog is fetched every 10m, or as spec.refreshInterval says")
 		return nil
 	}
+	if spec.RelistBehavior != "" && spec.RelistBehavior != "Duration" {
+		c.note("spec.relistBehavior", "left out: Service Catalog knows only Duration and Manual")
+	}
 	if spec.RelistDuration == "" {
 		return nil
 	}
@@ -151,7 +157,12 @@ func (c *converter) refreshInterval(spec oldBrokerSpec) *metav1.Duration {
 }
 
 // choose returns the first of the ways in which a spec can name a class or a plan.
-func (c *converter) choose(kind, namespace, external, clusterName, localName string) string {
+func (c *converter) choose(kind, namespace, clusterName, localName string, externals ...string) string {
+	given := slices.DeleteFunc(slices.Concat(externals, []string{clusterName, localName}), func(name string) bool { return name == "" })
+	if len(given) > 1 {
+		c.note("spec", "names its %s in several ways: %q is used, and %q left out", kind, given[0], given[1:])
+	}
+	external := cmp.Or(externals...)
 	key := entryKey{kind, "", clusterName}
 	if clusterName == "" {
 		key = entryKey{kind, namespace, localName}
@@ -169,13 +180,11 @@ func (c *converter) choose(kind, namespace, external, clusterName, localName str
 func (c *converter) instance(o oldInstance) *v1.ServiceInstance {
 	s := o.Spec
 	spec := v1.ServiceInstanceSpec{
-		Class: c.choose(classKind, o.Namespace,
-			cmp.Or(s.ClusterServiceClassExternalName, s.ServiceClassExternalName, s.ClusterServiceClassExternalID, s.ServiceClassExternalID),
-			s.ClusterServiceClassName, s.ServiceClassName),
-		Plan: c.choose(planKind, o.Namespace,
-			cmp.Or(s.ClusterServicePlanExternalName, s.ServicePlanExternalName, s.ClusterServicePlanExternalID, s.ServicePlanExternalID),
-			s.ClusterServicePlanName, s.ServicePlanName),
-		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.deletionPolicy(s.oldRequest),
+		Class: c.choose(classKind, o.Namespace, s.ClusterServiceClassName, s.ServiceClassName,
+			s.ClusterServiceClassExternalName, s.ServiceClassExternalName, s.ClusterServiceClassExternalID, s.ServiceClassExternalID),
+		Plan: c.choose(planKind, o.Namespace, s.ClusterServicePlanName, s.ServicePlanName,
+			s.ClusterServicePlanExternalName, s.ServicePlanExternalName, s.ClusterServicePlanExternalID, s.ServicePlanExternalID),
+		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.policy,
 	}
 	if spec.Class == "" && !c.failed() {
 		c.fail("spec", "names no class; add clusterServiceClassExternalName")
@@ -187,19 +196,12 @@ func (c *converter) binding(o oldBinding) *v1.ServiceBinding {
 	s := o.Spec
 	spec := v1.ServiceBindingSpec{
 		InstanceRef: v1.Reference{Name: s.InstanceRef.Name}, Secret: c.secret(s.SecretTransforms),
-		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.deletionPolicy(s.oldRequest),
+		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.policy,
 	}
 	if spec.Secret.Name = s.SecretName; s.InstanceRef.Name == "" {
 		c.fail("spec.instanceRef", "names no instance")
 	}
 	return &v1.ServiceBinding{TypeMeta: typeMeta("ServiceBinding"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
-}
-
-func (c *converter) deletionPolicy(r oldRequest) v1.DeletionPolicy {
-	if r.ExternalID == "" {
-		return ""
-	}
-	return c.policy
 }
 
 // sources also checks the inline parameters.

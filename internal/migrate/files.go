@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"reflect"
 	"regexp"
+	"slices"
 	"strings"
 
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -33,7 +34,7 @@ var (
 )
 
 // Convert converts Service Catalog's objects, and passes all others through. The policy, which may
-// be empty, goes on each object that has an id.
+// be empty, goes on each instance and binding.
 func Convert(objects []manifest.Object, globalNamespace string, policy v1.DeletionPolicy) Converted {
 	known := entries{}
 	for _, o := range objects {
@@ -43,9 +44,10 @@ func Convert(objects []manifest.Object, globalNamespace string, policy v1.Deleti
 		}
 	}
 	var result Converted
+	logins := firstLogins(objects)
 	var documents [][]byte
 	for _, o := range objects {
-		f := fileConverter{converter: converter{globalNamespace: globalNamespace, policy: policy, entries: known}, Object: o}
+		f := fileConverter{converter: converter{globalNamespace: globalNamespace, policy: policy, entries: known}, Object: o, logins: logins}
 		if document, err := f.document(); err != nil {
 			f.fail("kind", "cannot be written as YAML: %v", err)
 		} else if document != nil {
@@ -69,6 +71,24 @@ func Convert(objects []manifest.Object, globalNamespace string, policy v1.Deleti
 	return result
 }
 
+// firstLogins says whose login keeps a name that several have, each in its own namespace. As in a
+// live migration, it is that of the first broker by name. It maps the Secret's name to its namespace.
+func firstLogins(objects []manifest.Object) map[string]string {
+	logins := map[string]string{}
+	for _, o := range slices.SortedFunc(slices.Values(objects), func(a, b manifest.Object) int { return strings.Compare(a.Name, b.Name) }) {
+		var broker oldBroker
+		if o.APIVersion != oldAPIVersion || o.Kind != "ClusterServiceBroker" || json.Unmarshal(o.JSON, &broker) != nil {
+			continue
+		}
+		if login := cmp.Or(broker.Spec.AuthInfo.Basic, broker.Spec.AuthInfo.Bearer); login != nil {
+			if _, taken := logins[login.SecretRef.Name]; !taken {
+				logins[login.SecretRef.Name] = login.SecretRef.Namespace
+			}
+		}
+	}
+	return logins
+}
+
 func isEntry(kind string) bool {
 	kind = strings.TrimPrefix(kind, "Cluster")
 	return kind == classKind || kind == planKind
@@ -78,6 +98,7 @@ func isEntry(kind string) bool {
 type fileConverter struct {
 	converter
 	manifest.Object
+	logins map[string]string
 	orders bool
 }
 
@@ -108,7 +129,10 @@ func (f *fileConverter) convert() client.Object {
 		if o, ok := decode[oldBrokerSpec](f); ok {
 			b, login := f.broker(o)
 			if login.Name != "" && login.Namespace != b.Namespace {
-				f.note("spec.authInfo", "a login must be beside its broker: copy Secret %s from namespace %s to %s", login.Name, cmp.Or(login.Namespace, "default"), b.Namespace)
+				f.moveLogin(b, login)
+			}
+			if len(o.Status.Conditions) > 0 {
+				f.note("status", "left out: Chandler writes its own")
 			}
 			if o.Spec.RelistRequests != 0 {
 				f.note("spec.relistRequests", "left out; to fetch the catalog now: chandler sync broker %s", o.Name)
@@ -142,6 +166,17 @@ func (f *fileConverter) convert() client.Object {
 		f.fail("kind", "Service Catalog has no such kind")
 	}
 	return nil
+}
+
+// moveLogin says where a login has to go, and sees that no broker is sent another's.
+func (f *fileConverter) moveLogin(b *v1.ServiceBroker, login oldRef) {
+	to := b.Namespace
+	if f.logins[login.Name] != login.Namespace {
+		name := ownLoginName(b.Name)
+		cmp.Or(b.Spec.Auth.Basic, b.Spec.Auth.Bearer).SecretRef.Name = name
+		to += " as " + name + ", since another broker's login has its name"
+	}
+	f.note("spec.authInfo", "a login must be beside its broker: copy Secret %s from namespace %s to %s", login.Name, cmp.Or(login.Namespace, "default"), to)
 }
 
 // decode reports each field that Service Catalog does not have, and a value of the wrong type.

@@ -54,6 +54,11 @@ func TestSpecsConvert(t *testing.T) {
 		{"a hashed name with its class", doc("ServiceInstance", "spec: {serviceClassName: "+hashed+"}") + "---\n" + strings.Replace(doc("ServiceClass", "spec: {externalID: LONG}"), "name: x", "name: "+hashed, 1),
 			"{class: LONG}", "makes classes and plans"},
 		{"an export", doc("ServiceInstance", "spec: {clusterServiceClassExternalName: db, externalID: id-1}\nstatus: {conditions: [{type: Ready, status: 'True'}]}"), "{class: db, externalID: id-1}", "stalls until"},
+		{"two ways at once", doc("ServiceInstance", "spec: {clusterServiceClassExternalName: db, clusterServiceClassName: other}"), "{class: db}", `"db" is used, and ["other"] left out`},
+		{"an exported broker", doc("ClusterServiceBroker", "spec: {url: 'http://b'}\nstatus: {conditions: [{type: Ready, status: 'True'}]}"), "{url: 'http://b'}", "in.yaml:5: ClusterServiceBroker x: status: left out"},
+		{"an unknown way to relist", doc("ClusterServiceBroker", "spec: {url: 'http://b', relistBehavior: manual}"), "{url: 'http://b'}", "only Duration and Manual"},
+		{"two transforms in one item", doc("ServiceBinding", "spec: {instanceRef: {name: db}, secretTransforms: [{removeKey: {key: a}, addKey: {key: b, stringValue: c}}]}"),
+			"{instanceRef: {name: db}, secret: {template: {b: c}}}", "only addKey counts, as in Service Catalog, and removeKey is left out"},
 		{"a misspelt field", doc("ServiceInstance", "spec:\n  clusterServiceClassExternalName: db\n  parameter: {a: 1}"), "{class: db}", "in.yaml:6: ServiceInstance x: spec.parameter: left out"},
 		{"a binding", doc("ServiceBinding", "spec: {instanceRef: {name: db}, secretName: s, secretTransforms: [{renameKey: {from: a, to: B}}, {addKey: {key: c, jsonPathExpression: 'x:{.d.e[1]}'}}]}"),
 			`{instanceRef: {name: db}, secret: {name: s, omit: [a], template: {B: '{{ index . "a" }}', c: 'x:{{ index . "d" "e" 1 }}'}}}`, ""},
@@ -96,6 +101,31 @@ func TestAFaultNamesItsPlaceAndLeavesNoOutput(t *testing.T) {
 		if result := convertText(t, in+sound); result.YAML != nil || len(result.Faults) != 1 || !strings.Contains(result.Faults[0], want) {
 			t.Errorf("%s: want the one fault %q, got %q and %q", in, want, result.Faults, result.YAML)
 		}
+	}
+}
+
+func TestTheDeletionPolicyReachesManifestsThatHaveNoID(t *testing.T) {
+	objects, err := manifest.Parse("in.yaml", []byte(doc("ServiceInstance", "spec: {serviceClassName: c}")+"---\n"+doc("ServiceBinding", "spec: {instanceRef: {name: x}}")))
+	if got := string(Convert(objects, "global", v1.DeletionPolicyRetain).YAML); err != nil || strings.Count(got, "deletionPolicy: Retain") != 2 {
+		t.Errorf("%v\n%s", err, got)
+	}
+}
+
+func TestLoginsOfOneNameStayApart(t *testing.T) {
+	broker := func(name, namespace string) string {
+		return "---\n" + strings.Replace(doc("ClusterServiceBroker", "spec: {url: 'http://b', authInfo: {basic: {secretRef: {name: auth, namespace: "+namespace+"}}}}"), "name: x", "name: "+name, 1)
+	}
+	result := convertText(t, broker("c", "one")+broker("b", "two")+broker("a", "one"))
+	var got []string
+	for document := range strings.SplitSeq(string(result.YAML), "---\n") {
+		var b v1.ServiceBroker
+		if err := yaml.Unmarshal([]byte(document), &b); err != nil {
+			t.Fatal(err)
+		}
+		got = append(got, b.Spec.Auth.Basic.SecretRef.Name)
+	}
+	if diff := cmp.Diff([]string{"auth", "b-login", "auth"}, got); diff != "" || !strings.Contains(result.Notes[1], "from namespace two to global as b-login") {
+		t.Errorf("%q\n%s", result.Notes, diff)
 	}
 }
 

@@ -31,13 +31,12 @@ func (p *Plan) planBindings(ctx context.Context) error {
 		var o oldBinding
 		err := into(raw, &o)
 		parent := types.NamespacedName{Namespace: raw.GetNamespace(), Name: o.Spec.InstanceRef.Name}
-		hasSecret := p.secretNames[types.NamespacedName{Namespace: parent.Namespace, Name: cmp.Or(o.Spec.SecretName, o.Name)}] != nil
 		switch {
 		case p.skips(raw) || slices.Contains(p.options.Skip, "instance/"+parent.String()):
 			p.skip(raw)
 		case err != nil:
 			p.block(raw, "%v", err)
-		case carries(p, raw, &o, o.Spec.ExternalID, hasSecret):
+		case carries(p, raw, &o, o.Spec.ExternalID, p.hasSecret(o)):
 			s := services[parent]
 			if s == nil {
 				s = p.migratedService(parent)
@@ -49,6 +48,10 @@ func (p *Plan) planBindings(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (p *Plan) hasSecret(o oldBinding) bool {
+	return p.secretNames[types.NamespacedName{Namespace: o.Namespace, Name: cmp.Or(o.Spec.SecretName, o.Name)}] != nil
 }
 
 // migratedService returns an instance that an earlier run took over without one of its bindings, or nil.

@@ -53,6 +53,7 @@ func (p *Plan) planBrokers(ctx context.Context) error {
 			}
 			p.newBrokers = append(p.newBrokers, write{broker, raw})
 			p.step(raw, "", "register in namespace "+name.Namespace)
+			p.noteTwins(raw, broker)
 		case existing.DeletionTimestamp != nil:
 			p.block(raw, "Chandler's broker %s is being deleted; wait until it has gone", name)
 		case !sameAddress(existing.Spec.URL, o.Spec.URL) && existing.Labels[migrated] == "":
@@ -75,6 +76,15 @@ func (p *Plan) planBrokers(ctx context.Context) error {
 	return nil
 }
 
+// noteTwins tells of a broker that Chandler has already, under another name.
+func (p *Plan) noteTwins(raw *unstructured.Unstructured, broker *v1.ServiceBroker) {
+	for name, other := range p.brokers {
+		if name.Namespace == broker.Namespace && other.Labels[migrated] == "" && sameAddress(other.Spec.URL, broker.Spec.URL) {
+			p.note(raw, "Chandler's broker %s has the same URL, so each class will be offered twice, and a new instance must name its spec.broker. If nothing uses that one, delete it", name)
+		}
+	}
+}
+
 func sameAddress(a, b string) bool { return strings.Trim(a, "/ ") == strings.Trim(b, "/ ") }
 
 // planLogin copies a broker's login to where Chandler looks for it, and never over another Secret.
@@ -90,21 +100,25 @@ func (p *Plan) planLogin(ctx context.Context, raw *unstructured.Unstructured, br
 	}
 	ref, data := &cmp.Or(auth.Basic, auth.Bearer).SecretRef, maps.Clone(source.Data)
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return key != "username" && key != "password" && key != "token" })
-	for _, name := range []string{ref.Name, broker.Name + "-login"} {
+	for _, name := range []string{ref.Name, ownLoginName(broker.Name)} {
 		ref.Name = name
 		taken, err := p.secret(ctx, broker.Namespace, name)
 		if err != nil {
 			return err
 		}
+		if taken != nil && broker.UID == "" && !maps.EqualFunc(taken.Data, data, bytes.Equal) {
+			continue
+		}
+		if name != from.Name && broker.UID == "" {
+			p.note(raw, "its login is named %s in namespace %s, where %s is another's. Its manifest must name the first, or the broker is sent the other",
+				name, broker.Namespace, from.Name)
+		}
 		if taken == nil {
 			login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: broker.Namespace, Name: name, Labels: map[string]string{migrated: "true"}}, Data: data}
 			p.logins, p.secrets[client.ObjectKeyFromObject(login)] = append(p.logins, write{login, raw}), login
 			p.Steps = append(p.Steps, Step{Kind: "secret", Name: nameOf(source), Action: "copy to " + nameOf(login)})
-			return nil
 		}
-		if broker.UID != "" || maps.EqualFunc(taken.Data, data, bytes.Equal) {
-			return nil
-		}
+		return nil
 	}
 	p.block(raw, "namespace %s has other Secrets named %s and %s; create Chandler's ServiceBroker %s and its login yourself",
 		broker.Namespace, from.Name, ref.Name, nameOf(broker))

@@ -42,7 +42,12 @@ func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id
 	case o.Status.blank() && traced && id != "":
 		p.note(raw, "it has lost its status, as in a restore, so it is taken to exist as its spec says")
 	case state == absent || id == "":
-		p.step(raw, id, "leave out: the broker does not have it")
+		reason := "the broker does not have it"
+		if o.Status.blank() && id != "" {
+			reason = "Service Catalog has not worked on it"
+			p.note(raw, "it has no status, so it is taken to be new. If it was restored from a backup, the broker may have it: adopt it as a new %s with the spec.externalID %s", shortKind(raw), id)
+		}
+		p.step(raw, id, "leave out: "+reason)
 		p.rest = append(p.rest, raw)
 		return false
 	case state == busy && !slices.Contains(p.options.IgnoreOperation, handle(raw)):
@@ -74,7 +79,7 @@ func (p *Plan) planInstances(ctx context.Context) error {
 			continue
 		}
 		id := o.Spec.ExternalID
-		if !carries(p, raw, &o, id, o.Spec.entry(classKind, o.Namespace).name != "") {
+		if !carries(p, raw, &o, id, o.Spec.entry(classKind, o.Namespace).name != "" || o.Status.blank() && p.wasBound(raw)) {
 			continue
 		}
 		if holder, taken := holders[id]; taken {
@@ -88,6 +93,16 @@ func (p *Plan) planInstances(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// wasBound reports whether a binding of an old instance has its Secret. Service Catalog's webhook
+// clears the resolved class of a restored instance, so this may be all that shows that it exists.
+func (p *Plan) wasBound(instance *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(p.old, func(raw *unstructured.Unstructured) bool {
+		var o oldBinding
+		return raw.GetKind() == "ServiceBinding" && raw.GetNamespace() == instance.GetNamespace() && into(raw, &o) == nil &&
+			o.Spec.InstanceRef.Name == instance.GetName() && p.hasSecret(o)
+	})
 }
 
 func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) error {
@@ -118,7 +133,7 @@ func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) erro
 		}
 	}
 	if r.Class.ID == "" || r.Plan.ID == "" || !p.knows(r.Broker) {
-		p.block(s.old, "its broker, class or plan is gone from Service Catalog. Register the broker with Chandler, and run: "+
+		p.block(s.old, "its broker, class or plan is gone from Service Catalog, or was never resolved. Register the broker with Chandler, and run: "+
 			"chandler adopt %s -n %s --external-id %s --class CLASS --plan PLAN", name.Name, name.Namespace, s.id)
 		return nil
 	}

@@ -45,10 +45,24 @@ func (l layout) remove(key string) {
 	l.removed[key] = true
 }
 
+// operations names those that are set, in the order in which Service Catalog looked for one.
+func (t oldTransform) operations() (names []string) {
+	set := []bool{t.AddKey != nil, t.RenameKey != nil, t.AddKeysFrom != nil, t.RemoveKey != nil}
+	for i, name := range []string{"addKey", "renameKey", "addKeysFrom", "removeKey"} {
+		if set[i] {
+			names = append(names, name)
+		}
+	}
+	return names
+}
+
 func (c *converter) secret(transforms []oldTransform) v1.BindingSecret {
 	l := layout{map[string]value{}, map[string]bool{}}
 	for i, t := range transforms {
 		path := "spec.secretTransforms." + strconv.Itoa(i)
+		if given := t.operations(); len(given) > 1 {
+			c.note(path, "only %s counts, as in Service Catalog, and %s is left out; give each its own item", given[0], strings.Join(given[1:], ", "))
+		}
 		switch add := t.AddKey; {
 		case add != nil && add.JSONPathExpression != nil:
 			if template, ok := l.jsonPath(*add.JSONPathExpression); ok {

@@ -88,6 +88,42 @@ func TestWhatCouldDoHarmBlocksThePlan(t *testing.T) {
 	s.wantUntouched()
 }
 
+// A restore drops the status, and Service Catalog's webhook clears the resolved class and plan.
+func TestARestoredInstanceIsNotTakenForOneThatWasNeverMade(t *testing.T) {
+	s := newSite(t)
+	for _, name := range []string{"bound", "unbound"} {
+		s.Broker.SeedInstance(faultybroker.Instance{ID: s.instanceID(name), ServiceID: s.Namespace + "-id", PlanID: s.Namespace + "-small-id"})
+		s.add("ServiceInstance", name, "spec: {externalID: %s, clusterServiceClassExternalName: $NS}", s.instanceID(name))
+	}
+	s.set(s.binding("bound", "bound", "", "password", "p"), nil, "status")
+	s.migrate().Fails("chandler adopt bound -n "+s.Namespace+" --external-id "+s.instanceID("bound"),
+		"unbound: it has no status", "spec.externalID "+s.instanceID("unbound"), "nothing was changed")
+	s.wantNothingChanged()
+
+	s.Register(s.Broker)
+	s.Chandler("adopt", "bound", "-n", s.Namespace, "--external-id", s.instanceID("bound"), "--class", s.Namespace, "--plan", "small").OK()
+	s.WaitReady(s.newInstance("bound"))
+	s.migrate().OK()
+	s.WaitReady(s.newBinding("bound"))
+	s.wantUntouched()
+}
+
+func TestABrokerKeepsItsOwnLoginAndIsToldFromItsTwin(t *testing.T) {
+	s := newSite(t)
+	s.pair("db")
+	name := s.Namespace + "-shared"
+	s.Create(s.Secret(name, "username", faultybroker.Username, "password", faultybroker.Password))
+	s.set(s.old[0], name, "spec", "authInfo", "basic", "secretRef", "name")
+	s.other("{apiVersion: v1, kind: Secret, metadata: {name: %s, namespace: %s}, stringData: {username: another, password: broker}}", name, harness.GlobalNamespace)
+	s.other("{apiVersion: chandler.dev/v1, kind: ServiceBroker, metadata: {name: $NS-twin, namespace: %s}, spec: {url: '%s/', suspend: true}}", harness.GlobalNamespace, s.Broker.URL())
+
+	result := s.migrate()
+	wantText(t, result.OK(), "copy to "+harness.GlobalNamespace+"/"+s.Namespace+"-login")
+	wantText(t, result.Stderr, "its login is named "+s.Namespace+"-login", s.Namespace+"-twin has the same URL")
+	s.WaitReady(s.newInstance("db"), s.newBinding("db"))
+	s.wantUntouched()
+}
+
 func TestABrokerThatChandlerCannotUseStopsItBeforeAnyOldObjectChanges(t *testing.T) {
 	s := newSite(t)
 	s.pair("db")
