@@ -126,8 +126,9 @@ func (m *migration) takeOver(ctx context.Context, s *session) error {
 		s.say("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them, and their converted manifests would order anew.", plan.Skipped)
 	} else {
 		s.say("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
-		s.say("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: the short ones mean Chandler's.")
+		s.say("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: a short one can mean either kind.")
 	}
+	s.say("Brokers confirm each service only after it is taken over. To see the result: kubectl get chandler -A")
 	return nil
 }
 

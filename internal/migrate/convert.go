@@ -14,6 +14,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
@@ -56,6 +57,13 @@ func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
 		if m.GenerateName = o.GenerateName; m.GenerateName == "" {
 			c.fail("metadata.name", "is missing; name the object")
 		}
+	}
+	// These are no faults, since a later tool may fill in a placeholder.
+	if m.Name != "" && validation.IsDNS1123Subdomain(m.Name) != nil {
+		c.note("metadata.name", "Kubernetes will refuse %q; use lower-case letters, digits, - and .", m.Name)
+	}
+	if m.Namespace != "" && validation.IsDNS1123Label(m.Namespace) != nil {
+		c.note("metadata.namespace", "Kubernetes will refuse %q; use lower-case letters, digits and -", m.Namespace)
 	}
 	for _, marks := range []map[string]string{m.Labels, m.Annotations} {
 		maps.DeleteFunc(marks, func(key, _ string) bool {

@@ -16,6 +16,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/manifest"
 )
 
@@ -163,7 +164,7 @@ func (f *fileConverter) convert() client.Object {
 			f.note("spec.defaultProvisionParameters", "left out; put them in the broker's spec.offers, as defaultParameters")
 		}
 	default:
-		f.fail("kind", "Service Catalog has no such kind")
+		f.fail("kind", "Service Catalog has no such kind%s", catalog.Suggestion(f.Kind, oldKinds))
 	}
 	return nil
 }
