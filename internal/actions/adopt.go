@@ -40,6 +40,8 @@ type Adoption struct {
 	MovedFrom string
 	// Needless says that the instance made the service itself, so nothing was changed.
 	Needless bool
+	// Caveats say what else a person should know.
+	Caveats []string
 }
 
 // adoption is one run of Adopt.
@@ -94,6 +96,10 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 			done.MovedFrom = want.Instance.Namespace
 		}
 		want.Instance, want.Adopted = a.ref.key(), false
+	}
+	if _, plan := a.current(want); a.instance != nil && !a.record.Live() && !slices.Contains([]string{"", plan.ID, plan.Name, want.Plan.Name}, a.instance.Spec.Plan) {
+		done.Caveats = append(done.Caveats, fmt.Sprintf("the service has plan %q, and %s asks for plan %q, so the broker is asked to change it",
+			cmp.Or(plan.Name, plan.ID), a.ref, a.instance.Spec.Plan))
 	}
 	want.Unchecked = false
 	done.Receipt = want

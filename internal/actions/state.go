@@ -3,6 +3,7 @@ package actions
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
@@ -65,7 +66,7 @@ func StateOf(obj client.Object) State {
 	return s
 }
 
-// An answer is how far the controller has got with the latest requests to retry and to rotate.
+// An answer is how far the controller has got with the latest requests to retry, to rotate and to abandon.
 type answer int
 
 const (
@@ -77,6 +78,10 @@ const (
 )
 
 func answerTo(obj client.Object) answer {
+	// An abandoned object goes whatever its status says, and that is most often a stall.
+	if obj.GetDeletionTimestamp() != nil && obj.GetAnnotations()[v1.AbandonAnnotation] == string(obj.GetUID()) {
+		return unseen
+	}
 	record, ok := cluster.RecordOf(obj)
 	if !ok {
 		return answered
@@ -114,6 +119,7 @@ const (
 
 // Await follows an object until it is ready, stalled or gone, and returns that state. One that is
 // being deleted is never ready, and one with a request to retry or rotate is judged by the outcome.
+// A binding whose instance is stalled counts as stalled.
 // Each state on the way goes to progress. If ctx ends first, the last state comes with its error.
 func (c *Client) Await(ctx context.Context, ref Ref, progress func(State)) (State, error) {
 	var (
@@ -147,7 +153,7 @@ func (c *Client) Await(ctx context.Context, ref Ref, progress func(State)) (Stat
 		default:
 			state.Phase, state.Reason, state.Message = Working, ReasonPending, "waiting for the controller"
 		}
-		if state.Phase != Working {
+		if state = c.withInstance(ctx, obj, state); state.Phase != Working {
 			return state, nil
 		}
 		if state != last {
@@ -158,6 +164,22 @@ func (c *Client) Await(ctx context.Context, ref Ref, progress func(State)) (Stat
 			pause(ctx)
 		}
 	}
+}
+
+// withInstance makes a binding share the stall of the instance that it waits for, since no wait would end that.
+func (c *Client) withInstance(ctx context.Context, obj client.Object, state State) State {
+	binding, ok := obj.(*v1.ServiceBinding)
+	if !ok || state.Phase != Working || state.Deleting || state.Reason != string(condition.WaitingForInstance) {
+		return state
+	}
+	instance := &v1.ServiceInstance{}
+	if c.api.Get(ctx, cluster.InstanceOf(binding), instance) != nil || answerTo(instance) != answered {
+		return state
+	}
+	if stall := StateOf(instance); stall.Phase == Stalled && !stall.Usable {
+		state.Phase, state.Message = Stalled, fmt.Sprintf("%s is stalled (%s): %s", RefOf(instance), stall.Reason, stall.Message)
+	}
+	return state
 }
 
 func pause(ctx context.Context) {

@@ -257,6 +257,16 @@ func (in Input) read(form Field) (plain, secret document, faults ParametersError
 			hidden = append(hidden, field.Pointer)
 		}
 	}
+	// Many plans have no schema, and then a name is all that tells.
+	plain.leaves(nil, func(keys []string, value json.RawMessage) {
+		var pointer string
+		for _, key := range keys {
+			pointer += parameters.Pointer(key)
+		}
+		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
+			hidden = append(hidden, pointer)
+		}
+	})
 	for _, pointer := range hidden {
 		if value := plain.take(keysOf(pointer)); value != nil {
 			secret.set(keysOf(pointer), value)

@@ -3,10 +3,15 @@ package cli
 import (
 	"context"
 	"fmt"
+	"maps"
+	"strings"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 )
 
@@ -22,10 +27,26 @@ func (o *submission) addFlags(cmd *cobra.Command) {
 	dryRunFlag(cmd)
 }
 
+// manifestOf copies what a person would write of an object. A version or a record in a file goes stale.
+func manifestOf(obj client.Object) client.Object {
+	obj = obj.DeepCopyObject().(client.Object)
+	instance, ok := obj.(*v1.ServiceInstance)
+	if !ok {
+		return obj
+	}
+	maps.DeleteFunc(instance.Annotations, func(key, _ string) bool {
+		return strings.HasPrefix(key, v1.GroupVersion.Group+"/") || key == corev1.LastAppliedConfigAnnotation
+	})
+	return &v1.ServiceInstance{
+		ObjectMeta: metav1.ObjectMeta{Namespace: instance.Namespace, Name: instance.Name, Labels: instance.Labels, Annotations: instance.Annotations},
+		Spec:       instance.Spec,
+	}
+}
+
 // submit writes a draft, says so, and waits if that is wanted. With -o, the object is the only result.
 func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, format string, args ...any) error {
 	// A dry run shows what to apply, without what the server would add.
-	shown := []client.Object{d.Object.DeepCopyObject().(client.Object)}
+	shown := []client.Object{manifestOf(d.Object)}
 	if d.Secret != nil {
 		shown = []client.Object{d.Secret, shown[0]}
 	}
