@@ -15,10 +15,8 @@ import (
 )
 
 func main() {
-	root := cli.Root()
-	root.InitDefaultCompletionCmd()
 	var page strings.Builder
-	write(&page, below(root))
+	write(&page, below(cli.Root()))
 	if _, err := os.Stdout.WriteString(page.String()); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)

@@ -61,6 +61,11 @@ func (c *Client) get(ctx context.Context, ref Ref) (client.Object, error) {
 	err := c.api.Get(ctx, ref.key(), obj)
 	if apierrors.IsNotFound(err) {
 		names, _ := c.Names(ctx, ref.Kind, ref.Namespace) // Without them, there is only no suggestion.
+		if len(names) == 0 {
+			if absent := c.checkNamespace(ctx, ref.Namespace); absent != nil {
+				return nil, absent
+			}
+		}
 		return nil, reword(err, "namespace %s has no %s %q%s See: chandler get %ss -n %s",
 			ref.Namespace, ref.Kind, ref.Name, catalog.Suggestion(ref.Name, names), ref.Kind, ref.Namespace)
 	}
@@ -93,7 +98,11 @@ func (c *Client) namesOf(ctx context.Context, gvk schema.GroupVersionKind, names
 
 func (c *Client) noNamespace(ctx context.Context, cause error, namespace string) error {
 	names, _ := c.Namespaces(ctx) // Without them, there is only no suggestion.
-	return reword(cause, "namespace %q does not exist%s Check -n, or create it first", namespace, catalog.Suggestion(namespace, names))
+	flag := "-n"
+	if namespace == c.globalNamespace {
+		flag = "--global-namespace"
+	}
+	return reword(cause, "namespace %q does not exist%s Check %s, or create it first", namespace, catalog.Suggestion(namespace, names), flag)
 }
 
 // operator is who may work with receipts and global brokers.

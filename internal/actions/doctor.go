@@ -32,6 +32,9 @@ const (
 	Skipped Severity = "skipped"
 )
 
+// RegisterCommand adds a broker. Without its scope it would add a private one, and those are off by default.
+const RegisterCommand = "chandler register NAME --scope cluster --url URL"
+
 // A Check is one part of a diagnosis.
 type Check struct {
 	Name string `json:"name"`
@@ -175,7 +178,7 @@ func (d *doctor) brokers(ctx context.Context, check *Check) error {
 	})
 	if len(brokers) == 0 && d.Namespace == "" {
 		check.Findings = append(check.Findings, Finding{
-			Warning, "Namespace", "", d.globalNamespace, "NoBrokers", "no broker is registered, so nothing can be ordered", "chandler register NAME --url URL",
+			Warning, "Namespace", "", d.globalNamespace, "NoBrokers", "no broker is registered, so nothing can be ordered", RegisterCommand,
 		})
 	}
 	return nil

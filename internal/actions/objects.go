@@ -22,6 +22,11 @@ import (
 // Get reads an instance, a binding or a broker.
 func (c *Client) Get(ctx context.Context, ref Ref) (client.Object, error) { return c.get(ctx, ref) }
 
+// CheckNamespace fails if a namespace is known not to exist.
+func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
+	return c.checkNamespace(ctx, namespace)
+}
+
 // listOf reads a namespace's objects, or all for the empty name, in the order of namespace and name.
 func listOf[T client.Object](ctx context.Context, c *Client, list client.ObjectList, what, namespace, selector string) ([]T, error) {
 	matching, err := labels.Parse(selector)

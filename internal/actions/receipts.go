@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -12,6 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 )
@@ -73,6 +75,21 @@ func adoptedBy(r receipt.Receipt, instance *v1.ServiceInstance) bool {
 	return r.Adopted && r.Instance == client.ObjectKeyFromObject(instance) && (instance.Spec.ExternalID == r.ID || holds(instance, r.ID))
 }
 
+// noReceipt answers a misspelt id, and an instance's name in place of one.
+func (c *Client) noReceipt(ctx context.Context, id string) error {
+	list, _ := c.Receipts(ctx, "") // Without them, there is only no suggestion.
+	var ids, named []string
+	for _, r := range list.Items {
+		if ids = append(ids, r.ID); r.Instance.Name == id {
+			named = append(named, r.ID+" in namespace "+r.Instance.Namespace)
+		}
+	}
+	if len(named) > 0 {
+		return fmt.Errorf("no receipt has the id %q; an instance of that name left %s. See: chandler get receipts", id, strings.Join(named, ", "))
+	}
+	return fmt.Errorf("no receipt has the id %q%s See: chandler get receipts", id, catalog.Suggestion(id, ids))
+}
+
 // Discard deletes the receipt for an id, and returns it. The service stays at the broker.
 func (c *Client) Discard(ctx context.Context, id string) (receipt.Receipt, error) {
 	r, stored, err := c.receiptFor(ctx, id)
@@ -80,7 +97,7 @@ func (c *Client) Discard(ctx context.Context, id string) (receipt.Receipt, error
 		return r, err
 	}
 	if stored == nil {
-		return r, fmt.Errorf("no receipt has the id %q; see: chandler get receipts", id)
+		return r, c.noReceipt(ctx, id)
 	}
 	if r.Adopted && r.Instance.Name != "" {
 		holder, err := c.get(ctx, Ref{Kind: Instance, Namespace: r.Instance.Namespace, Name: r.Instance.Name})

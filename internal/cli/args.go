@@ -49,6 +49,14 @@ func nameInto(ref *actions.Ref, kind actions.Kind) cobra.PositionalArgs {
 	}
 }
 
+// noArgs is for a command that has only flags.
+func noArgs(cmd *cobra.Command, args []string) error {
+	if len(args) > 0 {
+		return fmt.Errorf("%s takes only flags, and not %q. See: %s --help", cmd.Name(), args[0], cmd.CommandPath())
+	}
+	return nil
+}
+
 func kindWords(kinds []actions.Kind) []string {
 	words := make([]string, len(kinds))
 	for i, kind := range kinds {

@@ -70,8 +70,17 @@ func Root() *cobra.Command {
 	group("Get unstuck", retryCommand(), touchCommand(), abandonCommand(), adoptCommand(), discardCommand(), claimCommand())
 	group("Run the catalog", registerCommand(), syncCommand(), deregisterCommand(), controllerCommand(), brokerCommand(), migrateCommand())
 	root.AddCommand(versionCommand())
+	root.InitDefaultHelpCmd()
+	root.InitDefaultCompletionCmd()
 	root.SetFlagErrorFunc(flagError)
 	refuseUnknownCommands(root)
+	help, _, _ := root.Find([]string{"help"}) // It has just been added.
+	help.Args = func(_ *cobra.Command, args []string) error {
+		if topic, rest, _ := root.Find(args); len(rest) > 0 && topic.HasSubCommands() {
+			return unknownCommand(topic, rest[0])
+		}
+		return nil
+	}
 	return root
 }
 
@@ -90,17 +99,21 @@ func refuseUnknownCommands(parent *cobra.Command) {
 		if len(args) == 0 {
 			return cmd.Help()
 		}
-		var names []string
-		for _, sub := range cmd.Commands() {
-			if sub.IsAvailableCommand() {
-				names = append(names, sub.Name())
-			}
-			if slices.Contains(sub.SuggestFor, args[0]) {
-				return fmt.Errorf("there is no command %q; did you mean %q? See: %s --help", args[0], sub.Name(), cmd.CommandPath())
-			}
-		}
-		return fmt.Errorf("there is no command %q%s See: %s --help", args[0], catalog.Suggestion(args[0], names), cmd.CommandPath())
+		return unknownCommand(cmd, args[0])
 	}
+}
+
+func unknownCommand(parent *cobra.Command, word string) error {
+	var names []string
+	for _, sub := range parent.Commands() {
+		if sub.IsAvailableCommand() {
+			names = append(names, sub.Name())
+		}
+		if slices.Contains(sub.SuggestFor, word) {
+			return fmt.Errorf("there is no command %q; did you mean %q? See: %s --help", word, sub.Name(), parent.CommandPath())
+		}
+	}
+	return fmt.Errorf("there is no command %q%s See: %s --help", word, catalog.Suggestion(word, names), parent.CommandPath())
 }
 
 func flagError(cmd *cobra.Command, err error) error {

@@ -110,21 +110,26 @@ func planWords(plans []actions.PlanOffer) (words []string) {
 
 // completeCatalogFlags completes --class, --plan and --broker.
 func completeCatalogFlags(cmd *cobra.Command) {
+	completeFlag(cmd, "class", live(classWords))
+	completeOfferFlags(cmd, func(s *session, _ []string) string { return flagText(s.cmd, "class") })
+}
+
+// completeOfferFlags completes --plan and --broker, for the class that is named so far.
+func completeOfferFlags(cmd *cobra.Command, classOf func(s *session, args []string) string) {
 	offers := func(words func(actions.ClassOffer) []string) cobra.CompletionFunc {
-		return live(func(ctx context.Context, s *session, _ []string) (all []string, err error) {
+		return live(func(ctx context.Context, s *session, args []string) (all []string, err error) {
 			m, err := s.Marketplace(ctx, s.namespace)
 			if err != nil {
 				return nil, err
 			}
 			for _, class := range m.Classes {
-				if slices.Contains([]string{"", class.Name, class.ID}, flagText(s.cmd, "class")) {
+				if slices.Contains([]string{"", class.Name, class.ID}, classOf(s, args)) {
 					all = append(all, words(class)...)
 				}
 			}
 			return all, nil
 		})
 	}
-	completeFlag(cmd, "class", live(classWords))
 	completeFlag(cmd, "plan", offers(func(class actions.ClassOffer) []string { return planWords(class.Plans) }))
 	completeFlag(cmd, "broker", offers(func(class actions.ClassOffer) []string { return []string{class.Broker.Name} }))
 }

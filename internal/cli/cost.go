@@ -27,7 +27,7 @@ func costCommand() *cobra.Command {
 		Long: "Sum the prices in the brokers' catalogs, for a month of 730 hours. Services that were retained or abandoned count too.\n" +
 			"Charges for use, and those that are paid once, are shown and not summed. Currencies are not converted.",
 		Example: "  chandler cost -n shop\n  chandler cost -A -o csv > cost.csv",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
 		costs, err := s.Costs(ctx, among.namespace(s), among.selector)
 		switch {

@@ -23,7 +23,7 @@ func doctorCommand() *cobra.Command {
 		Long: "Check the installation, and the objects of every namespace, or with -n those of one. What your rights\n" +
 			"do not cover is skipped. Nothing is changed, and no broker is called. It fails if it finds an error.",
 		Example: "  chandler doctor\n  chandler doctor -n shop --stuck-after 1h",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
 		if exam.Fallback = s.namespace; s.named && !everywhere {
 			exam.Namespace = s.namespace

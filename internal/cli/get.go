@@ -35,18 +35,18 @@ func getCommand() *cobra.Command {
 		switch q.kind {
 		case instancesKind:
 			found, err := q.findInstances(ctx, s)
-			return printList(s, &q, found, err, instanceTable, "BROKER", "VERSION", "ID")
+			return printList(ctx, s, &q, found, err, instanceTable, "BROKER", "VERSION", "ID")
 		case bindingsKind:
 			found, err := namespaced(ctx, s, &q, s.Bindings)
-			return printList(s, &q, found, err, bindingTable, "EXPIRES", "ROTATES", "ID")
+			return printList(ctx, s, &q, found, err, bindingTable, "EXPIRES", "ROTATES", "ID")
 		case brokersKind:
 			found, err := q.findBrokers(ctx, s)
-			return printList(s, &q, found, err, brokerTable, "CLASSES", "PLANS", "API")
+			return printList(ctx, s, &q, found, err, brokerTable, "CLASSES", "PLANS", "API")
 		case classesKind:
 			return q.classes(ctx, s)
 		case plansKind:
 			found, err := q.findPlans(ctx, s)
-			return printList(s, &q, found, err, planTable, "BROKER", "ID", "OBJECT")
+			return printList(ctx, s, &q, found, err, planTable, "BROKER", "ID", "OBJECT")
 		}
 		return q.receipts(ctx, s)
 	})
@@ -60,21 +60,29 @@ func getCommand() *cobra.Command {
 
 func (q *query) classes(ctx context.Context, s *session) error {
 	found, err := q.findClasses(ctx, s)
-	return printList(s, q, found, err, classTable, "ID", "OBJECT")
+	return printList(ctx, s, q, found, err, classTable, "ID", "OBJECT")
 }
 
 // printList writes what a query found, unless it failed. A table's first column is the namespace.
-func printList[T client.Object](s *session, q *query, found []T, err error, tabulate func([]T) *table, onlyWide ...string) error {
+func printList[T client.Object](ctx context.Context, s *session, q *query, found []T, err error, tabulate func([]T) *table, onlyWide ...string) error {
 	switch {
 	case err != nil:
 		return err
 	case !q.format.forPeople():
 		return printObjects(s.cmd.OutOrStdout(), q.format, found, len(q.names) == 1)
+	case q.unmatched != "":
+		s.note("no %s %s", q.kind.many, q.unmatched)
+		return nil
 	case len(found) == 0 && q.everywhere:
 		s.note("no %s", q.kind.many)
 		return nil
 	case len(found) == 0:
-		s.note("no %s for namespace %s", q.kind.many, s.namespace)
+		// As in kubectl, an empty list is no failure: scripts ask for one while a namespace goes.
+		if s.note("no %s for namespace %s", q.kind.many, s.namespace); s.named {
+			if err := s.CheckNamespace(ctx, s.namespace); err != nil {
+				s.warn(err.Error())
+			}
+		}
 		return nil
 	}
 	t := tabulate(found)

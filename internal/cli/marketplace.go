@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"reflect"
@@ -10,8 +9,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 func marketplaceCommand() *cobra.Command {
@@ -43,16 +44,17 @@ func marketplaceCommand() *cobra.Command {
 			return classWords(ctx, s, args)
 		}),
 	}, func(ctx context.Context, s *session, args []string) error {
+		q := query{kind: classesKind, everywhere: everywhere, broker: broker, format: format, scope: &choice{}}
 		if everywhere {
-			return (&query{kind: classesKind, everywhere: true, broker: broker, format: format, scope: &choice{}}).classes(ctx, s)
+			return q.classes(ctx, s)
 		}
 		m, err := s.Marketplace(ctx, s.namespace)
 		if err != nil {
 			return err
 		}
 		if len(args) == 0 {
-			m.Classes = slices.DeleteFunc(m.Search(search), func(c actions.ClassOffer) bool {
-				return !slices.Contains([]string{"", c.Broker.Name, c.Broker.Namespace + "/" + c.Broker.Name}, broker)
+			m.Classes = narrow(&q, m.Search(search), "broker", broker, func(c actions.ClassOffer) []string {
+				return []string{c.Broker.Name, c.Broker.Namespace + "/" + c.Broker.Name}
 			})
 		} else if m.Classes, err = oneClass(m, args[0], plan, broker); err != nil {
 			return inFlags(err)
@@ -67,12 +69,15 @@ func marketplaceCommand() *cobra.Command {
 			}
 		case len(args) == 1:
 			showClassOffer(s.out(), m.Classes[0], format.wide())
+			s.say("To order: %s%s", orderCommand(m, m.Classes[0]), s.namespaceFlag())
 		case len(m.Classes) > 0:
 			s.out().table(offerTable(m.Classes, format.wide()))
-		case search != "" || broker != "":
+		case q.unmatched != "":
+			s.note("no classes %s", q.unmatched)
+		case search != "":
 			s.note("nothing on offer to namespace %s matches", s.namespace)
 		default:
-			s.note("nothing is on offer to namespace %s; an operator adds a broker with: chandler register", s.namespace)
+			s.note("nothing is on offer to namespace %s; an operator adds a broker with: %s", s.namespace, actions.RegisterCommand)
 		}
 		return nil
 	})
@@ -82,6 +87,7 @@ func marketplaceCommand() *cobra.Command {
 	flags.StringVarP(&broker, "broker", "b", "", "Show only this broker's classes")
 	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "List every broker's classes, whoever may order them")
 	format = outputFlag(cmd)
+	completeOfferFlags(cmd, func(_ *session, args []string) string { return strings.Join(args, " ") })
 	return cmd
 }
 
@@ -192,7 +198,24 @@ func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
 			out.parameters("Parameters of "+strings.Join(g.plans, ", "), g.form)
 		}
 	}
-	suggested := class.Plans[max(slices.IndexFunc(class.Plans, func(p actions.PlanOffer) bool { return p.Default }), 0)]
 	fmt.Fprintln(out.w)
-	writeLine(out.w, "To order: chandler provision NAME --class %s --plan %s", catalog.ShellWord(class.Name), catalog.ShellWord(cmp.Or(suggested.Name, suggested.ID)))
+}
+
+// orderCommand orders a class's default plan, or else its cheapest.
+func orderCommand(m *actions.Marketplace, class actions.ClassOffer) string {
+	plan := class.Plans[max(slices.IndexFunc(class.Plans, func(p actions.PlanOffer) bool { return p.Default }), 0)]
+	command := "chandler provision NAME --class " + entryWord(class.CatalogEntry) + " --plan " + entryWord(plan.CatalogEntry)
+	if _, err := m.Class(class.Name, nil); err != nil {
+		command += " --broker " + class.Broker.Namespace + "/" + class.Broker.Name
+	}
+	return command
+}
+
+// entryWord names a class or a plan in a command to paste: by its id, if its name cannot be shown as it is.
+func entryWord(entry v1.CatalogEntry) string {
+	const longest = 63
+	if entry.Name == "" || text.Clean(entry.Name, longest) != entry.Name {
+		return catalog.ShellWord(entry.ID)
+	}
+	return catalog.ShellWord(entry.Name)
 }

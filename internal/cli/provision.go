@@ -107,7 +107,7 @@ func provisionCommand() *cobra.Command {
 			return s.DraftOrder(ctx, m, order)
 		})
 		if err != nil {
-			return seeAlso(err, "chandler marketplace "+catalog.ShellWord(order.Class.Name))
+			return seeAlso(err, "chandler marketplace "+entryWord(order.Class.CatalogEntry))
 		}
 		if order.ExternalID != "" {
 			return out.submit(ctx, s, d, "is created, to adopt service %s if a receipt grants it", order.ExternalID)
@@ -151,7 +151,7 @@ func describePlanCommand(plan *v1.ServicePlan) string {
 	if plan == nil {
 		return "chandler marketplace"
 	}
-	return "chandler describe plan " + catalog.ShellWord(plan.Spec.Class.Name) + "/" + catalog.ShellWord(plan.Spec.Name)
+	return "chandler describe plan " + entryWord(plan.Spec.Class) + "/" + entryWord(plan.Spec.CatalogEntry)
 }
 
 func bindCommand() *cobra.Command {

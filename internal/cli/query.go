@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -55,6 +56,8 @@ type query struct {
 	scope                         *choice
 	everywhere, byObjectName      bool
 	format                        outputFormat
+	// unmatched names the filter that left nothing, in words that follow "no plans".
+	unmatched string
 }
 
 // parse reads KIND [NAME...] or KIND/NAME, and refuses the filters that do not apply to the kind.
@@ -69,6 +72,14 @@ func (q *query) parse(cmd *cobra.Command, args, kinds []string) error {
 	var ok bool
 	if q.kind, ok = parseListable(word); !ok || !slices.Contains(kinds, q.kind.one) && !slices.Contains(kinds, q.kind.many) {
 		return kindError(cmd, word, kinds)
+	}
+	// This is how -o name prints several.
+	for i, name := range q.names {
+		if word, rest, ok := strings.Cut(name, "/"); ok && joined && i > 0 {
+			if kind, _ := parseListable(word); kind == q.kind {
+				q.names[i] = rest
+			}
+		}
 	}
 	for _, flag := range strings.Fields(instancesKind.flags + " " + bindingsKind.flags + " " + plansKind.flags) {
 		if cmd.Flags().Changed(flag) && !slices.Contains(strings.Fields(q.kind.flags), flag) {
@@ -90,10 +101,20 @@ func (q *query) addFlags(cmd *cobra.Command) {
 	q.scope = choiceFlag(cmd, "scope", "", "Whose brokers, classes or plans", scopeAll, scopeCluster, scopeNamespace)
 }
 
+// unmatchedName fails if the query names something, and a filter has left nothing.
+func (q *query) unmatchedName() error {
+	if len(q.names) == 0 || q.unmatched == "" {
+		return nil
+	}
+	return fmt.Errorf("there is no %s %q %s", q.kind.one, q.names[0], q.unmatched)
+}
+
 // pick keeps the items that the query names, and fails if a name fits none. An item's usual name comes first.
 func pick[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
 	if len(q.names) == 0 {
 		return items, nil
+	} else if err := q.unmatchedName(); err != nil {
+		return nil, err
 	}
 	var picked []T
 	for _, name := range q.names {
@@ -110,6 +131,23 @@ func pick[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
 		}
 	}
 	return picked, nil
+}
+
+// narrow keeps the items whose class, plan or broker is the wanted one, if one is. Its usual name comes first.
+func narrow[T any](q *query, items []T, what, wanted string, namesOf func(T) []string) []T {
+	if wanted == "" || len(items) == 0 {
+		return items
+	}
+	var usual []string
+	items = slices.DeleteFunc(items, func(item T) bool {
+		names := namesOf(item)
+		usual = append(usual, names[0])
+		return !slices.Contains(names, wanted)
+	})
+	if len(items) == 0 {
+		q.unmatched = fmt.Sprintf("of %s %q%s", what, wanted, strings.TrimSuffix(catalog.Suggestion(wanted, usual), "."))
+	}
+	return items
 }
 
 func ownName[T client.Object](obj T) []string { return []string{obj.GetName()} }
@@ -169,13 +207,16 @@ func scoped[T client.Object](ctx context.Context, s *session, q *query, list lis
 
 func (q *query) findInstances(ctx context.Context, s *session) ([]*v1.ServiceInstance, error) {
 	found, err := namespaced(ctx, s, q, s.Instances)
-	fits := func(want, asked string, is *v1.CatalogEntry) bool {
-		return want == "" || is == nil && want == asked || is != nil && (want == is.Name || want == is.ID)
+	names := func(asked string, is *v1.CatalogEntry) []string {
+		if is == nil {
+			return []string{asked}
+		}
+		return []string{is.Name, is.ID}
 	}
-	return slices.DeleteFunc(found, func(i *v1.ServiceInstance) bool {
-		return !fits(q.class, i.Spec.Class, i.Status.Class) || !fits(q.plan, i.Spec.Plan, i.Status.Plan) ||
-			q.broker != "" && (i.Status.Broker == nil || i.Status.Broker.Name != q.broker)
-	}), err
+	found = narrow(q, found, "broker", q.broker, func(i *v1.ServiceInstance) []string { return []string{valueOf(i.Status.Broker).Name} })
+	found = narrow(q, found, "class", q.class, func(i *v1.ServiceInstance) []string { return names(i.Spec.Class, i.Status.Class) })
+	found = narrow(q, found, "plan", q.plan, func(i *v1.ServiceInstance) []string { return names(i.Spec.Plan, i.Status.Plan) })
+	return found, cmp.Or(err, q.unmatchedName())
 }
 
 func (q *query) findBrokers(ctx context.Context, s *session) ([]*v1.ServiceBroker, error) {
@@ -191,7 +232,7 @@ func (q *query) findClasses(ctx context.Context, s *session) ([]*v1.ServiceClass
 	if err != nil {
 		return nil, err
 	}
-	found = slices.DeleteFunc(found, func(c *v1.ServiceClass) bool { return q.broker != "" && c.Spec.Broker != q.broker })
+	found = narrow(q, found, "broker", q.broker, func(c *v1.ServiceClass) []string { return []string{c.Spec.Broker} })
 	slices.SortStableFunc(found, func(a, b *v1.ServiceClass) int { return strings.Compare(a.Spec.Name, b.Spec.Name) })
 	return pick(q, found, func(c *v1.ServiceClass) []string { return []string{c.Spec.Name, c.Spec.ID, c.Name} })
 }
@@ -215,9 +256,8 @@ func (q *query) findPlans(ctx context.Context, s *session) ([]*v1.ServicePlan, e
 		}
 		return names
 	}
-	found = slices.DeleteFunc(found, func(p *v1.ServicePlan) bool {
-		return q.broker != "" && p.Spec.Broker != q.broker || q.class != "" && !slices.Contains(classNames(p), q.class)
-	})
+	found = narrow(q, found, "broker", q.broker, func(p *v1.ServicePlan) []string { return []string{p.Spec.Broker} })
+	found = narrow(q, found, "class", q.class, classNames)
 	slices.SortStableFunc(found, func(a, b *v1.ServicePlan) int {
 		return slices.Compare([]string{a.Spec.Class.Name, a.Spec.Name}, []string{b.Spec.Class.Name, b.Spec.Name})
 	})

@@ -3,9 +3,11 @@ package cli
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strconv"
 
 	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/api/meta"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
@@ -40,6 +42,7 @@ func adoptCommand() *cobra.Command {
 			return err
 		}
 		r := done.Receipt
+		s.warn(done.Caveats...)
 		if done.MovedFrom != "" {
 			s.did("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
 		}
@@ -64,11 +67,13 @@ func adoptCommand() *cobra.Command {
 }
 
 func discardCommand() *cobra.Command {
+	var yes bool
 	cmd := withCluster(&cobra.Command{
 		Use:   "discard ID",
 		Short: "Forget a service that was left at its broker",
 		Long: "Delete the receipt for a service. The service stays at its broker, and its name is free for a new instance.\n" +
-			"To delete the service instead, adopt it, set the instance's deletionPolicy to Delete, and delete the instance.",
+			"To delete the service instead, adopt it, set the instance's deletionPolicy to Delete, and delete the instance.\n" +
+			"A terminal is asked first.",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return usageError(cmd, "name one id from `chandler get receipts`")
@@ -77,14 +82,22 @@ func discardCommand() *cobra.Command {
 		},
 		ValidArgsFunction: completeReceipts(func(_ *session, r receipt.Receipt) string { return r.ID + "\t" + r.Instance.String() }),
 	}, func(ctx context.Context, s *session, args []string) error {
-		r, err := s.Discard(ctx, args[0])
+		r, err := s.DryRun().Discard(ctx, args[0])
 		if err != nil {
 			return err
 		}
-		s.did("the receipt is discarded; service %s (class %q, plan %q) stays at broker %s",
-			r.ID, cmp.Or(r.Class.Name, r.Class.ID), cmp.Or(r.Plan.Name, r.Plan.ID), r.Broker.Name)
+		service := fmt.Sprintf("service %s (class %q, plan %q)", r.ID, cmp.Or(r.Class.Name, r.Class.ID), cmp.Or(r.Plan.Name, r.Plan.ID))
+		consequence := fmt.Sprintf("this deletes the cluster's only record of %s, which broker %s keeps and may go on billing", service, r.Broker.Name)
+		if err := s.confirmOnTerminal(ctx, yes, consequence); err != nil {
+			return err
+		}
+		if _, err := s.Discard(ctx, args[0]); err != nil {
+			return err
+		}
+		s.did("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
 		return nil
 	})
+	yesFlag(cmd, &yes)
 	dryRunFlag(cmd)
 	return cmd
 }
@@ -109,6 +122,15 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 	list, err := s.Receipts(ctx, namespace)
 	if err != nil {
 		return err
+	}
+	// Receipts are ConfigMaps, so the wrong cluster or the wrong global namespace would pass for one that has none.
+	if len(list.Items) == 0 {
+		if _, err := s.Names(ctx, actions.Broker, s.GlobalNamespace()); meta.IsNoMatchError(err) {
+			return err
+		}
+		if err := s.CheckNamespace(ctx, s.GlobalNamespace()); err != nil {
+			return err
+		}
 	}
 	for _, unreadable := range list.Unreadable {
 		s.warn(unreadable.Error())

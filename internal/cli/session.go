@@ -6,7 +6,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -21,6 +23,7 @@ import (
 
 	"github.com/chandler-catalog/chandler"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
@@ -42,7 +45,13 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 	flags.String("as", "", "The user to act as")
 	flags.StringArray("as-group", nil, "A group to act as; may be repeated")
 	flags.String("request-timeout", "30s", "How long to wait for each answer from the cluster; 0 for no limit")
-	flags.String("global-namespace", chandler.DefaultGlobalNamespace, "The namespace of global brokers and receipts")
+	flags.String("global-namespace", chandler.DefaultGlobalNamespace, "The namespace of global brokers and receipts; also "+globalNamespaceVariable)
+	if global := os.Getenv(globalNamespaceVariable); global != "" {
+		_ = flags.Lookup("global-namespace").Value.Set(global) // A string takes any value.
+	}
+	flags.IntP("v", "v", 0, "As in svcat; it has no effect")
+	flags.Bool("logtostderr", true, "As in svcat; it has no effect")
+	flags.Lookup("v").Hidden, flags.Lookup("logtostderr").Hidden = true, true
 	completeFlag(cmd, "context", completeContexts)
 	completeFlag(cmd, "namespace", live(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.Namespaces(ctx) }))
 	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
@@ -53,9 +62,26 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 		if err != nil {
 			return err
 		}
-		return run(cmd.Context(), s, args)
+		if err = run(cmd.Context(), s, args); err != nil && namespaceless.MatchString(err.Error()) {
+			return fmt.Errorf("%w%s", err, s.namespaceFlag())
+		}
+		return err
 	}
 	return cmd
+}
+
+// globalNamespaceVariable lets the commands that conditions name work as they are, wherever the global namespace is.
+const globalNamespaceVariable = "CHANDLER_GLOBAL_NAMESPACE"
+
+// namespaceless matches an error that ends in a command whose result depends on a namespace that it does not name.
+var namespaceless = regexp.MustCompile(`See: chandler (marketplace|get (instance|binding|broker|classe|plan)s|describe plan)( \S+| '.*')?$`)
+
+// namespaceFlag is what another command needs in order to work in the session's namespace.
+func (s *session) namespaceFlag() string {
+	if !s.named {
+		return ""
+	}
+	return " -n " + catalog.ShellWord(s.namespace)
 }
 
 // flagText returns the value of a flag, which is empty if the command has no such flag.
@@ -80,6 +106,11 @@ func connect(cmd *cobra.Command) (*session, error) {
 	log.SetLogger(logr.Discard())
 	klog.SetLogger(logr.Discard())
 	loader := kubeconfigOf(cmd)
+	if name := flagText(cmd, "context"); name != "" {
+		if raw, err := loader.RawConfig(); err == nil && raw.Contexts[name] == nil {
+			return nil, fmt.Errorf("context %q does not exist in the kubeconfig%s See: kubectl config get-contexts", name, catalog.Suggestion(name, slices.Collect(maps.Keys(raw.Contexts))))
+		}
+	}
 	config, err := restConfig(loader)
 	if err != nil {
 		return nil, err
@@ -113,7 +144,7 @@ func (s *session) dryRun() bool {
 func restConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
 	config, err := loader.ClientConfig()
 	if err != nil && !clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
+		return nil, fmt.Errorf("reading the kubeconfig: %w; correct that, or name another with --kubeconfig", err)
 	}
 	if err == nil {
 		if config.Host != clientcmd.ClusterDefaults.Server {

@@ -21,7 +21,7 @@ func treeCommand() *cobra.Command {
 		Use:     "tree",
 		Short:   "Show brokers, instances, bindings and Secrets, with their state",
 		Example: "  chandler tree -n shop\n  chandler tree -A -l team=payments -o json",
-		Args:    cobra.NoArgs,
+		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
 		namespace := among.namespace(s)
 		tree, err := s.Tree(ctx, namespace, among.selector)

@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"encoding/json"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -10,24 +9,21 @@ import (
 )
 
 func versionCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: cobra.NoArgs}
-	output := cmd.Flags().StringP("output", "o", "text", "text or json")
+	cmd := &cobra.Command{Use: "version", Short: "Print this program's version", Args: noArgs}
+	format := outputFlag(cmd, "text", "json", "yaml")
 	cmd.Flags().BoolP("client", "c", true, "As in svcat and kubectl; no cluster is ever asked")
 	cmd.Flag("client").Hidden = true
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		info := version.Get()
-		switch *output {
-		case "json":
-			return json.NewEncoder(cmd.OutOrStdout()).Encode(info)
-		case "text":
-			line := fmt.Sprintf("chandler %s, %s, %s", info.Version, info.Go, info.Platform)
-			if info.Commit != "" {
-				line += fmt.Sprintf(", commit %.12s of %s", info.Commit, info.Date)
-			}
-			_, err := fmt.Fprintln(cmd.OutOrStdout(), line)
-			return err
+		if format.structured() {
+			return format.encode(cmd.OutOrStdout(), info)
 		}
-		return fmt.Errorf("--output is %q; use text or json", *output)
+		line := fmt.Sprintf("chandler %s, %s, %s", info.Version, info.Go, info.Platform)
+		if info.Commit != "" {
+			line += fmt.Sprintf(", commit %.12s of %s", info.Commit, info.Date)
+		}
+		_, err := fmt.Fprintln(cmd.OutOrStdout(), line)
+		return err
 	}
 	return cmd
 }

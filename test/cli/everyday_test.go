@@ -143,7 +143,11 @@ func TestAScriptForSvcatRunsAsItIs(t *testing.T) {
 	wantSent(e, fb.Bind, 1, `{"n":1}`)
 	kept := e.Bind("kept", "db")
 	e.Broker.AllowViolations = true // It is abandoned, and so outlasts its instance at the broker.
-	typed(e, "touch instance db").OK()
+	e.Chandler("-v", "4", "--logtostderr=true", "touch", "instance", "db", "-n", e.Namespace).OK()
+	names := typed(e, "get bindings -o name").OK()
+	if again := typed(e, "get -o name "+names).OK(); again != names || strings.Count(names, "\n") != 2 {
+		t.Errorf("want the two names that -o name gave, %q, got %q", names, again)
+	}
 	wantWords(t, typed(e, "get brk $CLASS --scope cluster").OK(), e.Broker.URL()+" Ready")
 	wantWords(t, typed(e, "describe broker $CLASS").OK(), "1h0m0s", "The "+e.Broker.Service.Name+" service")
 	wantWords(t, typed(e, "describe class $CLASS").OK(), "small free The small plan")
@@ -178,6 +182,8 @@ func TestWaitFailsOnAStallAndFollowsARetry(t *testing.T) {
 	refusal := e.Broker.Every(fb.Provision).Reply(http.StatusBadRequest, `{"description":"no room in eu"}`)
 	typed(e, "provision db --class $CLASS --plan small --wait --timeout -1").Fails("is stalled (BrokerRefused)", "no room in eu")
 	wantWords(t, typed(e, "get si/db").OK(), "Stalled", "no room in eu")
+	typed(e, "bind db --wait --timeout -1").Fails("/db is stalled (BrokerRefused)", "no room in eu", "chandler retry instance db")
+	typed(e, "unbind db --wait").OK()
 	refusal.Clear()
 	// The old stall is still in the status when the wait begins.
 	wantWords(t, typed(e, "retry instance db --wait").OK(), "is ready")
@@ -201,6 +207,10 @@ func TestADryRunChangesNothing(t *testing.T) {
 	typed(e, storeOrder).Fails("exists already")
 	for _, line := range []string{"update db -p admin.password=another-one", "bind db", "deprovision db --wait", "abandon instance db"} {
 		wantWords(t, typed(e, line+" --dry-run").OK(), "(dry run)")
+	}
+	edit := typed(e, "update db -p storageGB=30 --dry-run -o yaml").OK()
+	if strings.Contains(edit, "resourceVersion") || strings.Contains(edit, "record") || !strings.Contains(edit, "storageGB: 30") {
+		t.Errorf("want a manifest with the change and nothing of the cluster's, got:\n%s", edit)
 	}
 	e.Get(db)
 	if db.Generation != 1 || db.Annotations[v1.AbandonAnnotation] != "" || e.Exists(e.Binding("db", "db")) || len(parameterSecrets(e)) != 1 {
@@ -244,9 +254,15 @@ func TestAMistakeGetsOneLineWithTheWayOut(t *testing.T) {
 		"provision db --class $CLASS --plan small -p storageGB=big -p regoin=eu -p admin.password=hush": {
 			"storageGB must be a whole number", "region is required", `did you mean "region"?`, "admin.password must have a length of at least 8",
 		},
-		"bind absent":                   {`has no instance "absent"`},
-		"register x --url example.com":  {"url must look like https://"},
-		"get instances -A --as someone": {"you may not list the instances of every namespace"},
+		"provision db --class $CLASS --plan tiny":            {"See: chandler marketplace " + e.Broker.Service.Name + " -n " + e.Namespace},
+		"describe plan small --class x$CLASS":                {`did you mean "` + e.Broker.Service.Name},
+		"completion bsh":                                     {`did you mean "bash"?`},
+		"tree shop":                                          {`tree takes only flags, and not "shop"`},
+		"get instances --context chandlr":                    {`did you mean "chandler"?`},
+		"get receipts --global-namespace chandler-catalogue": {`did you mean "chandler-catalog"? Check --global-namespace`},
+		"bind absent":                                        {`has no instance "absent"`},
+		"register x --url example.com":                       {"url must look like https://"},
+		"get instances -A --as someone":                      {"you may not list the instances of every namespace"},
 	} {
 		result := typed(e, line)
 		if result.Fails(want...); strings.Count(result.Stderr, "\n") != 1 || result.Stdout != "" || strings.Contains(result.Stderr, "hush") {
@@ -254,4 +270,72 @@ func TestAMistakeGetsOneLineWithTheWayOut(t *testing.T) {
 		}
 	}
 	e.WantCalls(fb.Provision, 0)
+
+	e.Chandler("help", "provison").Fails(`did you mean "provision"?`)
+	meant := `did you mean "` + e.Namespace + `"?`
+	e.Chandler("describe", "instance", "db", "-n", e.Namespace+"x").Fails(meant)
+	e.Run("", "env", "CHANDLER_GLOBAL_NAMESPACE="+e.Namespace+"x", harness.Binary(t), "get", "receipts").Fails(meant, "--global-namespace")
+	// An empty list is no failure, but it says what looks wrong.
+	class := `did you mean "` + e.Broker.Service.Name + `"?`
+	for want, result := range map[string]harness.Result{
+		meant: e.Chandler("get", "instances", "-n", e.Namespace+"x"),
+		"no plans of class \"x" + e.Broker.Service.Name + `"; ` + class:    typed(e, "get plans --class x$CLASS"),
+		"no classes of broker \"x" + e.Broker.Service.Name + `"; ` + class: typed(e, "marketplace --broker x$CLASS"),
+	} {
+		wantWords(t, result.OK()+result.Stderr, want)
+	}
+}
+
+func TestAPasswordStaysOutOfTheSpecWithNoSchema(t *testing.T) {
+	e := harness.New(t)
+	typed(e, `provision db --class $CLASS --plan small --wait --params-json {"admin":{"apiKey":"`+storePassword+`"},"token":3} -p user=me -p password=`+storePassword).OK()
+	wantSent(e, fb.Provision, 1, `{"admin":{"apiKey":"`+storePassword+`"},"password":"`+storePassword+`","token":3,"user":"me"}`)
+	db := e.Instance("db")
+	if e.Get(db); string(db.Spec.Parameters.Raw) != `{"token":3,"user":"me"}` {
+		t.Errorf("the spec holds %s", db.Spec.Parameters.Raw)
+	}
+}
+
+func TestTheCommandThatTheMarketplaceSuggestsWorks(t *testing.T) {
+	e := harness.Unregistered(t)
+	name := e.Broker.Service.Name
+	e.Broker.Service.Plans = e.Broker.Service.Plans[:1]
+	e.Broker.Service.Plans[0].Name = "sm\x1b]0;title\aall\u202e"
+	e.Broker.SetCatalog(e.Broker.Service)
+	e.Register(e.Broker)
+	rival := e.StartBroker("rival", fb.Options{})
+	rival.SetCatalog(fb.NewService(name, "small"))
+	e.Register(rival)
+
+	page := typed(e, "marketplace $CLASS --broker $CLASS").OK()
+	if strings.ContainsAny(page, "\x1b\a\u202e") {
+		t.Errorf("the broker's text steers the terminal: %q", page)
+	}
+	_, command, _ := strings.Cut(page, "To order: chandler ")
+	e.Chandler(strings.Fields(strings.Replace(command, "NAME", "db --wait", 1))...).OK()
+	e.WantCalls(fb.Provision, 1)
+}
+
+func TestWaitOutlastsTheStallThatAbandonEnds(t *testing.T) {
+	e := harness.New(t)
+	db := e.Provision("db")
+	e.Edit(db, func() { db.Finalizers = append(db.Finalizers, "example.com/held") })
+	e.Broker.Every(fb.Deprovision).Reply(http.StatusBadRequest, `{"description":"never"}`)
+	typed(e, "deprovision db --wait").Fails("is stalled", "chandler abandon instance db")
+	// Another's finalizer keeps the stall in sight for as long as a slow controller would.
+	typed(e, "abandon instance db --yes --wait --timeout 500ms").Fails("after 500ms")
+	e.WaitFor(db, "Chandler to let go", func() bool { return len(db.Finalizers) == 1 })
+	e.Edit(db, func() { db.Finalizers = nil })
+	e.WaitGone(db)
+
+	again := e.Instance("db")
+	again.Spec.Plan = fb.LargePlan
+	e.Create(again)
+	e.WaitStalled(again, condition.ReceiptExists)
+	wantWords(t, typed(e, "adopt db --dry-run").Stderr, `has plan "small"`, `asks for plan "large"`)
+	typed(e, "discard db").Fails(db.Status.ExternalID + " in namespace " + e.Namespace)
+	s := sitDown(e, "discard "+db.Status.ExternalID)
+	s.answer("[y/N]", "n\r")
+	wantWords(t, s.end(1), "only record of service "+db.Status.ExternalID, "nothing was changed")
+	wantWords(t, typed(e, "get receipts").OK(), db.Status.ExternalID)
 }

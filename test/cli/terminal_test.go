@@ -141,6 +141,7 @@ func TestKubectlRunsAndCompletesThePlugin(t *testing.T) {
 		"provision db --class $CLASS --plan l":              "large 90 USD/month; The large plan :4",
 		"provision db --class $CLASS --plan small -p admin": "admin.name= admin.password= :6",
 		"update orders -p region=":                          "region=eu region=us :4",
+		"marketplace $CLASS --plan l":                       "large 90 USD/month; The large plan :4",
 		"describe plan $CLASS/s":                            class + "/small The small plan :4",
 	} {
 		words := strings.Fields(strings.ReplaceAll(line, "$CLASS", class))
