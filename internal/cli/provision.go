@@ -36,18 +36,19 @@ func inFlags(err error) error {
 
 // find looks the choice up. With ask, it asks for what the choice leaves open.
 func (c offerChoice) find(ctx context.Context, s *session, m *actions.Marketplace, ask bool) (class actions.ClassOffer, plan actions.PlanOffer, err error) {
-	if i := slices.IndexFunc(m.Classes, func(o actions.ClassOffer) bool { return o.Object.Name == c.class }); i >= 0 && c.byObjectName {
+	switch i := slices.IndexFunc(m.Classes, func(o actions.ClassOffer) bool { return o.Object.Name == c.class }); {
+	case i >= 0 && c.byObjectName:
 		class = m.Classes[i]
-	} else if c.class == "" && ask && len(m.Classes) > 0 {
+	case c.class == "" && ask && len(m.Classes) > 0:
 		var choices []string
 		for _, class := range m.Classes {
 			choices = append(choices, class.Name+"\t"+class.Description)
 		}
 		i, err = s.choose(ctx, "class", "", choices, 0)
 		class = m.Classes[i]
-	} else if c.class == "" {
+	case c.class == "":
 		err = errors.New("name a class with --class. See: chandler marketplace")
-	} else {
+	default:
 		class, err = m.Class(c.class, parseReference(c.broker))
 	}
 	if err != nil {

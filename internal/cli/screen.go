@@ -105,9 +105,8 @@ func (t *table) add(cells ...string) *table {
 }
 
 // tint sets the tone of a cell of the last row.
-func (t *table) tint(column int, with tone) *table {
+func (t *table) tint(column int, with tone) {
 	t.tones[[2]int{len(t.rows) - 1, column}] = with
-	return t
 }
 
 // field appends a row of a label and a value, unless there is no value.

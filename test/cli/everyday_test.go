@@ -68,9 +68,9 @@ func wantWords(t testing.TB, output string, texts ...string) {
 	}
 }
 
-func wantSent(e *harness.Env, kind fb.Kind, calls int, parameters string) {
+func wantSent(e *harness.Env, kind fb.Kind, parameters string) {
 	e.T.Helper()
-	if got := string(e.WantCalls(kind, calls)[calls-1].Request.Parameters); got != parameters {
+	if got := string(e.WantCalls(kind, 1)[0].Request.Parameters); got != parameters {
 		e.T.Errorf("the broker got %s, want %s", got, parameters)
 	}
 }
@@ -88,10 +88,10 @@ func TestAServiceFromOrderToDeletion(t *testing.T) {
 	ordered := typed(e, storeOrder+" -p version=16 -p ports=1,2 -p backups=false -l team=shop --wait")
 	wantWords(t, ordered.OK(), "plan small, 12.50 USD/month", "/db is ready")
 	wantWords(t, ordered.Stderr, "copying disks")
-	wantSent(e, fb.Provision, 1, `{"admin":{"password":"`+storePassword+`"},"backups":false,"ports":[1,2],"region":"eu","storageGB":20,"version":"16"}`)
+	wantSent(e, fb.Provision, `{"admin":{"password":"`+storePassword+`"},"backups":false,"ports":[1,2],"region":"eu","storageGB":20,"version":"16"}`)
 
 	typed(e, "bind db --name app --secret-name app-db -p connections=3 --wait").OK()
-	wantSent(e, fb.Bind, 1, `{"connections":3}`)
+	wantSent(e, fb.Bind, `{"connections":3}`)
 	app := e.Binding("app", "db")
 	e.Get(app)
 	first := e.Credentials(app)["password"]
@@ -106,7 +106,7 @@ func TestAServiceFromOrderToDeletion(t *testing.T) {
 	wantWords(t, e.Chandler(wordsOf(e, "describe binding app --show-secrets")...).OK(), "password: "+second)
 
 	typed(e, "update db --plan large -p storageGB=50 -p admin.password="+harness.SecretPrefix+"second --unset backups --wait").OK()
-	wantSent(e, fb.Update, 1, `{"admin":{"password":"`+harness.SecretPrefix+`second"},"storageGB":50}`)
+	wantSent(e, fb.Update, `{"admin":{"password":"`+harness.SecretPrefix+`second"},"storageGB":50}`)
 	if secrets := parameterSecrets(e); len(secrets) != 1 || len(secrets[0].OwnerReferences) != 1 {
 		t.Errorf("want one Secret of parameters, which the instance owns, among %d", len(secrets))
 	}
@@ -138,9 +138,9 @@ func TestAScriptForSvcatRunsAsItIs(t *testing.T) {
 		"--url", e.Broker.URL(), "--plan-restrictions", "spec.externalName notin (large,huge)").OK()
 	typed(e, "provision db --class $CLASS --plan large").Fails("is not offered to this namespace")
 	typed(e, "provision db --class $CLASS --plan small -p a=1,b=true --param c=x --param c=y -s extra[json] --wait").OK()
-	wantSent(e, fb.Provision, 1, `{"a":"1","b":"true","c":["x","y"],"key":"`+harness.SecretPrefix+`key"}`)
+	wantSent(e, fb.Provision, `{"a":"1","b":"true","c":["x","y"],"key":"`+harness.SecretPrefix+`key"}`)
 	typed(e, `bind db --params-json {"n":1} --wait`).OK()
-	wantSent(e, fb.Bind, 1, `{"n":1}`)
+	wantSent(e, fb.Bind, `{"n":1}`)
 	kept := e.Bind("kept", "db")
 	e.Broker.AllowViolations = true // It is abandoned, and so outlasts its instance at the broker.
 	e.Chandler("-v", "4", "--logtostderr=true", "touch", "instance", "db", "-n", e.Namespace).OK()
@@ -203,7 +203,7 @@ func TestADryRunChangesNothing(t *testing.T) {
 	e.Apply(manifest).OK()
 	db := e.Instance("db")
 	e.WaitReady(db)
-	wantSent(e, fb.Provision, 1, `{"admin":{"password":"`+storePassword+`"},"region":"eu","storageGB":20}`)
+	wantSent(e, fb.Provision, `{"admin":{"password":"`+storePassword+`"},"region":"eu","storageGB":20}`)
 	typed(e, storeOrder).Fails("exists already")
 	for _, line := range []string{"update db -p admin.password=another-one", "bind db", "deprovision db --wait", "abandon instance db"} {
 		wantWords(t, typed(e, line+" --dry-run").OK(), "(dry run)")
@@ -235,7 +235,7 @@ func TestTheMarketplaceShowsANamespaceItsTerms(t *testing.T) {
 		return e.Kubectl("auth", "can-i", "create", "serviceinstances.chandler.dev", "--as=developer").Code == 0
 	})
 	typed(e, "provision db --class $CLASS -p storageGB=5 -s admin.password=admin[password] --wait --as developer").OK()
-	wantSent(e, fb.Provision, 1, `{"admin":{"password":"`+storePassword+`"},"region":"eu","storageGB":5}`)
+	wantSent(e, fb.Provision, `{"admin":{"password":"`+storePassword+`"},"region":"eu","storageGB":5}`)
 	wantWords(t, typed(e, "marketplace $CLASS -o json").OK(), `"limit": 1, "left": 0`)
 	typed(e, "provision more --class $CLASS").Fails("has used its quota of 1")
 }
@@ -245,7 +245,7 @@ func TestAMistakeGetsOneLineWithTheWayOut(t *testing.T) {
 	for line, want := range map[string][]string{
 		"provison db --class x":                    {`did you mean "provision"?`},
 		"broker chek":                              {`did you mean "check"?`},
-		"provision db --clas x":                    {`did you mean "--class"?`},
+		"provision db --klass x":                   {`did you mean "--class"?`},
 		"get instnaces":                            {`did you mean "instances"?`},
 		"get bindings --plan small":                {"--plan does not apply to bindings"},
 		"provision db --class $CLASS":              {`set --plan to one of "large", "small"`},
@@ -289,7 +289,7 @@ func TestAMistakeGetsOneLineWithTheWayOut(t *testing.T) {
 func TestAPasswordStaysOutOfTheSpecWithNoSchema(t *testing.T) {
 	e := harness.New(t)
 	typed(e, `provision db --class $CLASS --plan small --wait --params-json {"admin":{"apiKey":"`+storePassword+`"},"token":3} -p user=me -p password=`+storePassword).OK()
-	wantSent(e, fb.Provision, 1, `{"admin":{"apiKey":"`+storePassword+`"},"password":"`+storePassword+`","token":3,"user":"me"}`)
+	wantSent(e, fb.Provision, `{"admin":{"apiKey":"`+storePassword+`"},"password":"`+storePassword+`","token":3,"user":"me"}`)
 	db := e.Instance("db")
 	if e.Get(db); string(db.Spec.Parameters.Raw) != `{"token":3,"user":"me"}` {
 		t.Errorf("the spec holds %s", db.Spec.Parameters.Raw)

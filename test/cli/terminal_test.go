@@ -93,7 +93,7 @@ func TestATerminalIsAskedForWhatIsMissingAndBeforeALoss(t *testing.T) {
 	if shown := s.end(0); strings.Contains(shown, storePassword) || !strings.Contains(shown, "plan large") {
 		t.Error("want the large plan, and the password hidden")
 	}
-	wantSent(e, fb.Provision, 1, `{"admin":{"password":"`+storePassword+`"},"region":"us","storageGB":20}`)
+	wantSent(e, fb.Provision, `{"admin":{"password":"`+storePassword+`"},"region":"us","storageGB":20}`)
 
 	colour := regexp.MustCompile(`\x1b\[[0-9;]*m`)
 	if !colour.MatchString(sitDown(e, "get instances").end(0)) || strings.Contains(sitDown(e, "get instances", "NO_COLOR=1").end(0), "\x1b") {
