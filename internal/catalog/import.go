@@ -8,6 +8,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -220,7 +221,10 @@ func (im *importer) schema(what, use string, schema osb.Schema) string {
 		_, err = compile(source, hopeful)
 		im.schemas[source] = err
 	}
-	if err != nil {
+	// Such a schema refuses nothing, and still tells a form which fields there are.
+	if errors.Is(err, errBreaksDraft) && strings.Contains(source, `"properties":{"`) {
+		im.warn("%s: its %s schema is not enforced: %v", what, use, err)
+	} else if err != nil {
 		im.warn("%s: its %s schema is not used: %v", what, use, err)
 		return ""
 	}

@@ -184,7 +184,8 @@ func TestUnusableSchemasWarnAndKeepThePlan(t *testing.T) {
 		p := plan("p", "p")
 		p.Schemas.Binding.Create.Parameters = json.RawMessage(schema)
 		got := mustImport(t, data, Entries{}, service("s", "s", p))
-		if got.Plans[0].Spec.Schemas.Bind != "" || len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], want) {
+		kept := strings.Contains(strings.Join(got.Warnings, ""), "is not enforced")
+		if (got.Plans[0].Spec.Schemas.Bind != "") != kept || kept && !strings.Contains(want, "/properties/") || len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], want) {
 			t.Errorf("%s: warnings %q, want %q", schema, got.Warnings, want)
 		}
 		if err := CheckParameters(schema, nil, nil); err != nil {
@@ -232,6 +233,22 @@ func TestEveryCorpusCatalogImportsWithAllItsPlans(t *testing.T) {
 			}
 			t.Logf("%d plans, %d schemas, warnings %q", plans, offered, got.Warnings)
 		})
+	}
+}
+
+func TestASchemaThatBreaksItsDraftKeepsItsFieldsAndRefusesNothing(t *testing.T) {
+	const schema = `{"type":"Database","required":["size"],"additionalProperties":false,"properties":{"size":{"type":"integer"}}}`
+	parsed, err := osb.ParseCatalog([]byte(`{"services":[{"id":"s","name":"s","description":"s","bindable":true,"plans":[{"id":"p","name":"p",
+		"description":"p","schemas":{"service_instance":{"create":{"parameters":` + schema + `}}}}]}]}`))
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := mustImport(t, data, Entries{}, parsed.Services...)
+	if kept := got.Plans[0].Spec.Schemas.Create; kept != schema || len(got.Warnings) != 1 || !strings.Contains(got.Warnings[0], "is not enforced") {
+		t.Errorf("kept %q, with the warnings %q", kept, got.Warnings)
+	}
+	if err := CheckParameters(schema, []byte(`{"other":1}`), nil); err != nil || !Updatable(schema, "other") {
+		t.Errorf("the schema refuses something: %v", err)
 	}
 }
 

@@ -46,6 +46,8 @@ type foreignPattern struct {
 func (p foreignPattern) String() string          { return p.source }
 func (p foreignPattern) MatchString(string) bool { return p.matches }
 
+var errBreaksDraft = errors.New("it breaks the rules of its draft")
+
 // compile returns a usable schema, or says why there is none, always in the same words.
 func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
 	errBroken := errors.New("it has a broken reference or identifier")
@@ -92,7 +94,7 @@ func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
 	}
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if cause, ok := errors.AsType[*jsonschema.ValidationError](invalid.Err); ok {
-			return nil, fmt.Errorf("it breaks the rules of its draft: %s", join(describer{}.faults(cause), "; "))
+			return nil, fmt.Errorf("%w: %s", errBreaksDraft, join(describer{}.faults(cause), "; "))
 		}
 	}
 	return nil, errBroken

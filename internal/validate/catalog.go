@@ -53,7 +53,7 @@ func (c *checker) readCatalog(file string) error {
 	}
 	for _, warning := range imported.Warnings {
 		// The others, such as a missing description, have no bearing on a manifest.
-		if strings.Contains(warning, " was skipped: ") || strings.Contains(warning, " schema is not used: ") {
+		if strings.Contains(warning, " was skipped: ") || strings.Contains(warning, " schema is not ") {
 			c.report.caveat("%s: %s", file, warning)
 		}
 	}

@@ -142,7 +142,7 @@ func TestCatalogFiles(t *testing.T) {
 	wantFindings(t, object("Instance", "x", "plan: large\nclass: pg # error: several brokers")+object("Instance", "z", "class: pg\nplan: large\nbroker: {name: b}"), two...)
 
 	report, err := check(t, small(""), save(t, "c.json", strings.Replace(dataCatalog, `"maximum": 100`, `"maximum": "100"`, 1)))
-	if err != nil || len(report.Caveats) != 1 || !strings.Contains(report.Caveats[0], "create schema is not used") {
+	if err != nil || len(report.Caveats) != 1 || !strings.Contains(report.Caveats[0], "create schema is not enforced") {
 		t.Errorf("want a caveat for the broken schema alone, got %q, %v", report.Caveats, err)
 	}
 
