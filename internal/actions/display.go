@@ -7,7 +7,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
 // A Brochure is what a broker gives for a page about a class. None of it is checked.
@@ -51,11 +50,7 @@ func (e *Editor) InlinePointers(pointer string) (pointers []string) {
 		return []string{pointer}
 	}
 	members.leaves(nil, func(keys []string, _ json.RawMessage) {
-		leaf := pointer
-		for _, key := range keys {
-			leaf += parameters.Pointer(key)
-		}
-		pointers = append(pointers, leaf)
+		pointers = append(pointers, pointer+pointerTo(keys))
 	})
 	return pointers
 }

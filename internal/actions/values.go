@@ -212,6 +212,13 @@ func (d document) leaves(at []string, visit func(keys []string, value json.RawMe
 	}
 }
 
+func pointerTo(keys []string) (pointer string) {
+	for _, key := range keys {
+		pointer += parameters.Pointer(key)
+	}
+	return pointer
+}
+
 // holdsPassword reports whether a field is kept in a Secret as a whole. A list cannot be split.
 func (f Field) holdsPassword() bool {
 	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.holdsPassword)
@@ -259,10 +266,7 @@ func (in Input) read(form Field) (plain, secret document, faults ParametersError
 	}
 	// Many plans have no schema, and then a name is all that tells.
 	plain.leaves(nil, func(keys []string, value json.RawMessage) {
-		var pointer string
-		for _, key := range keys {
-			pointer += parameters.Pointer(key)
-		}
+		pointer := pointerTo(keys)
 		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
 			hidden = append(hidden, pointer)
 		}

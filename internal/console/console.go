@@ -191,6 +191,6 @@ func (s *Server) redirect(v visit, path string, done outcome) error {
 	if done != "" {
 		path += "?done=" + string(done)
 	}
-	http.Redirect(v.w, v.Request, path, http.StatusSeeOther) //nolint:gosec // Paths come from at, under the console's own base.
+	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
 	return nil
 }

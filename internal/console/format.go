@@ -22,7 +22,7 @@ import (
 
 func (s *Server) functions() template.FuncMap {
 	return template.FuncMap{
-		"at": s.at, "csrf": func() string { return s.gate.csrf },
+		"at": s.at, "csrf": func() string { return s.gate.csrf }, "registerCommand": func() string { return actions.RegisterCommand },
 		"badge": badgeOf, "words": words, "sentence": sentence, "report": report, "count": count, "ago": ago, "span": duration.HumanDuration,
 		"webLink": webLink, "emblem": emblemOf, "charges": chargesOf, "json": indented,
 	}

@@ -12,7 +12,7 @@ import (
 func TestOnlyWebAddressesBecomeLinks(t *testing.T) {
 	for address, linked := range map[string]bool{
 		"https://example.com/a?b": true, "HTTP://example.com": true,
-		"javascript:void(0)": false, "javascript://example.com/%0Avoid(0)": false, " https://example.com": false, "data:text/html,x": false,
+		"javascript:void(0)": false, "javascript://example.com/%0Avoid(0)": false, "ht tps://example.com": false, "data:text/html,x": false,
 		"file:///": false, "//example.com": false, "/ns/shop": false, "https:example.com": false, "https://example.com/\n": false, "": false,
 	} {
 		if got := webLink(address) != ""; got != linked {

@@ -143,7 +143,7 @@ func (s *Server) showProblem(v visit, err error) {
 	case apierrors.IsUnauthorized(err):
 		status, p.Icon, p.Heading = http.StatusBadGateway, "lock", "Your login has ended"
 	case unreachable || apierrors.IsServiceUnavailable(err):
-		status, offline, p.Icon, p.Heading = http.StatusBadGateway, true, "unplug", "The cluster does not answer"
+		status, offline, p.Icon, p.Heading = http.StatusBadGateway, true, "unplug", "Disconnected"
 	}
 	p.frame = s.frame(v, "problem", p.Heading)
 	p.Poll, p.Offline = !v.posted() && (offline || status == http.StatusForbidden), offline

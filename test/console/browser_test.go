@@ -182,8 +182,7 @@ func (b *tab) see(selector, text string) {
 func (b *tab) click(selector, text string) {
 	b.e.T.Helper()
 	const find = `[...document.querySelectorAll(%s)].find((e) => e.checkVisibility() && !e.disabled && e.innerText.includes(%s))`
-	b.until(find, selector, text)
-	b.eval(find+".click()", selector, text)
+	b.until("!"+find+".click()", selector, text) // It throws while there is nothing to click.
 }
 
 // fill types over what a field holds.

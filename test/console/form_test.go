@@ -84,7 +84,7 @@ func TestTheFormTakesEachKindOfParameterAndKeepsPasswordsInASecret(t *testing.T)
 	b.click(".row:nth-child(2) [data-remove]", "")
 	b.fill(parameter("/settings"), `{"timezone": "UTC"}`)
 	b.click("summary", "More parameters")
-	b.fill("#json", "unlisted: 7")
+	b.fill("#json", "unlisted: 7\nvault: {token: "+password+"}")
 	b.click(".check", "Protect from deletion")
 	const plain = `"region":"eu-west","public":true,"storageGB":50,"extensions":["pgvector"],"allowedNetworks":["10.0.0.0/8","fd00::/8"],` +
 		`"settings":{"timezone":"UTC"},"unlisted":7,`
@@ -104,8 +104,8 @@ func TestTheFormTakesEachKindOfParameterAndKeepsPasswordsInASecret(t *testing.T)
 	wantJSON(t, "the spec", db.Spec.Parameters.Raw, `{`+plain+`"admin":{"user":"root"}}`)
 	secret := &corev1.Secret{ObjectMeta: e.Meta(db.Spec.ParametersFrom[0].SecretKeyRef.Name)}
 	e.Get(secret)
-	wantJSON(t, "the Secret", secret.Data["parameters.json"], `{"admin":{"password":"`+password+`","privateKey":"`+key+`"}}`)
-	sent := `{` + plain + `"admin":{"user":"root","password":"` + password + `","privateKey":"` + key + `"}}`
+	wantJSON(t, "the Secret", secret.Data["parameters.json"], `{"admin":{"password":"`+password+`","privateKey":"`+key+`"},"vault":{"token":"`+password+`"}}`)
+	sent := `{` + plain + `"admin":{"user":"root","password":"` + password + `","privateKey":"` + key + `"},"vault":{"token":"` + password + `"}}`
 	if wantJSON(t, "the order", e.Broker.LiveInstances()[0].Parameters, sent); !db.Spec.DeletionProtection {
 		t.Error("the instance is not protected")
 	}
@@ -200,11 +200,12 @@ func TestEveryCorpusPlanHasAUsableForm(t *testing.T) {
 			for _, class := range classes {
 				user.get("/marketplace/"+class.Namespace+"/"+class.Name).want(http.StatusOK, class.Spec.Name)
 			}
+			schemas := schemasIn(e, catalog)
 			tried := map[string]bool{} // A class's plans with no schema have the same form.
 			for _, plan := range plans {
 				form := user.get(orderPath(&plan, classes)).want(http.StatusOK, "Place order", "as JSON or YAML")
-				if plan.Spec.Schemas.Create != "" || !tried[plan.Spec.Class.ID] {
-					checkForm(t, form, plan.Spec)
+				if schema := schemas[plan.Spec.Class.ID+" "+plan.Spec.ID]; len(schema.Properties) > 0 || !tried[plan.Spec.Class.ID] {
+					checkForm(t, form, schema)
 				}
 				tried[plan.Spec.Class.ID] = true
 			}
@@ -216,14 +217,37 @@ func TestEveryCorpusPlanHasAUsableForm(t *testing.T) {
 	}
 }
 
-func checkForm(t *testing.T, form *page, plan v1.ServicePlanSpec) {
+type flatSchema struct {
+	Properties map[string]struct{ Type, Pattern string }
+}
+
+// schemasIn reads the broker's own schemas, by the ids of class and plan, so that one which the import drops is missed.
+func schemasIn(e *harness.Env, catalog []byte) map[string]flatSchema {
+	var parsed struct {
+		Services []struct {
+			ID    string
+			Plans []struct {
+				ID      string
+				Schemas struct {
+					Instance struct {
+						Create struct{ Parameters flatSchema }
+					} `json:"service_instance"`
+				}
+			}
+		}
+	}
+	e.Must(json.Unmarshal(catalog, &parsed))
+	schemas := map[string]flatSchema{}
+	for _, service := range parsed.Services {
+		for _, plan := range service.Plans {
+			schemas[service.ID+" "+plan.ID] = plan.Schemas.Instance.Create.Parameters
+		}
+	}
+	return schemas
+}
+
+func checkForm(t *testing.T, form *page, schema flatSchema) {
 	t.Helper()
-	var schema struct {
-		Properties map[string]struct{ Type, Pattern string }
-	}
-	if plan.Schemas.Create != "" {
-		form.client.e.Must(json.Unmarshal([]byte(plan.Schemas.Create), &schema))
-	}
 	labelled, controls := map[string]bool{}, map[string]bool{}
 	for _, label := range form.all("label") {
 		id, _ := attribute(label, "for")
@@ -237,7 +261,7 @@ func checkForm(t *testing.T, form *page, plan v1.ServicePlanSpec) {
 	entries, want := []string{"name", "trial", "do", "yaml"}, []string{"kind: ServiceInstance"}
 	for name, property := range schema.Properties {
 		if !controls["p/"+name] {
-			t.Errorf("plan %s has no labelled control for %s", plan.Name, name)
+			t.Errorf("%s has no labelled control for %s", form.url, name)
 		}
 		value := map[string]string{"string": "text", "integer": "2", "boolean": "true", "object": "{}"}[property.Type]
 		if _, last, choices := strings.Cut(property.Pattern, "|"); choices {

@@ -62,8 +62,10 @@ func (b *tab) prefer(theme string) {
 
 func TestEveryPageFitsAPhoneAndNamesItsControls(t *testing.T) {
 	e := harness.Unregistered(t)
-	e.Namespace, e.Broker.Object.Name = "shop", "platform"
-	e.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}})
+	if *screenshots != "" {
+		e.Namespace, e.Broker.Object.Name = "shop", "platform"
+		e.Create(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: e.Namespace}})
+	}
 	e.Broker.Object.Spec.Offers = []v1.Offer{{Classes: []string{"postgresql"}, DefaultPlan: "standard", OfferTerms: v1.OfferTerms{MaxInstances: new(int32(5))}}}
 	stock(e)
 	order := func(name, class, plan string) *v1.ServiceInstance {
@@ -98,7 +100,7 @@ func TestEveryPageFitsAPhoneAndNamesItsControls(t *testing.T) {
 		{"rotate", "/bindings/reports/rotate", "overlap"},
 		{"delete", "/instances/orders/delete", "2 bindings"},
 		{"brokers", "/brokers", "exports"},
-		{"namespaces", "/namespaces", "shop"},
+		{"namespaces", "/namespaces", e.Namespace},
 		{"order", form, "Administrator"},
 	} {
 		b.open(p.path)

@@ -19,8 +19,9 @@ function toast(text) {
   const box = one("#toast");
   (one("dialog[open]") ?? document.body).append(box); // A dialog covers all else.
   box.textContent = text;
+  box.className = "";
   clearTimeout(toastTimer);
-  toastTimer = setTimeout(() => (box.textContent = ""), toastFor);
+  toastTimer = setTimeout(() => (box.className = "faded"), toastFor);
 }
 
 function offline(text) {
@@ -63,7 +64,7 @@ async function load(url, options) {
 function morph(node, fresh) {
   if (node.isEqualNode(fresh)) return;
   if (node.nodeName !== fresh.nodeName || node.id !== fresh.id || node.nodeType !== Node.ELEMENT_NODE) return node.replaceWith(fresh);
-  for (const { name } of [...node.attributes]) if (name !== "open" && !fresh.hasAttribute(name)) node.removeAttribute(name);
+  for (const { name } of [...node.attributes]) if (name !== "open" && name !== "aria-busy" && !fresh.hasAttribute(name)) node.removeAttribute(name);
   for (const { name, value } of fresh.attributes) if (node.getAttribute(name) !== value) node.setAttribute(name, value);
   const old = [...node.childNodes], next = [...fresh.childNodes];
   next.forEach((child, i) => (old[i] ? morph(old[i], child) : node.append(child)));
