@@ -27,7 +27,7 @@ const patience = time.Minute
 
 var patienceFlag = "--timeout=" + patience.String()
 
-func (d *demo) story(ctx context.Context, interactive bool) error {
+func (d *demo) story(ctx context.Context, interactive bool) (err error) {
 	if err := d.register(ctx); err != nil {
 		return err
 	}
@@ -41,7 +41,13 @@ func (d *demo) story(ctx context.Context, interactive bool) error {
 	if err := d.sendMessage(uri); err != nil {
 		return err
 	}
+	stopConsole, err := d.serveConsole(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, stopConsole()) }()
 	if !interactive {
+		d.say("It ends with the demo, which stays up only on a terminal.")
 		return d.tearDown(ctx, uri)
 	}
 	d.invite()
