@@ -75,7 +75,7 @@ type PlanMaintenance struct {
 }
 
 // PlanSchemas holds JSON Schemas as text, which keeps their order and their numbers exact.
-// A schema that cannot be used is left out, and named in the broker's warnings.
+// A schema that cannot be used is not enforced, and is named in the broker's warnings.
 type PlanSchemas struct {
 	// Create describes the parameters of a new instance.
 	// +optional

@@ -4,6 +4,9 @@ import (
 	"fmt"
 	"log/slog"
 	"net/netip"
+	"os"
+	"runtime"
+	"runtime/debug"
 	"strings"
 
 	"github.com/go-logr/logr"
@@ -48,6 +51,7 @@ func controllerCommand() *cobra.Command {
 			}
 			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: threshold}))
 			klog.SetLogger(opts.Logger)
+			saveMemory(opts.PprofBindAddress != "0" && opts.PprofBindAddress != "")
 			return chandler.Start(cmd.Context(), config, opts)
 		},
 	}
@@ -64,4 +68,14 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&opts.PprofBindAddress, "pprof-bind-address", "0", "where to serve Go's profiles, with no login; 0 turns it off")
 	flags.StringVar(&level, "log-level", "info", "error, info or debug; no level shows a secret")
 	return cmd
+}
+
+// saveMemory tunes the runtime for a process whose heap is mostly caches. GOGC has the last word.
+func saveMemory(profiled bool) {
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50)
+	}
+	if !profiled {
+		runtime.MemProfileRate = 0
+	}
 }

@@ -185,11 +185,15 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard
 	if opts.MetricsBindAddress == "" {
 		opts.MetricsBindAddress = "0"
 	}
+	caches, err := cluster.CacheOptions(cfg, opts.GlobalNamespace)
+	if err != nil {
+		return nil, err
+	}
 	return ctrl.NewManager(cfg, ctrl.Options{
 		Scheme:      scheme,
 		Logger:      opts.Logger,
 		BaseContext: func() context.Context { return context.WithoutCancel(ctx) },
-		Cache:       cluster.CacheOptions(opts.GlobalNamespace),
+		Cache:       caches,
 		// A program may call Start again after it returned.
 		Controller:                    config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
 		Metrics:                       measures.Server(opts.MetricsBindAddress),

@@ -2,6 +2,7 @@ package controller
 
 import (
 	"log/slog"
+	"slices"
 
 	"github.com/go-logr/logr"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -15,16 +16,30 @@ func discreet(logger logr.Logger) logr.Logger {
 	if logger.IsZero() {
 		logger = logr.FromSlogHandler(slog.Default().Handler())
 	}
-	logger = logger.WithSink(capped{logger.GetSink()})
+	logger = logger.WithSink(capped{LogSink: logger.GetSink()})
 	// Parts of controller-runtime know only its global logger. The first call sets it.
 	log.SetLogger(logger)
 	return logger
 }
 
-type capped struct{ logr.LogSink }
+// capped also holds its values back until a line is written, since most reconciles write none.
+type capped struct {
+	logr.LogSink
+	values []any
+}
 
 func (c capped) Enabled(level int) bool { return level <= maxVerbosity && c.LogSink.Enabled(level) }
 
-func (c capped) WithName(name string) logr.LogSink { return capped{c.LogSink.WithName(name)} }
+func (c capped) WithName(name string) logr.LogSink { return capped{c.LogSink.WithName(name), c.values} }
 
-func (c capped) WithValues(pairs ...any) logr.LogSink { return capped{c.LogSink.WithValues(pairs...)} }
+func (c capped) WithValues(pairs ...any) logr.LogSink {
+	return capped{c.LogSink, slices.Concat(c.values, pairs)}
+}
+
+func (c capped) Info(level int, message string, pairs ...any) {
+	c.LogSink.Info(level, message, slices.Concat(c.values, pairs)...)
+}
+
+func (c capped) Error(err error, message string, pairs ...any) {
+	c.LogSink.Error(err, message, slices.Concat(c.values, pairs)...)
+}

@@ -59,7 +59,9 @@ func newRig(tb testing.TB) *rig {
 // start runs the controller as the chart does, and registers the broker.
 func (r *rig) start() {
 	r.T.Helper()
-	r.metrics, r.probes, r.pprof = harness.Address(r.T), harness.Address(r.T), harness.Address(r.T)
+	if r.metrics, r.probes, r.pprof = harness.Address(r.T), harness.Address(r.T), "0"; *profiles != "" {
+		r.pprof = harness.Address(r.T)
+	}
 	r.controller = r.StartController(r.T, "--leader-elect", "--log-level=info",
 		"--metrics-bind-address", r.metrics, "--health-probe-bind-address", r.probes, "--pprof-bind-address", r.pprof)
 	// The chart has this policy where Kubernetes can take it.

@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	ctrl "sigs.k8s.io/controller-runtime"
+	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
@@ -35,18 +36,18 @@ func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live
 	}
 	b := &body{Shared: shared, vault: newVault(shared.Cluster), watches: child.NewWatches(shared.Cluster, api), extra: extra, live: live}
 	loop := remote.NewLoop(shared, lifecycle.Binding, shared.Bindings, b)
-	builder := loop.Builder(mgr).
-		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey)).
+	watching := loop.Builder(mgr).
+		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey), builder.WithPredicates(parentChanged)).
 		Watches(&v1.ServiceBinding{}, wakeRivals(loop)).
 		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(ownerOfSecret))
 	for _, kind := range []v1.WorkloadKind{v1.WorkloadDeployment, v1.WorkloadStatefulSet, v1.WorkloadDaemonSet} {
 		workload := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: string(kind)}}
-		builder = builder.WatchesRawSource(source.Kind[client.Object](shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
+		watching = watching.WatchesRawSource(source.Kind[client.Object](shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
 	}
 	for _, exposed := range b.watches.Sources() {
-		builder = builder.WatchesRawSource(exposed)
+		watching = watching.WatchesRawSource(exposed)
 	}
-	return builder.Complete(loop)
+	return watching.Complete(loop)
 }
 
 type body struct {

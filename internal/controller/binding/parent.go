@@ -7,6 +7,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/predicate"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
@@ -26,6 +28,13 @@ type parent struct {
 	// withdrawn says that the instance's owners no longer allow this binding.
 	withdrawn bool
 }
+
+// parentChanged passes over changes to an instance's annotations, which tell a binding nothing.
+var parentChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
+	was, is := e.ObjectOld.(*v1.ServiceInstance), e.ObjectNew.(*v1.ServiceInstance)
+	return was.UID != is.UID || was.Generation != is.Generation || was.Status.Record != is.Status.Record ||
+		!slices.Equal(was.Status.Conditions, is.Status.Conditions)
+}}
 
 // findParent looks up the instance that the binding is bound to, or else the one that it asks for.
 func (w *work) findParent(ctx context.Context) (parent, error) {

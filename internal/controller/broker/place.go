@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -63,7 +64,7 @@ func (r *reconciler) place(ctx context.Context, b *v1.ServiceBroker) error {
 		return err
 	}
 	r.unplaced.Delete(name)
-	r.Events.Eventf(b, nil, corev1.EventTypeNormal, string(ReasonShardChanged), "Reconcile", "now served by the controller with --broker-selector=%q", r.Shard.Name)
+	r.Events.Emit(b, corev1.EventTypeNormal, ReasonShardChanged, fmt.Sprintf("now served by the controller with --broker-selector=%q", r.Shard.Name))
 	return nil
 }
 

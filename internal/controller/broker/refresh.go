@@ -166,7 +166,7 @@ func fetchProblem(b *v1.ServiceBroker, err error) *condition.Problem {
 	case osb.Refused, osb.NotFound, osb.Gone, osb.Conflict:
 		return condition.Stall(condition.BrokerRefused, "the broker refused to give its catalog (%s); check spec.url", cause)
 	case osb.Unreachable:
-		return condition.Wait(condition.BrokerUnreachable, "cannot reach the broker (%s); check that it runs, and check spec.url and spec.tls", cause)
+		return condition.Wait(condition.BrokerUnreachable, "%s; check that it runs, and check spec.url and spec.tls", cause)
 	case osb.Busy:
 		return condition.Wait(condition.BrokerBusy, "the broker is too busy to give its catalog (%s)", cause)
 	case osb.Garbled:

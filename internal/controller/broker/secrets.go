@@ -31,7 +31,7 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Res
 		return ctrl.Result{}, nil
 	}
 	for _, broker := range brokers {
-		used, err := r.used(ctx, cluster.BrokerKey(broker))
+		used, err := r.Used(cluster.BrokerKey(broker))
 		if err != nil || used && !secret.DeletionTimestamp.IsZero() { // Too late to add a finalizer.
 			return ctrl.Result{}, err
 		}

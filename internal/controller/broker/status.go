@@ -14,7 +14,6 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
-	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // The reasons that only a broker has.
@@ -30,7 +29,6 @@ const (
 
 const (
 	nextTry = "; next try at "
-	maxNote = 1024
 	// Each status write wakes all of a broker's instances, so the list of them changes only this often.
 	renameUsersAfter = 2 * time.Second
 )
@@ -193,5 +191,5 @@ func (r *reconciler) recordTransition(before, after *v1.ServiceBroker) {
 	default:
 		return
 	}
-	r.Events.Eventf(after, nil, kind, reason, "Reconcile", "%s", text.Clean(is.Message, maxNote))
+	r.Events.Emit(after, kind, condition.Reason(reason), is.Message)
 }

@@ -71,7 +71,7 @@ func (r *reconciler) departures(ctx context.Context, broker types.NamespacedName
 			continue
 		}
 		_, o, _ := describe(e)
-		used, err := r.used(ctx, o.key(broker))
+		used, err := r.Used(o.key(broker))
 		if err == nil && !used && live == nil {
 			live, err = r.liveUse(ctx)
 		}

@@ -25,22 +25,12 @@ func userLists() []client.ObjectList {
 	return []client.ObjectList{&v1.ServiceInstanceList{}, &v1.ServiceBindingList{}}
 }
 
-// used says whether the cache has an instance or a binding under a key.
-func (r *reconciler) used(ctx context.Context, key cluster.Key) (bool, error) {
-	for _, list := range userLists() {
-		if err := r.List(ctx, list, key, client.Limit(1)); err != nil || meta.LenList(list) > 0 {
-			return err == nil, err
-		}
-	}
-	return false, nil
-}
-
 // surelyUsed says whether any of the brokers is in use. Since letting go cannot be undone, it does
 // not take the cache's no for an answer. Slots are checked before the live list, as a call that ends
 // in between has written its record, and after it, for a call that began in between.
 func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.NamespacedName) (bool, error) {
 	for _, broker := range brokers {
-		if used, err := r.used(ctx, cluster.BrokerKey(broker)); used || err != nil {
+		if used, err := r.Used(cluster.BrokerKey(broker)); used || err != nil {
 			return used, err
 		}
 	}

@@ -4,6 +4,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -13,7 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/events"
+	toolscache "k8s.io/client-go/tools/cache"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -38,7 +39,7 @@ type Cluster struct {
 	Cache cache.Cache
 	// Metadata caches the names, versions and finalizers of all other Secrets and ConfigMaps.
 	Metadata cache.Cache
-	Events   events.EventRecorder
+	Events   *Events
 
 	// ID identifies the cluster in records and to brokers.
 	ID              string
@@ -51,13 +52,16 @@ type Cluster struct {
 	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
 	Brokers, Instances, Bindings *Waker
 
-	writer rest.Interface
+	writer  rest.Interface
+	indexes struct{ classes, plans, instances, bindings toolscache.Indexer }
 }
 
 // CacheOptions limits the manager's cache to what is Chandler's own.
-func CacheOptions(globalNamespace string) cache.Options {
+func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, error) {
+	api, err := rawClient(cfg)
 	return cache.Options{
 		DefaultTransform: slim,
+		NewInformer:      quickInformers(api),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.Exists)},
 			&corev1.ConfigMap{}: {
@@ -65,7 +69,7 @@ func CacheOptions(globalNamespace string) cache.Options {
 				Namespaces: map[string]cache.Config{globalNamespace: {}},
 			},
 		},
-	}
+	}, err
 }
 
 // New returns the view of a manager that was made with [CacheOptions].
@@ -85,13 +89,13 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 	}
 	c := &Cluster{
 		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Cache: mgr.GetCache(), Metadata: metadata,
-		Events: mgr.GetEventRecorder("chandler"), ID: id, GlobalNamespace: globalNamespace,
+		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace,
 		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
 	}
-	if c.writer, err = newWriter(mgr); err != nil {
+	if c.writer, err = rawClient(mgr.GetConfig()); err != nil {
 		return nil, err
 	}
-	return c, c.addIndexes(ctx)
+	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx))
 }
 
 // cacheRunner makes the manager start a second cache along with its own.
@@ -105,22 +109,6 @@ func labelled(key string, op selection.Operator) labels.Selector {
 		panic(fmt.Sprintf("label %q is a valid constant: %v", key, err))
 	}
 	return labels.NewSelector().Add(*requirement)
-}
-
-// slim drops what no loop reads. The last-applied annotation of a Secret holds all of its data.
-func slim(in any) (any, error) {
-	obj, ok := in.(client.Object)
-	if !ok {
-		return in, nil
-	}
-	obj.SetManagedFields(nil)
-	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	if _, partial := in.(*metav1.PartialObjectMetadata); partial {
-		obj.SetAnnotations(nil)
-		obj.SetLabels(nil)
-		obj.SetOwnerReferences(nil)
-	}
-	return in, nil
 }
 
 // Partial returns an empty metadata-only object of a kind in the core group.

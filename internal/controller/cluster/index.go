@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -62,26 +63,63 @@ func OverQuotaKey(namespace string) Key { return key("over quota", namespace) }
 const UnsettledKey Key = "unsettled"
 
 // List fills list with the cached objects under a key. They are shared, and must not be changed.
-func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key, options ...client.ListOption) error {
-	return c.Client.List(ctx, list, append(options, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)...)
+func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key) error {
+	switch l := list.(type) {
+	case *v1.ServiceClassList:
+		return filed(c.indexes.classes, k, &l.Items)
+	case *v1.ServicePlanList:
+		return filed(c.indexes.plans, k, &l.Items)
+	case *v1.ServiceInstanceList:
+		return filed(c.indexes.instances, k, &l.Items)
+	case *v1.ServiceBindingList:
+		return filed(c.indexes.bindings, k, &l.Items)
+	}
+	return c.Client.List(ctx, list, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)
 }
 
+func filed[T any](index toolscache.Indexer, k Key, items *[]T) error {
+	found, err := index.ByIndex(keyField, string(k))
+	*items = make([]T, len(found))
+	for i, obj := range found {
+		(*items)[i] = *obj.(*T)
+	}
+	return err
+}
+
+// Used reports whether the cache has an instance or a binding under a key.
+func (c *Cluster) Used(k Key) (bool, error) {
+	for _, index := range []toolscache.Indexer{c.indexes.instances, c.indexes.bindings} {
+		if names, err := index.IndexKeys(keyField, string(k)); err != nil || len(names) > 0 {
+			return err == nil, err
+		}
+	}
+	return false, nil
+}
+
+// addIndexes goes to the informers themselves for the kinds that come in thousands: the cache's own
+// indexes file each key twice.
 func (c *Cluster) addIndexes(ctx context.Context) error {
-	for _, kind := range []client.Object{
-		&v1.ServiceClass{}, &v1.ServicePlan{}, &v1.ServiceInstance{}, &v1.ServiceBinding{}, &corev1.ConfigMap{},
+	keysOf := func(obj client.Object) []string {
+		var keys []string
+		for _, k := range c.Keys(obj) {
+			keys = append(keys, string(k))
+		}
+		return keys
+	}
+	for index, kind := range map[*toolscache.Indexer]client.Object{
+		&c.indexes.classes: &v1.ServiceClass{}, &c.indexes.plans: &v1.ServicePlan{},
+		&c.indexes.instances: &v1.ServiceInstance{}, &c.indexes.bindings: &v1.ServiceBinding{},
 	} {
-		err := c.Cache.IndexField(ctx, kind, keyField, func(obj client.Object) []string {
-			var keys []string
-			for _, k := range c.Keys(obj) {
-				keys = append(keys, string(k))
-			}
-			return keys
-		})
+		informer, err := c.Cache.GetInformer(ctx, kind)
+		if err == nil {
+			*index = informer.(toolscache.SharedIndexInformer).GetIndexer()
+			err = informer.AddIndexers(toolscache.Indexers{keyField: func(obj any) ([]string, error) { return keysOf(obj.(client.Object)), nil }})
+		}
 		if err != nil {
 			return fmt.Errorf("indexing %T: %w", kind, err)
 		}
 	}
-	return nil
+	return c.Cache.IndexField(ctx, &corev1.ConfigMap{}, keyField, keysOf)
 }
 
 // Keys returns the keys that an object is filed under.
@@ -152,7 +190,7 @@ func (c *Cluster) recordKeys(obj client.Object) []Key {
 	if home := UseOf(obj).Broker.Namespace; StatusOf(obj).Record == "" && home != c.GlobalNamespace && home != obj.GetNamespace() {
 		return nil
 	}
-	record, ok := RecordOf(obj)
+	record, ok := sharedRecordOf(obj)
 	if !ok {
 		return UseOf(obj).keys()
 	}

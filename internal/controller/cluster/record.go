@@ -30,15 +30,20 @@ func EncodedRecord(obj client.Object) string {
 
 // RecordOf returns an object's record, unless it has none, or it is unreadable or a copy.
 func RecordOf(obj client.Object) (lifecycle.Record, bool) {
+	if record, ok := sharedRecordOf(obj); ok {
+		return record.Clone(), true
+	}
+	return lifecycle.Record{}, false
+}
+
+// sharedRecordOf is [RecordOf] for those who change nothing.
+func sharedRecordOf(obj client.Object) (*lifecycle.Record, bool) {
 	encoded := EncodedRecord(obj)
 	if encoded == "" {
-		return lifecycle.Record{}, false
+		return nil, false
 	}
-	record, err := DecodeRecord(encoded)
-	if err != nil || record.Holder.Namespace != obj.GetNamespace() || record.Holder.Name != obj.GetName() {
-		return lifecycle.Record{}, false
-	}
-	return record, true
+	record, err := decodeShared(encoded)
+	return record, err == nil && record.Holder.Namespace == obj.GetNamespace() && record.Holder.Name == obj.GetName()
 }
 
 // decoded holds the latest records: each index, handler and reconcile reads the same one in turn.
@@ -49,12 +54,17 @@ const maxRemembered = 4 << 10
 
 // DecodeRecord is lifecycle.Decode, and quick for a record that was just read.
 func DecodeRecord(encoded string) (lifecycle.Record, error) {
+	record, err := decodeShared(encoded)
+	return record.Clone(), err
+}
+
+func decodeShared(encoded string) (*lifecycle.Record, error) {
 	if known, ok := decoded.Get(encoded); ok {
-		return known.(*lifecycle.Record).Clone(), nil
+		return known.(*lifecycle.Record), nil
 	}
 	record, err := lifecycle.Decode(encoded)
 	if err == nil && len(encoded) <= maxRemembered {
-		decoded.Add(encoded, new(record.Clone()))
+		decoded.Add(encoded, &record)
 	}
-	return record, err
+	return &record, err
 }

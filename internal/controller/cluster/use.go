@@ -16,7 +16,7 @@ func Unreadable(obj client.Object) bool {
 	if encoded == "" {
 		return false
 	}
-	_, err := DecodeRecord(encoded)
+	_, err := decodeShared(encoded)
 	return err != nil
 }
 
@@ -31,7 +31,7 @@ type Use struct {
 // so then the status answers, or else whatever part of the record can be made out.
 func UseOf(obj client.Object) Use {
 	var use Use
-	if record, ok := RecordOf(obj); ok && len(record.Resources) > 0 {
+	if record, ok := sharedRecordOf(obj); ok && len(record.Resources) > 0 {
 		return Use{record.Broker, record.Service, record.Plan}
 	} else if ok || !Unreadable(obj) {
 		return use

@@ -10,16 +10,16 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/rest"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-func newWriter(mgr ctrl.Manager) (rest.Interface, error) {
-	config := metadata.ConfigFor(mgr.GetConfig())
+// rawClient reaches Chandler's kinds, and decodes only metadata and errors.
+func rawClient(cfg *rest.Config) (rest.Interface, error) {
+	config := metadata.ConfigFor(cfg)
 	config.APIPath, config.GroupVersion = "/apis", &v1.GroupVersion
-	return rest.RESTClientForConfigAndClient(config, mgr.GetHTTPClient())
+	return rest.RESTClientFor(config)
 }
 
 // MergePatch patches one of Chandler's objects, and returns its new version.

@@ -86,7 +86,7 @@ func (s *Subject) tooSoonToSay(result *Result, was condition.Reason, now time.Ti
 	case waited < patience:
 		result.WakeBy(now.Add(patience - waited))
 	case waited < longestSilence && s.Load.writes.Load() >= busyWrites:
-		result.WakeBy(now.Add(max(waited, 2*time.Second)))
+		result.WakeBy(now.Add(max(4*waited, 5*time.Second)))
 	default:
 		return false
 	}

@@ -216,7 +216,7 @@ func (s *Subject) release(ctx context.Context) error {
 func (s *Subject) announce(ctx context.Context, was metav1.Condition) {
 	say := func(eventType string, reason condition.Reason, message string) {
 		log.FromContext(ctx).Info(message, "reason", reason)
-		s.emit(eventType, reason, message)
+		s.Events.Emit(s.Object, eventType, reason, message)
 	}
 	if s.Trusted {
 		for _, event := range s.events {

@@ -173,13 +173,6 @@ func (s *Subject) Note(reason condition.Reason, format string, args ...any) {
 // event goes with its namespace.
 func (s *Subject) Leave(ctx context.Context, reason condition.Reason, format string, args ...any) {
 	message := "deleted with no call to the broker: " + fmt.Sprintf(format, args...)
-	log.FromContext(ctx).Info(text.Clean(message, 2*maxEvent), "reason", reason)
-	s.emit(corev1.EventTypeWarning, reason, message)
-}
-
-// maxEvent is the API server's limit on the note of an event.
-const maxEvent = 1024
-
-func (s *Subject) emit(eventType string, reason condition.Reason, message string) {
-	s.Events.Eventf(s.Object, nil, eventType, string(reason), "Reconcile", "%s", text.Clean(message, maxEvent))
+	log.FromContext(ctx).Info(text.Clean(message, 2*cluster.MaxNote), "reason", reason)
+	s.Events.Emit(s.Object, corev1.EventTypeWarning, reason, message)
 }
