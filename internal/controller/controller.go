@@ -79,7 +79,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err == nil {
 		err = mgr.Start(ctx)
 	} else if ctx.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // A stop during the start is no failure.
 	}
 	return err
 }

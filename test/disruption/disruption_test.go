@@ -47,7 +47,7 @@ func (s scene) pair(name string) (*v1.ServiceInstance, *v1.ServiceBinding) {
 // sends a new pair, which queues behind them, through a broker of its own.
 func (s scene) catchUp(name string) {
 	s.T.Helper()
-	e := s.Cluster.New(s.T)
+	e := s.New(s.T)
 	instance, binding := e.Provision(name), e.Bind(name, name)
 	e.Remove(binding, instance, e.Broker.Object)
 }

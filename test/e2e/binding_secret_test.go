@@ -37,11 +37,10 @@ func wantSecretEqual[T any](e *harness.Env, want, got T) {
 	}
 }
 
-func awaitPassword(e *harness.Env, name, password string) *corev1.Secret {
+func awaitPassword(e *harness.Env, name, password string) {
 	e.T.Helper()
 	secret := e.Secret(name)
 	e.WaitFor(secret, "the password", func() bool { return string(secret.Data["password"]) == password })
-	return secret
 }
 
 func TestSecretHoldsOddCredentialsExactly(t *testing.T) {

@@ -32,7 +32,9 @@ func startReplica(t *testing.T, c *harness.Cluster) replica {
 // scrape returns nothing until the replica listens.
 func (r replica) scrape(e *harness.Env) string {
 	e.T.Helper()
-	resp, err := http.Get(r.url)
+	request, err := http.NewRequestWithContext(e.T.Context(), http.MethodGet, r.url, nil)
+	e.Must(err)
+	resp, err := http.DefaultClient.Do(request)
 	if err != nil {
 		return ""
 	}

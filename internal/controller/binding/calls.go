@@ -76,7 +76,7 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle
 func (w *work) Keep(ctx context.Context, record lifecycle.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
 	gave := call.Action == lifecycle.Fetch || call.Action == lifecycle.Create && out.Result.Outcome != osb.Accepted
 	if out.Err != nil || !gave || !call.AcceptEmpty && !hasCredentials(w.reply) {
-		return nil
+		return nil //nolint:nilerr // The broker's failure is the engine's to weigh.
 	}
 	if w.replies.inherited(call.ID) != nil {
 		// Applications run on the migrated Secret, so a fetch only confirms that the binding exists.

@@ -114,7 +114,7 @@ func unapplied(reply osb.Binding) []string {
 
 // failures splits the error of a run into that of each function.
 func failures(err error) []error {
-	if joined, ok := err.(interface{ Unwrap() []error }); ok { //nolint:errorlint // Only the outermost join is meant.
+	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return joined.Unwrap()
 	}
 	return []error{err}

@@ -12,7 +12,7 @@ import (
 )
 
 // KeySecret names the Secret, in the global namespace, that holds the key for fingerprints.
-const KeySecret = "chandler-fingerprint-key" //nolint:gosec // A name, not a credential.
+const KeySecret = "chandler-fingerprint-key"
 
 // keyEntry carries the version of the Secret's format.
 const keyEntry = "hmac-sha256.v1"

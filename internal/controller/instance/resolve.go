@@ -37,7 +37,7 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	}
 	in.Abilities = w.offer.Abilities(lifecycle.Instance)
 	if in.Delete || in.Blocked != nil {
-		return in, nil
+		return in, nil //nolint:nilerr // The engine reports it.
 	}
 
 	plan, unresolved := w.resolvePlan(ctx)
@@ -45,7 +45,7 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 		unreadable = condition.Worst(unreadable, invalid(err))
 	}
 	if in.Blocked = condition.Worst(w.checkEdit(), unresolved, unreadable); in.Blocked != nil {
-		return in, nil
+		return in, nil //nolint:nilerr // The engine reports it.
 	}
 	in.Want = &lifecycle.Change{Plan: plan, Asked: w.instance.Spec.Plan, Request: w.request()}
 	in.Trigger = in.Want.Request.Maintenance + in.Want.Request.Context
