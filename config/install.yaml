@@ -2171,7 +2171,7 @@ rules:
   verbs: [get, list, watch, create, update, delete]
 - apiGroups: [events.k8s.io]
   resources: [events]
-  verbs: [create, patch]
+  verbs: [create]
 # A binding's spec.restart.
 - apiGroups: [apps]
   resources: [daemonsets, deployments, statefulsets]
@@ -2423,9 +2423,6 @@ rules:
 - apiGroups: [coordination.k8s.io]
   resources: [leases]
   verbs: [get, create, update]
-- apiGroups: [""]
-  resources: [events]
-  verbs: [create, patch]
 ---
 # Source: chandler/templates/controller-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1

@@ -12,14 +12,18 @@ import (
 	"time"
 
 	"github.com/go-logr/logr"
+	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
+	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -189,26 +193,45 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard
 	if err != nil {
 		return nil, err
 	}
+	lease, err := newLease(cfg, part, opts.GlobalNamespace)
+	if err != nil {
+		return nil, err
+	}
 	return ctrl.NewManager(cfg, ctrl.Options{
 		Scheme:      scheme,
 		Logger:      opts.Logger,
 		BaseContext: func() context.Context { return context.WithoutCancel(ctx) },
 		Cache:       caches,
 		// A program may call Start again after it returned.
-		Controller:                    config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
-		Metrics:                       measures.Server(opts.MetricsBindAddress),
-		HealthProbeBindAddress:        opts.HealthProbeBindAddress,
-		PprofBindAddress:              opts.PprofBindAddress,
-		LeaderElection:                opts.LeaderElect || part.Split(),
-		LeaderElectionID:              shard.Lease(part.Name),
-		LeaderElectionNamespace:       leaseNamespace(opts.GlobalNamespace),
-		LeaderElectionReleaseOnCancel: true,
+		Controller:                          config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
+		Metrics:                             measures.Server(opts.MetricsBindAddress),
+		HealthProbeBindAddress:              opts.HealthProbeBindAddress,
+		PprofBindAddress:                    opts.PprofBindAddress,
+		LeaderElection:                      opts.LeaderElect || part.Split(),
+		LeaderElectionID:                    shard.Lease(part.Name),
+		LeaderElectionResourceLockInterface: lease,
+		LeaderElectionReleaseOnCancel:       true,
 		// A standby looks every 0.5 to 1.1 s, so it follows a clean exit within that, and a crash within 17 s.
 		// A leader that cannot renew gives up 3 s before the lease ends.
 		LeaseDuration: new(14 * time.Second),
-		RenewDeadline: new(10 * time.Second),
+		RenewDeadline: new(renewDeadline),
 		RetryPeriod:   new(500 * time.Millisecond),
 	})
+}
+
+const renewDeadline = 10 * time.Second
+
+// newLease returns a lock that records no event, so that a restart writes nothing but the lease.
+func newLease(cfg *rest.Config, part *shard.Shard, global string) (resourcelock.Interface, error) {
+	config := rest.AddUserAgent(rest.CopyConfig(cfg), "leader-election")
+	// One request that hangs must not cost the lease.
+	config.Timeout = renewDeadline / 2
+	leases, err := coordinationv1.NewForConfig(config)
+	host, _ := os.Hostname()
+	return &resourcelock.LeaseLock{
+		LeaseMeta: metav1.ObjectMeta{Namespace: leaseNamespace(global), Name: shard.Lease(part.Name)},
+		Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + uuid.NewString()},
+	}, err
 }
 
 // leaseNamespace prefers the pod's own namespace: a lease in the global one is deleted with it, just

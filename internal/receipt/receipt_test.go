@@ -24,6 +24,7 @@ func version1() *corev1.ConfigMap {
 		Data: map[string]string{
 			"version": "1", "id": "abc", "brokerNamespace": "global", "broker": "data", "classID": "c1", "class": "postgresql",
 			"planID": "p1", "plan": "small", "namespace": "shop", "instance": "orders", "reason": "Retained", "adopted": "true",
+			"unchecked": "false",
 		},
 	}
 }
