@@ -54,6 +54,7 @@ const (
 	BrokerNotReady         Reason = "BrokerNotReady"
 	BrokerDeleting         Reason = "BrokerDeleting"
 	Suspended              Reason = "Suspended"
+	FetchingCatalog        Reason = "FetchingCatalog"
 	WaitingForCatalog      Reason = "WaitingForCatalog"
 	ClassNotFound          Reason = "ClassNotFound"
 	PlanNotFound           Reason = "PlanNotFound"

@@ -19,7 +19,6 @@ import (
 // The reasons that only a broker has.
 const (
 	ReasonCatalogStored   condition.Reason = "CatalogStored"
-	ReasonFetchingCatalog condition.Reason = "FetchingCatalog"
 	ReasonCatalogTooLarge condition.Reason = "CatalogTooLarge"
 	ReasonInUse           condition.Reason = "InUse"
 	ReasonSecretInUse     condition.Reason = "SecretInUse"
@@ -34,7 +33,7 @@ const (
 )
 
 var (
-	fetching       = condition.Wait(ReasonFetchingCatalog, "fetching the catalog")
+	fetching       = condition.Wait(condition.FetchingCatalog, "fetching the catalog")
 	failureReasons = []condition.Reason{
 		condition.Unauthorized, condition.VersionRefused, condition.BrokerRefused, condition.BrokerUnreachable,
 		condition.BrokerBusy, condition.BrokerError, condition.WriteFailed, ReasonCatalogTooLarge, connection.ReasonAddressRefused,
@@ -180,7 +179,7 @@ func (r *reconciler) recordTransition(before, after *v1.ServiceBroker) {
 	was, is := condition.Headline(before.Status.CommonStatus), condition.Headline(after.Status.CommonStatus)
 	kind, reason := corev1.EventTypeNormal, is.Reason
 	switch old, now := before.Status.Catalog, after.Status.Catalog; {
-	case is.Reason == string(ReasonFetchingCatalog):
+	case is.Reason == string(condition.FetchingCatalog):
 		return
 	case was.Reason != is.Reason:
 		if is.Type != v1.ConditionReady {

@@ -178,7 +178,7 @@ func (w *work) classProblem(ctx context.Context, cause error) (*condition.Proble
 				continue
 			}
 			registered = true
-			if reason := condition.Headline(b.Status.CommonStatus).Reason; b.Status.Catalog == nil && reason == "" {
+			if reason := condition.Headline(b.Status.CommonStatus).Reason; b.Status.Catalog == nil && (reason == "" || reason == string(condition.FetchingCatalog)) {
 				pending = append(pending, b.Name)
 			} else if b.Status.Catalog == nil {
 				failing = append(failing, fmt.Sprintf("%s (%s)", b.Name, reason))

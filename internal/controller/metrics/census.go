@@ -122,7 +122,7 @@ func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string
 	states, ages, shards, here := newTally(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}
 	for _, item := range c.brokers.List() {
 		b := item.(*v1.ServiceBroker)
-		if b.Status.Shard != "" {
+		if b.Status.Shard != "" || !c.shard.Split() {
 			shards[b.Status.Shard]++
 		}
 		mine := b.Status.Shard == c.shard.Name || b.Status.Shard == "" && c.shard.TakesStrays()
