@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -15,7 +16,7 @@ import (
 )
 
 var (
-	runs     = flag.Int("bench.runs", 3, "how many runs each median is of")
+	runs     = flag.Int("bench.runs", 3, "how many runs each median is of; the largest size takes a third as many")
 	chart    = flag.String("bench.chart", "", "write a chart of time and memory against size to this SVG file")
 	profiles = flag.String("bench.profiles", "", "write CPU and heap profiles to this folder")
 )
@@ -27,7 +28,11 @@ func BenchmarkFleet(b *testing.B) {
 	var all results
 	measure := func(name string, work func(r *rig, note noteFunc)) {
 		b.Run(name, func(b *testing.B) {
-			for range *runs {
+			count := *runs
+			if name == sizeName(slices.Max(sizes)) {
+				count = max(1, count/3)
+			}
+			for range count {
 				b.Run("run", func(b *testing.B) {
 					work(newRig(b), func(unit string, value float64) {
 						b.ReportMetric(value, unit)
