@@ -19,4 +19,7 @@ obtain() {
 }
 
 folder=$(provide "golangci-lint-$version-$go_version" obtain golangci-lint) || die "could not install golangci-lint $version"
+# Cached findings carry the paths of the checkout that made them, which another's exclusions would miss.
+checkout=$(CDPATH='' cd "$(dirname "$0")/.." && pwd)
+export GOLANGCI_LINT_CACHE=${GOLANGCI_LINT_CACHE:-$checkout/bin/.lint-cache}
 exec "$folder/golangci-lint" "$@"
