@@ -40,8 +40,12 @@ func (c *Cluster) refusals(log *Log) error {
 // An outage is a start of the API server, which forbids everything until it has read the roles.
 type outage struct{ from, to time.Time }
 
-func (c *Cluster) noteOutage(from time.Time) {
-	const timeToLog = 2 * time.Second
+// noteOutage asks the authorizer, since the API server can say that it is ready before that has the roles.
+func (c *Cluster) noteOutage(ctx context.Context, from time.Time) {
+	const timeToLog = 5 * time.Second
+	if len(c.Controllers()) > 0 {
+		_ = c.awaitRoles(ctx) // Rights that never come back show as refusals after the outage.
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.outages = append(c.outages, outage{from, time.Now().Add(timeToLog)})
@@ -49,18 +53,18 @@ func (c *Cluster) noteOutage(from time.Time) {
 
 // RestartAPIServer is the control plane's, and excuses the refusals meanwhile.
 func (c *Cluster) RestartAPIServer(ctx context.Context) error {
-	defer c.noteOutage(time.Now())
+	defer c.noteOutage(ctx, time.Now())
 	return c.ControlPlane.RestartAPIServer(ctx)
 }
 
 // Snapshot is the control plane's, and excuses the refusals meanwhile.
 func (c *Cluster) Snapshot(ctx context.Context) (controlplane.Snapshot, error) {
-	defer c.noteOutage(time.Now())
+	defer c.noteOutage(ctx, time.Now())
 	return c.ControlPlane.Snapshot(ctx)
 }
 
 // Restore is the control plane's, and excuses the refusals meanwhile.
 func (c *Cluster) Restore(ctx context.Context, snapshot controlplane.Snapshot) error {
-	defer c.noteOutage(time.Now())
+	defer c.noteOutage(ctx, time.Now())
 	return c.ControlPlane.Restore(ctx, snapshot)
 }

@@ -10,7 +10,7 @@ func TestARefusalFailsUnlessItIsExcused(t *testing.T) {
 	c := &Cluster{}
 	c.ExpectForbidden("ingresses", "shop")
 	restart := time.Now()
-	c.noteOutage(restart.Add(-time.Second))
+	c.noteOutage(t.Context(), restart.Add(-time.Second))
 	for _, test := range []struct {
 		err   string
 		at    time.Time

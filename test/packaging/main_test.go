@@ -78,6 +78,11 @@ func startPod(e *harness.Env, flags ...string) *harness.Controller {
 	if args[0] != "controller" {
 		e.T.Fatalf("the pod's arguments are %q", args)
 	}
+	// The mutating policy answers 503 until the API server has read the schemas of new types.
+	e.Eventually("the types to be writable", func() bool {
+		return e.Client.Create(e.T.Context(), e.Instance("probe"), client.DryRunAll) == nil &&
+			e.Client.Create(e.T.Context(), e.Binding("probe", "probe"), client.DryRunAll) == nil
+	})
 	return e.StartController(e.T, append(args[1:], flags...)...)
 }
 
