@@ -187,8 +187,10 @@ func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
 
 func (c *Cluster) recordKeys(obj client.Object) []Key {
 	// Anyone can write an annotation, so that alone holds no other team's private broker.
-	if home := UseOf(obj).Broker.Namespace; StatusOf(obj).Record == "" && home != c.GlobalNamespace && home != obj.GetNamespace() {
-		return nil
+	if StatusOf(obj).Record == "" {
+		if home := UseOf(obj).Broker.Namespace; home != c.GlobalNamespace && home != obj.GetNamespace() {
+			return nil
+		}
 	}
 	record, ok := sharedRecordOf(obj)
 	if !ok {

@@ -13,14 +13,13 @@ import (
 // home returns the broker whose shard looks after the object: the one that it uses, or else the one
 // that it asks for. It has no name for a stray.
 func (s *Subject) home(ctx context.Context) types.NamespacedName {
-	if s.Shard.Split() && !s.Deleting() {
-		if record, _ := cluster.RecordOf(s.Object); !record.Live() && !cluster.Unreadable(s.Object) {
-			if asked := s.body.Destination(ctx, s); asked.Name != "" {
-				return asked
-			}
+	record, ok := cluster.RecordOf(s.Object)
+	if s.Shard.Split() && !s.Deleting() && !record.Live() && !cluster.Unreadable(s.Object) {
+		if asked := s.body.Destination(ctx, s); asked.Name != "" {
+			return asked
 		}
 	}
-	if record, ok := cluster.RecordOf(s.Object); ok {
+	if ok {
 		// It stays there while it cleans up after its last id.
 		return brokerName(record)
 	}
