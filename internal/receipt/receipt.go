@@ -30,7 +30,7 @@ const (
 	Retained Reason = "Retained"
 	// Abandoned: a person gave up on deleting it.
 	Abandoned Reason = "Abandoned"
-	// Vanished: its finalizer was removed by hand.
+	// Vanished: it went without waiting for its finalizer.
 	Vanished Reason = "Vanished"
 	// Granted: an operator vouched for a service that Chandler did not create.
 	Granted Reason = "Granted"

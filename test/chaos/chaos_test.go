@@ -5,6 +5,9 @@ package chaos
 import (
 	"flag"
 	"math/rand/v2"
+	"regexp"
+	"strconv"
+	"strings"
 	"testing"
 	"time"
 
@@ -20,6 +23,8 @@ var (
 
 // requestTimeout is short, since a deletion after an unanswered create waits for four of them.
 const requestTimeout = 2 * time.Second
+
+var pairName = regexp.MustCompile(`pair-\d+`)
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
@@ -90,6 +95,10 @@ func TestKillsLeakDuplicateAndLoseNothing(t *testing.T) {
 	t.Logf("%d pairs, %d kills: %v", u.created(), k.kills(), found)
 	for _, fault := range found.all() {
 		t.Error(fault)
+		// The ends of the logs, which every failure shows, are long past the cause.
+		if name := pairName.FindString(fault); name != "" {
+			t.Log(strings.Join(controller.Log.Lines(strconv.Quote(name)), "\n"))
+		}
 	}
 	if !t.Failed() {
 		checkThatTheAuditCanFail(e, brokers, u)

@@ -196,7 +196,7 @@ func (u *users) do(a act, p *pair) {
 		// Every other rotation runs to its end, and the rest leave old credentials in their overlap.
 		patch(binding, `{"spec":{"parameters":{"role":%d},"rotation":{"overlap":%q}}}`, p.role, []string{"1h", "1s"}[p.role%2])
 	case unbind:
-		u.insist(func() error { return client.IgnoreNotFound(u.Client.Delete(ctx, binding)) })
+		u.delete(binding)
 		p.bound, p.role = false, 0
 	case rebind:
 		// While the old binding lingers this fails, and a later act tries again.
@@ -207,10 +207,26 @@ func (u *users) do(a act, p *pair) {
 		p.bound = binding.UID != "" && binding.DeletionTimestamp == nil
 	case remove:
 		for _, obj := range both {
-			u.insist(func() error { return client.IgnoreNotFound(u.Client.Delete(ctx, obj)) })
+			u.delete(obj)
 		}
 		p.bound, p.deleted = false, true
 	}
+}
+
+// delete does not let the request overtake the first finalizer, as the API server otherwise can. A kill
+// during the create that follows would leave no object to learn of it from, for any controller.
+func (u *users) delete(obj client.Object) {
+	u.insist(func() error {
+		err := u.Client.Get(u.T.Context(), client.ObjectKeyFromObject(obj), obj)
+		var seen client.Preconditions
+		if len(obj.GetFinalizers()) == 0 {
+			seen.ResourceVersion = new(obj.GetResourceVersion())
+		}
+		if err == nil {
+			err = u.Client.Delete(u.T.Context(), obj, seen)
+		}
+		return client.IgnoreNotFound(err)
+	})
 }
 
 // insist repeats a request through a restart of the API server.

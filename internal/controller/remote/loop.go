@@ -115,6 +115,9 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	if done, err := l.bury(ctx, s.state); !done || err != nil {
 		return retry(time.Second, err)
 	}
+	if s.state.overtaken != nil {
+		return s.deleteOvertaken(ctx)
+	}
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
 		s.state.leaveShard()
@@ -127,7 +130,11 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	} else if !fresh || err != nil {
 		return retry(staleLimit, err)
 	}
+	return s.work(ctx)
+}
 
+// work reconciles the object that was read.
+func (s *Subject) work(ctx context.Context) (ctrl.Result, error) {
 	// An outcome that is not yet saved keeps its broker here.
 	if s.state.stay == nil && !s.enter(ctx, s.home(ctx)) {
 		s.leaveToOthers(ctx)
@@ -142,7 +149,7 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	result, owned := s.identify(ctx)
 	var err error
 	if owned {
-		result, err = l.body.Reconcile(ctx, s)
+		result, err = s.body.Reconcile(ctx, s)
 	}
 	return s.finish(ctx, result, err)
 }

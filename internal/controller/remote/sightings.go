@@ -31,8 +31,15 @@ type sightings struct {
 
 // A sighting is what happened under one name.
 type sighting struct {
-	deleted []client.Object
+	deleted []departure
 	present arrival
+}
+
+// A departure is an object's last known state.
+type departure struct {
+	client.Object
+	// at is when the watch showed the deletion. It is zero if the object was merely found missing.
+	at time.Time
 }
 
 func newSightings(now func() time.Time) *sightings {
@@ -57,7 +64,7 @@ func (s *sightings) Create(e event.CreateEvent) bool {
 // Update catches an object that was replaced while the watch was cut off, which shows as a change.
 func (s *sightings) Update(e event.UpdateEvent) bool {
 	if e.ObjectOld.GetUID() != e.ObjectNew.GetUID() {
-		s.Delete(event.DeleteEvent{Object: e.ObjectOld})
+		s.Delete(event.DeleteEvent{Object: e.ObjectOld, DeleteStateUnknown: true})
 		s.Create(event.CreateEvent{Object: e.ObjectNew})
 	}
 	return true
@@ -66,8 +73,11 @@ func (s *sightings) Update(e event.UpdateEvent) bool {
 func (s *sightings) Delete(e event.DeleteEvent) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	seen := s.of(e.Object)
-	seen.deleted, seen.present = append(seen.deleted, e.Object), arrival{}
+	seen, gone := s.of(e.Object), departure{Object: e.Object}
+	if !e.DeleteStateUnknown {
+		gone.at = s.now()
+	}
+	seen.deleted, seen.present = append(seen.deleted, gone), arrival{}
 	if now := s.now(); now.Sub(s.swept) > newborn {
 		maps.DeleteFunc(s.diedYoung, func(_ types.UID, created time.Time) bool { return !s.young(created) })
 		s.swept = now

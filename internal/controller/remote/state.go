@@ -45,7 +45,11 @@ type state struct {
 	// released is the uid that this process let go.
 	released types.UID
 	// vanished are the objects that went unasked, and are still to be dealt with.
-	vanished []client.Object
+	vanished []departure
+	// guarded is when this process gave the object its finalizer and its first record.
+	guarded time.Time
+	// overtaken is a vanished object whose deletion is being carried out.
+	overtaken client.Object
 	// secrets are the secret parameters that were sent, oldest first. A broker can repeat one
 	// after its Secret has changed or gone.
 	secrets []string
@@ -95,7 +99,7 @@ func (st *state) meet(obj client.Object) bool {
 	if !st.watched.read {
 		st.watched.read = true
 		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
-		st.called, st.stamp = false, 0
+		st.called, st.stamp, st.guarded = false, 0, time.Time{}
 		st.leaveShard()
 		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}
@@ -115,7 +119,7 @@ func (l *Loop) drop(name types.NamespacedName) {
 // bury deals with the objects of this name that vanished, before any successor is looked at.
 func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 	for len(st.vanished) > 0 {
-		obj := st.vanished[0]
+		obj := st.vanished[0].Object
 		record, ok := cluster.RecordOf(obj)
 		if st.uid == obj.GetUID() && st.unsaved != nil {
 			record, ok = *st.unsaved, true
@@ -125,6 +129,7 @@ func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 			if done, err := l.body.Vanished(ctx, obj, record); !done || err != nil {
 				return false, err
 			}
+			st.noteIfOvertaken(ctx, st.vanished[0])
 		}
 		st.vanished = slices.Delete(st.vanished, 0, 1)
 	}

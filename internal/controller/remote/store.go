@@ -43,6 +43,9 @@ func (s *Subject) writeAnnotation(ctx context.Context, record lifecycle.Record) 
 	encoded, finalizers := record.EncodeDurable(), s.Object.GetFinalizers()
 	if !s.Deleting() && !slices.Contains(finalizers, v1.Finalizer) {
 		finalizers = append(slices.Clone(finalizers), v1.Finalizer)
+		if cluster.EncodedRecord(s.stored) == "" {
+			s.state.guarded = time.Now()
+		}
 	} else if s.Object.GetAnnotations()[v1.RecordAnnotation] == encoded {
 		return nil
 	}
@@ -61,7 +64,7 @@ func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]stri
 		return err
 	}
 	defer s.Load.writing()()
-	version, err := s.MergePatch(ctx, s.Object, patch)
+	version, err := s.write(func() (string, error) { return s.MergePatch(ctx, s.Object, patch) })
 	if err != nil {
 		return fmt.Errorf("saving the record: %w", err)
 	}
@@ -85,7 +88,7 @@ func (s *Subject) writeStatus(ctx context.Context) error {
 	if cluster.StatusOf(s.Object).Record != cluster.StatusOf(s.stored).Record {
 		defer s.Load.writing()()
 	}
-	version, err := s.PutStatus(ctx, s.Object)
+	version, err := s.write(func() (string, error) { return s.PutStatus(ctx, s.Object) })
 	if err != nil {
 		return fmt.Errorf("saving the status: %w", err)
 	}
