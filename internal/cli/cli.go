@@ -35,12 +35,31 @@ func Main(args []string) int {
 	case "kubectl_complete-chandler":
 		args = slices.Insert(slices.Clone(args), 1, cobra.ShellCompRequestCmd)
 	}
-	root.SetArgs(args[1:])
+	root.SetArgs(commandFirst(root, args[1:]))
 	if err := root.ExecuteContext(ctx); err != nil {
 		writeLine(os.Stderr, "error: %v", err)
 		return 1
 	}
 	return 0
+}
+
+// commandFirst moves the command ahead of a switch, as in `chandler -A get`. Cobra would take it for the switch's value.
+func commandFirst(root *cobra.Command, args []string) []string {
+	for i := 1; i < len(args) && strings.HasPrefix(args[0], "-"); i++ {
+		cmd, _, _ := root.Find(args[i : i+1])
+		isSwitch := false
+		cmd.Flags().VisitAll(func(flag *pflag.Flag) {
+			isSwitch = isSwitch || flag.NoOptDefVal != "" && (args[i-1] == "--"+flag.Name || args[i-1] == "-"+flag.Shorthand)
+		})
+		if cmd == root {
+			continue
+		}
+		if isSwitch {
+			return slices.Concat(args[i:i+1], args[:i], args[i+1:])
+		}
+		break
+	}
+	return args
 }
 
 // Help lists commands in the order in which they are added.
