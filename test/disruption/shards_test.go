@@ -98,6 +98,17 @@ func TestShardsSplitTheBrokersAndHandThemOver(t *testing.T) {
 		t.Fatal("a shard did another's work")
 	}
 
+	t.Log("A binding that has nothing left at its broker finishes its deletion in the same shard.")
+	secret := moving.Secret(moving.bindings[0].Name)
+	moving.Edit(secret, func() { secret.Finalizers = []string{"example.com/hold"} })
+	moving.deleteOldest()
+	moving.WaitReconciling(moving.bindings[0], condition.CleaningUp)
+	moving.WaitGone(moving.instances[0])
+	main.Stop(t)
+	moving.Edit(secret, func() { secret.Finalizers = nil })
+	moving.audit()
+	main.Start(t)
+
 	t.Log("A broker stays with its shard until the last call has ended.")
 	hung := moving.Broker.Next(fb.Bind).AfterWork().Hang()
 	moving.order(1)

@@ -194,6 +194,20 @@ func TestAMissingRightOrTypeCostsOnlyItsOwnPart(t *testing.T) {
 	if x.Exists(&corev1.Service{ObjectMeta: x.Meta("orders")}) {
 		t.Error("the Service was left behind")
 	}
+
+	t.Log("Credentials stay ready while their parameters cannot be read.")
+	source, reader := x.ConfigMap("source", "json", "{}"), x.Binding("reader", "db")
+	reader.Spec.ParametersFrom = []v1.ParameterSource{{ConfigMapKeyRef: harness.Key("source", "json")}}
+	x.Create(source, reader)
+	x.WaitReady(reader)
+	x.Edit(x.role, func() { x.role.Rules[1].Verbs = []string{"list", "watch"} })
+	x.WaitFor(reader, "a failed read", func() bool {
+		x.Retry(source) // Any change wakes the binding, and the authorizer may not yet have seen the role's.
+		return harness.Condition(reader, v1.ConditionReconciling).Reason == string(condition.WriteFailed)
+	})
+	if !condition.IsReady(reader.Status.CommonStatus) {
+		t.Errorf("it is no longer ready: %+v", reader.Status.Conditions)
+	}
 }
 
 func TestExposedPartsOverTheirLife(t *testing.T) {

@@ -83,7 +83,7 @@ func TestASuccessorWaitsForTheNewsOfItsPredecessor(t *testing.T) {
 			}
 			announce(l.sightings, old, next)
 			st := l.stateOf(orders)
-			if len(st.vanished) != 1 || st.vanished[0] != old {
+			if len(st.vanished) != 1 || st.vanished[0].Object != old {
 				t.Errorf("vanished: %v, want the predecessor", st.vanished)
 			}
 			if !st.meet(next) || !st.memory.Witnessed {
@@ -105,7 +105,7 @@ func TestDeletedObjectsAreForgotten(t *testing.T) {
 	l.sightings.Delete(event.DeleteEvent{Object: first})
 	l.sightings.Create(event.CreateEvent{Object: unread})
 	l.sightings.Delete(event.DeleteEvent{Object: unread})
-	if vanished := l.stateOf(orders).vanished; len(vanished) != 1 || vanished[0] != unread {
+	if vanished := l.stateOf(orders).vanished; len(vanished) != 1 || vanished[0].Object != unread {
 		t.Errorf("vanished: %v, want only the object that was not released", vanished)
 	}
 	l.drop(orders)
