@@ -177,7 +177,7 @@ func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),
 		mgr.AddHealthzCheck("alive", healthz.Ping),
-		mgr.AddReadyzCheck("caches", cachesFilled(mgr)),
+		mgr.AddReadyzCheck("caches", cachesFilled(c)),
 	)
 }
 
@@ -291,11 +291,11 @@ type everyReplica manager.RunnableFunc
 func (f everyReplica) Start(ctx context.Context) error { return f(ctx) }
 func (everyReplica) NeedLeaderElection() bool          { return false }
 
-func cachesFilled(mgr ctrl.Manager) healthz.Checker {
+func cachesFilled(c *cluster.Cluster) healthz.Checker {
 	return func(req *http.Request) error {
 		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
 		defer cancel()
-		if !mgr.GetCache().WaitForCacheSync(ctx) {
+		if !c.Filled(ctx) {
 			return errors.New("the caches are still filling")
 		}
 		return nil

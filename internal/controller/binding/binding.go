@@ -7,13 +7,11 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/dynamic"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -39,10 +37,9 @@ func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live
 	watching := loop.Builder(mgr).
 		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey), builder.WithPredicates(parentChanged)).
 		Watches(&v1.ServiceBinding{}, wakeRivals(loop)).
-		Watches(&corev1.Secret{}, handler.EnqueueRequestsFromMapFunc(ownerOfSecret))
-	for _, kind := range []v1.WorkloadKind{v1.WorkloadDeployment, v1.WorkloadStatefulSet, v1.WorkloadDaemonSet} {
-		workload := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: string(kind)}}
-		watching = watching.WatchesRawSource(source.Kind[client.Object](shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
+		Watches(&corev1.Secret{}, cluster.Waking(ownerOfSecret))
+	for _, workload := range cluster.Workloads() {
+		watching = watching.WatchesRawSource(source.Kind(shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
 	}
 	for _, exposed := range b.watches.Sources() {
 		watching = watching.WatchesRawSource(exposed)

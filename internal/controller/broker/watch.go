@@ -52,17 +52,17 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 		Watches(&v1.ServiceBroker{}, onChange(r.brokerChanged)).
 		Watches(&v1.ServiceClass{}, onChange(r.entryChanged)).
 		Watches(&v1.ServicePlan{}, onChange(r.entryChanged)).
-		Watches(&v1.ServiceInstance{}, onChange(r.wakeUsedBroker)).
-		Watches(&v1.ServiceBinding{}, onChange(r.wakeUsedBroker))
-	for _, source := range c.SecretSources(onChange(r.wakeNamingBrokers)) {
+		Watches(&v1.ServiceInstance{}, cluster.AfterStart(onChange(r.wakeUsedBroker))).
+		Watches(&v1.ServiceBinding{}, cluster.AfterStart(onChange(r.wakeUsedBroker)))
+	for _, source := range c.SecretSources(cluster.AfterStart(onChange(r.wakeNamingBrokers))) {
 		brokers = brokers.WatchesRawSource(source)
 	}
 	secrets := ctrl.NewControllerManagedBy(mgr).Named("broker-secret").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: limiter()}).
 		WatchesRawSource(secretWaker).
 		Watches(&v1.ServiceBroker{}, onChange(r.wakeNamedSecrets)).
-		Watches(&v1.ServiceInstance{}, onChange(r.wakeUsedSecrets)).
-		Watches(&v1.ServiceBinding{}, onChange(r.wakeUsedSecrets))
+		Watches(&v1.ServiceInstance{}, cluster.AfterStart(onChange(r.wakeUsedSecrets))).
+		Watches(&v1.ServiceBinding{}, cluster.AfterStart(onChange(r.wakeUsedSecrets)))
 	for _, source := range c.SecretSources(onChange(r.secretChanged)) {
 		secrets = secrets.WatchesRawSource(source)
 	}

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -54,6 +55,8 @@ type Cluster struct {
 
 	writer  rest.Interface
 	indexes struct{ classes, plans, instances, bindings toolscache.Indexer }
+	// users holds, for each Key, a user that was last found under it.
+	users sync.Map
 }
 
 // CacheOptions limits the manager's cache to what is Chandler's own.
@@ -95,7 +98,7 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 	if c.writer, err = rawClient(mgr.GetConfig()); err != nil {
 		return nil, err
 	}
-	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx))
+	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx), c.fillAtStart(ctx))
 }
 
 // cacheRunner makes the manager start a second cache along with its own.

@@ -37,10 +37,10 @@ const (
 type Events struct {
 	client  client.Client
 	host    string
-	pending chan *event
+	pending chan *notice
 }
 
-type event struct {
+type notice struct {
 	at                    time.Time
 	kind, namespace, name string
 	uid                   types.UID
@@ -50,14 +50,13 @@ type event struct {
 
 func newEvents(c client.Client) *Events {
 	host, _ := os.Hostname()
-	return &Events{client: c, host: text.Clean("chandler-"+host, 128), pending: make(chan *event, maxPendingEvents)}
+	return &Events{client: c, host: text.Clean("chandler-"+host, 128), pending: make(chan *notice, maxPendingEvents)}
 }
 
 // Emit records an event about one of Chandler's objects, and never blocks.
 func (e *Events) Emit(obj client.Object, eventType string, reason condition.Reason, note string) {
-	gvk, _ := e.client.GroupVersionKindFor(obj)
 	select {
-	case e.pending <- &event{time.Now(), gvk.Kind, obj.GetNamespace(), obj.GetName(), obj.GetUID(), eventType, text.Clean(note, MaxNote), reason}:
+	case e.pending <- &notice{time.Now(), kindOf(obj), obj.GetNamespace(), obj.GetName(), obj.GetUID(), eventType, text.Clean(note, MaxNote), reason}:
 	default:
 	}
 }
@@ -82,7 +81,7 @@ func (e *Events) Start(ctx context.Context) error {
 }
 
 // write tries again while the API server is away, and not once it has refused.
-func (e *Events) write(ctx context.Context, next *event) {
+func (e *Events) write(ctx context.Context, next *notice) {
 	for try := 1; ; try++ {
 		err := e.client.Create(ctx, &eventsv1.Event{
 			ObjectMeta: metav1.ObjectMeta{Namespace: next.namespace, Name: util.GenerateEventName(next.name, next.at.UnixNano())},

@@ -86,11 +86,29 @@ func filed[T any](index toolscache.Indexer, k Key, items *[]T) error {
 	return err
 }
 
-// Used reports whether the cache has an instance or a binding under a key.
+// A user is where an instance or a binding is in the cache.
+type user struct {
+	index toolscache.Indexer
+	name  string
+}
+
+// Used reports whether the cache has an instance or a binding under a key. An index can only list
+// them all, and a burst asks again and again, so the one that was last found is tried first.
 func (c *Cluster) Used(k Key) (bool, error) {
+	if last, ok := c.users.Load(k); ok {
+		if obj, exists, _ := last.(user).index.GetByKey(last.(user).name); exists && slices.Contains(c.Keys(obj.(client.Object)), k) {
+			return true, nil
+		}
+		c.users.Delete(k)
+	}
 	for _, index := range []toolscache.Indexer{c.indexes.instances, c.indexes.bindings} {
-		if names, err := index.IndexKeys(keyField, string(k)); err != nil || len(names) > 0 {
-			return err == nil, err
+		found, err := index.ByIndex(keyField, string(k))
+		if err != nil {
+			return false, err
+		}
+		if len(found) > 0 {
+			c.users.Store(k, user{index, client.ObjectKeyFromObject(found[0].(client.Object)).String()})
+			return true, nil
 		}
 	}
 	return false, nil

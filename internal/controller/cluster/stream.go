@@ -22,12 +22,8 @@ import (
 // in one go: client-go scans its JSON five times, which in a burst is a tenth of all the work.
 func quickInformers(api rest.Interface) func(toolscache.ListerWatcher, runtime.Object, time.Duration, toolscache.Indexers) toolscache.SharedIndexInformer {
 	return func(source toolscache.ListerWatcher, empty runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
-		var resource string
 		switch empty.(type) {
-		case *v1.ServiceInstance:
-			resource = "serviceinstances"
-		case *v1.ServiceBinding:
-			resource = "servicebindings"
+		case *v1.ServiceInstance, *v1.ServiceBinding:
 		default:
 			return toolscache.NewSharedIndexInformer(source, empty, resync, indexers)
 		}
@@ -35,7 +31,7 @@ func quickInformers(api rest.Interface) func(toolscache.ListerWatcher, runtime.O
 			ListWithContextFunc: toolscache.ToListerWithContext(source).ListWithContext,
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				options.Watch = true
-				body, err := api.Get().Resource(resource).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
+				body, err := api.Get().Resource(resourceOf(empty)).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).
 					SetHeader("Accept", runtime.ContentTypeJSON).Stream(ctx)
 				if err != nil {
 					return nil, err

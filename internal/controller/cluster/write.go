@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -22,6 +23,12 @@ func rawClient(cfg *rest.Config) (rest.Interface, error) {
 	return rest.RESTClientFor(config)
 }
 
+// kindOf returns the kind of one of Chandler's objects, whose own field is empty until it is read.
+func kindOf(obj runtime.Object) string { return reflect.TypeOf(obj).Elem().Name() }
+
+// resourceOf returns the resource of a broker, an instance or a binding.
+func resourceOf(obj runtime.Object) string { return strings.ToLower(kindOf(obj)) + "s" }
+
 // MergePatch patches one of Chandler's objects, and returns its new version.
 func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byte) (string, error) {
 	return c.write(ctx, c.writer.Patch(types.MergePatchType).Body(patch), obj)
@@ -29,16 +36,12 @@ func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byt
 
 // PutStatus stores an object's status under a version check, and returns the new version.
 func (c *Cluster) PutStatus(ctx context.Context, obj client.Object) (string, error) {
-	gvk, err := c.Client.GroupVersionKindFor(obj)
-	if err != nil {
-		return "", err
-	}
 	// The API server takes nothing else from the request, so the rest is not worth its reading.
 	sent := struct {
 		metav1.PartialObjectMetadata
 		Status any `json:"status"`
 	}{}
-	sent.SetGroupVersionKind(gvk)
+	sent.SetGroupVersionKind(v1.GroupVersion.WithKind(kindOf(obj)))
 	sent.ObjectMeta = metav1.ObjectMeta{Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: obj.GetUID(), ResourceVersion: obj.GetResourceVersion()}
 	switch o := obj.(type) {
 	case *v1.ServiceInstance:
@@ -55,12 +58,8 @@ func (c *Cluster) PutStatus(ctx context.Context, obj client.Object) (string, err
 
 // write asks for no more than metadata in reply, which spares both ends the JSON of the whole object.
 func (c *Cluster) write(ctx context.Context, request *rest.Request, obj client.Object) (string, error) {
-	gvk, err := c.Client.GroupVersionKindFor(obj)
-	if err != nil {
-		return "", err
-	}
 	var reply metav1.PartialObjectMetadata
-	err = request.Namespace(obj.GetNamespace()).Resource(strings.ToLower(gvk.Kind)+"s").Name(obj.GetName()).
+	err := request.Namespace(obj.GetNamespace()).Resource(resourceOf(obj)).Name(obj.GetName()).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Into(&reply)
 	return reply.ResourceVersion, err
 }

@@ -11,10 +11,10 @@ import (
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/builder"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
@@ -25,9 +25,9 @@ func Setup(mgr ctrl.Manager, shared remote.Shared) error {
 	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]claim{}, last: map[string]map[string]holding{}}}
 	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
 	return b.loop.Builder(mgr).
-		Watches(&corev1.ConfigMap{}, handler.EnqueueRequestsFromMapFunc(b.forReceipt)).
-		Watches(&v1.ServiceBinding{}, handler.EnqueueRequestsFromMapFunc(b.forBinding)).
-		Watches(&v1.ServiceInstance{}, handler.EnqueueRequestsFromMapFunc(b.forFreedQuota), builder.WithPredicates(freesQuota)).
+		Watches(&corev1.ConfigMap{}, cluster.Waking(b.forReceipt)).
+		Watches(&v1.ServiceBinding{}, cluster.Waking(b.forBinding)).
+		Watches(&v1.ServiceInstance{}, cluster.Waking(b.forFreedQuota), builder.WithPredicates(freesQuota)).
 		Complete(b.loop)
 }
 

@@ -51,7 +51,7 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: l.brokerChanged})).
 		Watches(&v1.ServiceClass{}, l.catalogHandler()).
 		Watches(&v1.ServicePlan{}, l.catalogHandler()).
-		Watches(&corev1.Namespace{}, handler.EnqueueRequestsFromMapFunc(l.inNamespace), builder.WithPredicates(namespaceChanged)).
+		Watches(&corev1.Namespace{}, cluster.Waking(l.inNamespace), builder.WithPredicates(namespaceChanged)).
 		WatchesRawSource(source.Kind[client.Object](l.Metadata, cluster.Partial("ConfigMap"), l.Dependents(cluster.ConfigMapKey)))
 	for _, secrets := range l.SecretSources(l.Dependents(cluster.SecretKey)) {
 		b = b.WatchesRawSource(secrets)
@@ -85,7 +85,7 @@ var namespaceChanged = predicate.Funcs{
 
 // catalogHandler wakes what uses a broker, class or plan, and what may be waiting for one.
 func (l *Loop) catalogHandler() handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+	return cluster.Waking(func(ctx context.Context, obj client.Object) []reconcile.Request {
 		if _, broker := obj.(*v1.ServiceBroker); broker || l.kind == lifecycle.Instance {
 			l.waker.WakeAfter(unsettled, fanOutDelay)
 		}
@@ -98,7 +98,7 @@ func (l *Loop) catalogHandler() handler.EventHandler {
 
 // Dependents returns a handler that wakes the objects filed under a changed object's name.
 func (l *Loop) Dependents(keyOf func(types.NamespacedName) cluster.Key) handler.EventHandler {
-	return handler.EnqueueRequestsFromMapFunc(func(ctx context.Context, obj client.Object) []reconcile.Request {
+	return cluster.Waking(func(ctx context.Context, obj client.Object) []reconcile.Request {
 		return l.Requests(ctx, keyOf(client.ObjectKeyFromObject(obj)))
 	})
 }
