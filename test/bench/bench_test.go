@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 )
 
@@ -154,7 +153,7 @@ func endOfAnOperation(r *rig, note noteFunc) {
 	var all sync.WaitGroup
 	for i := range count {
 		names, operation := r.operate(1, r.Broker)
-		started, ready := time.Now(), r.when(&v1.ServiceInstanceList{}, names, isReady)
+		started, ready := time.Now(), r.when("serviceinstances", names, isReady)
 		all.Go(func() {
 			ends := started.Add(length + time.Duration(i-count/2)*apart)
 			time.Sleep(time.Until(ends))

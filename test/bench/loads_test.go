@@ -11,7 +11,6 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -46,9 +45,7 @@ func (r *rig) hang(name string, n int, limit int32) *harness.Broker {
 	r.T.Helper()
 	b := r.anotherBroker(name, limit)
 	b.Every(faultybroker.Provision).Hang()
-	r.orderUntil(r.names(n), b, func(obj client.Object) bool {
-		return len(obj.(*v1.ServiceInstance).Status.Conditions) > 0
-	})
+	r.orderUntil(r.names(n), b, hasConditions)
 	return b
 }
 
@@ -56,14 +53,14 @@ func (r *rig) hang(name string, n int, limit int32) *harness.Broker {
 func (r *rig) operate(n int, at *harness.Broker) (names []client.ObjectKey, operations *faultybroker.Script) {
 	r.T.Helper()
 	names, operations = r.names(n), at.Next(faultybroker.Provision).Times(n).Async(faultybroker.Async{Held: true})
-	r.orderUntil(names, at, func(obj client.Object) bool { return obj.(*v1.ServiceInstance).Status.Operation != nil })
+	r.orderUntil(names, at, hasOperation)
 	return names, operations
 }
 
-// orderUntil orders instances, and waits until each passes a test.
-func (r *rig) orderUntil(names []client.ObjectKey, at *harness.Broker, passes func(client.Object) bool) {
+// orderUntil orders instances, and waits until each shows a sign.
+func (r *rig) orderUntil(names []client.ObjectKey, at *harness.Broker, until sign) {
 	r.T.Helper()
-	wait := r.when(&v1.ServiceInstanceList{}, names, passes)
+	wait := r.when("serviceinstances", names, until)
 	each(r, names, func(ctx context.Context, name client.ObjectKey) error {
 		return r.Client.Create(ctx, r.instance(name, at))
 	})
@@ -94,7 +91,7 @@ func (r *rig) importCatalog(n int) (b *harness.Broker, took time.Duration, entri
 	}
 	b = r.StartBroker("large", faultybroker.Options{})
 	b.SetCatalog(services...)
-	ready := r.when(&v1.ServiceBrokerList{}, []client.ObjectKey{client.ObjectKeyFromObject(b.Object)}, isReady)
+	ready := r.when("servicebrokers", []client.ObjectKey{client.ObjectKeyFromObject(b.Object)}, isReady)
 	began := time.Now()
 	r.Create(b.Login, b.Object)
 	return b, ready()[0].Sub(began), n + len(services)
@@ -113,12 +110,18 @@ func (r *rig) refetch(b *harness.Broker) writes {
 func (r *rig) restart() {
 	r.T.Helper()
 	r.controller.Restart(r.T)
-	r.Eventually("the caches to fill", func() bool {
+	// The harness's growing pauses would give the controller a head start.
+	ready := func() bool {
 		request, err := http.NewRequestWithContext(r.T.Context(), http.MethodGet, "http://"+r.probes+"/readyz", nil)
 		r.Must(err)
 		response, err := http.DefaultClient.Do(request)
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
+	}
+	for deadline := time.Now().Add(harness.Timeout); !ready(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.T.Fatal("the caches did not fill")
+		}
+	}
 }
 
 // quietRestart returns what a new controller writes, and changes at the broker, in going over all objects.

@@ -3,13 +3,10 @@ package bench
 import (
 	"context"
 	"fmt"
-	"sync"
 	"testing"
 	"time"
 
 	"golang.org/x/sync/errgroup"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -107,7 +104,7 @@ func (r *rig) binding(name client.ObjectKey) *v1.ServiceBinding {
 func (r *rig) pairs(n int) time.Duration {
 	r.T.Helper()
 	names := r.names(n)
-	ready := r.when(&v1.ServiceBindingList{}, names, isReady)
+	ready := r.when("servicebindings", names, isReady)
 	began := time.Now()
 	each(r, names, func(ctx context.Context, name client.ObjectKey) error {
 		if err := r.Client.Create(ctx, r.instance(name, r.Broker)); err != nil {
@@ -117,55 +114,4 @@ func (r *rig) pairs(n int) time.Duration {
 	})
 	times := ready()
 	return times[len(times)-1].Sub(began)
-}
-
-// when starts to watch a kind. The function that it returns waits until all the named objects have
-// come to pass a test, and gives the times in order.
-func (r *rig) when(list client.ObjectList, names []client.ObjectKey, passes func(client.Object) bool) func() []time.Time {
-	r.T.Helper()
-	ctx, cancel := context.WithTimeout(r.T.Context(), patience)
-	waiting := map[client.ObjectKey]bool{}
-	for _, name := range names {
-		waiting[name] = true
-	}
-	// The list is only for its version, from which the watch sends no object that is there already.
-	r.Must(r.Client.List(ctx, list, client.Limit(1)))
-	version := list.GetResourceVersion()
-	open := func() (watch.Interface, error) {
-		return r.Client.Watch(ctx, list, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: version}})
-	}
-	events, err := open()
-	var times []time.Time
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		defer cancel()
-		for err == nil && len(waiting) > 0 {
-			event, more := <-events.ResultChan()
-			if !more { // The API server drops a watch that falls behind.
-				events, err = open()
-				continue
-			}
-			obj, ok := event.Object.(client.Object)
-			if !ok {
-				err = fmt.Errorf("the watch failed: %v", event.Object)
-				return
-			}
-			version = obj.GetResourceVersion()
-			if name := client.ObjectKeyFromObject(obj); waiting[name] && passes(obj) {
-				delete(waiting, name)
-				times = append(times, time.Now())
-			}
-		}
-	})
-	return func() []time.Time {
-		r.T.Helper()
-		if watching.Wait(); err != nil {
-			r.T.Fatalf("still waiting for %d of %d: %v", len(waiting), len(names), err)
-		}
-		return times
-	}
-}
-
-func isReady(obj client.Object) bool {
-	return harness.Condition(obj, v1.ConditionReady).Status == metav1.ConditionTrue
 }
