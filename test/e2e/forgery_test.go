@@ -13,6 +13,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -77,6 +78,20 @@ func TestAnEditedRecordCannotHoldAnotherNamespacesBroker(t *testing.T) {
 	e.Create(private, forged)
 	e.WaitStalled(forged, condition.RecordRejected)
 	e.Remove(private)
+}
+
+func TestAReceiptCountsOnlyInTheGlobalNamespace(t *testing.T) {
+	e := harness.New(t)
+	db := e.Instance("db")
+	planted := receipt.Receipt{
+		ID: "planted", Instance: client.ObjectKeyFromObject(db), Broker: client.ObjectKeyFromObject(e.Broker.Object), Reason: receipt.Retained,
+		Class: v1.CatalogEntry{ID: "class", Name: "class"}, Plan: v1.CatalogEntry{ID: "plan", Name: "plan"},
+	}
+	e.Create(planted.ConfigMap(e.NewNamespace("b")))
+	// This ends once the controller's cache has a later receipt.
+	retainedService(e, "other")
+	e.Create(db)
+	e.WaitReady(db)
 }
 
 func TestAnOversizedRecordLeavesOnlyALogLine(t *testing.T) {

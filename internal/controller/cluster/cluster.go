@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/selection"
 	"k8s.io/apimachinery/pkg/types"
@@ -67,9 +68,10 @@ func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, erro
 		NewInformer:      quickInformers(api),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.Exists)},
+			// A cache that is limited by Namespaces consults the REST mapper on every read.
 			&corev1.ConfigMap{}: {
-				Label:      labelled(receipt.Label, selection.Exists),
-				Namespaces: map[string]cache.Config{globalNamespace: {}},
+				Label: labelled(receipt.Label, selection.Exists),
+				Field: fields.OneTermEqualSelector("metadata.namespace", globalNamespace),
 			},
 		},
 	}, err

@@ -1,6 +1,7 @@
 package child
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -66,8 +67,10 @@ func (s *Secret) Current() *corev1.Secret { return s.current }
 
 // UpToDate reports whether the Secret holds what the reply and the spec call for.
 func (s *Secret) UpToDate() bool {
-	return s.current != nil && s.rendered.Data != nil && equality.Semantic.DeepEqual(s.current.Data, s.rendered.Data)
+	return s.current != nil && s.rendered.Data != nil && sameData(s.current.Data, s.rendered.Data)
 }
+
+func sameData(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.Equal) }
 
 // Moving reports whether the Secret of an earlier name is still to be deleted.
 func (s *Secret) Moving() bool { return s.former != "" }
@@ -218,7 +221,12 @@ func applyEntries[V ~string](entries map[string]string, spec map[string]V, annot
 func (s *Secret) Compare() bool { return s.Moving() || s.stale() }
 
 func (s *Secret) stale() bool {
-	return s.current == nil || !equality.Semantic.DeepEqual(s.current, s.wanted())
+	if s.current == nil || !sameData(s.current.Data, s.rendered.Data) {
+		return true
+	}
+	want := s.wanted()
+	return !maps.Equal(s.current.Labels, want.Labels) || !maps.Equal(s.current.Annotations, want.Annotations) ||
+		!equality.Semantic.DeepEqual(s.current.OwnerReferences, want.OwnerReferences)
 }
 
 // Respond implements control.Function.
@@ -256,7 +264,7 @@ func WriteSecret(ctx context.Context, c client.Client, current, want *corev1.Sec
 	switch {
 	case current == nil:
 		return c.Create(ctx, want)
-	case !ptr.Deref(current.Immutable, false) || equality.Semantic.DeepEqual(current.Data, want.Data):
+	case !ptr.Deref(current.Immutable, false) || sameData(current.Data, want.Data):
 		// A patch, because the cached copy lacks kubectl's annotation.
 		return c.Patch(ctx, want, client.MergeFromWithOptions(current, client.MergeFromWithOptimisticLock{}))
 	case len(current.Finalizers) > 0:
