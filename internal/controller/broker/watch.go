@@ -73,6 +73,8 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 type change struct {
 	before, after client.Object
 	queue         queue
+	// initial says that the object was there at the start.
+	initial bool
 }
 
 func (c change) name() types.NamespacedName { return client.ObjectKeyFromObject(c.sides()[0]) }
@@ -87,11 +89,15 @@ func (c change) wake(name types.NamespacedName, wait time.Duration) {
 
 func onChange(handle func(context.Context, change)) handler.EventHandler {
 	return handler.Funcs{
-		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) { handle(ctx, change{nil, e.Object, q}) },
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { handle(ctx, change{e.Object, nil, q}) },
+		CreateFunc: func(ctx context.Context, e event.CreateEvent, q queue) {
+			handle(ctx, change{after: e.Object, queue: q, initial: e.IsInInitialList})
+		},
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
+			handle(ctx, change{before: e.Object, queue: q})
+		},
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
 			if e.ObjectOld.GetResourceVersion() != e.ObjectNew.GetResourceVersion() {
-				handle(ctx, change{e.ObjectOld, e.ObjectNew, q})
+				handle(ctx, change{before: e.ObjectOld, after: e.ObjectNew, queue: q})
 			}
 		},
 	}
@@ -203,12 +209,16 @@ func (r *reconciler) wakeNamedSecrets(_ context.Context, c change) {
 	}
 }
 
-// secretChanged passes over the many Secrets that are neither held nor named by a broker.
+// secretChanged passes over the many Secrets that are neither held nor named by a broker. At the start,
+// each broker wakes those that it names.
 func (r *reconciler) secretChanged(ctx context.Context, c change) {
-	if c.after == nil {
-		return
-	}
-	if brokers, _ := brokersNaming(ctx, r.Client, c.name()); len(brokers) > 0 || slices.Contains(c.after.GetFinalizers(), v1.Finalizer) {
+	switch {
+	case c.after == nil:
+	case slices.Contains(c.after.GetFinalizers(), v1.Finalizer):
 		c.wake(c.name(), 0)
+	case !c.initial:
+		if brokers, _ := brokersNaming(ctx, r.Client, c.name()); len(brokers) > 0 {
+			c.wake(c.name(), 0)
+		}
 	}
 }

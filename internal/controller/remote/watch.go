@@ -46,7 +46,7 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 			},
 			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
 		}).
-		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings)).
+		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings, predicate.Funcs{CreateFunc: l.hurry})).
 		WatchesRawSource(l.waker).
 		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: l.brokerChanged})).
 		Watches(&v1.ServiceClass{}, l.catalogHandler()).
@@ -63,6 +63,12 @@ func (l *Loop) track(e event.DeleteEvent) bool {
 	if tracker, ok := l.body.(Tracker); ok {
 		tracker.Deleted(e.Object)
 	}
+	return true
+}
+
+// hurry comes after the sightings, since a worker may take the object at once.
+func (l *Loop) hurry(e event.CreateEvent) bool {
+	l.queue.hurry(e)
 	return true
 }
 
