@@ -15,7 +15,7 @@ import (
 )
 
 var (
-	runs     = flag.Int("bench.runs", 3, "how many runs each median is of; the largest size takes a third as many")
+	runs     = flag.Int("bench.runs", 3, "how many runs each median is of; the smallest size takes three times as many, and the largest a third")
 	chart    = flag.String("bench.chart", "", "write a chart of time and memory against size to this SVG file")
 	profiles = flag.String("bench.profiles", "", "write CPU and heap profiles to this folder")
 )
@@ -28,7 +28,11 @@ func BenchmarkFleet(b *testing.B) {
 	measure := func(name string, work func(r *rig, note noteFunc)) {
 		b.Run(name, func(b *testing.B) {
 			count := *runs
-			if name == sizeName(slices.Max(sizes)) {
+			switch name {
+			case sizeName(slices.Min(sizes)):
+				// Its floor lasts two seconds, and so varies the most.
+				count *= 3
+			case sizeName(slices.Max(sizes)):
 				count = max(1, count/3)
 			}
 			for range count {
@@ -96,8 +100,10 @@ func manyPairs(r *rig, note noteFunc, n int) {
 	note("restart-writes", wrote.sum())
 	note("restart-changes", float64(changed))
 	note("restart-peak-MiB", r.usage().peak)
-	r.restart()
-	note("restart-pair-ms", milliseconds(r.pairs(1)))
+	for range 3 {
+		r.restart()
+		note("restart-pair-ms", milliseconds(r.pairs(1)))
+	}
 }
 
 // profile starts CPU profiles of the controller and the API server. The function that it returns
