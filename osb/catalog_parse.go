@@ -55,10 +55,15 @@ func readCatalog(data []byte) (Catalog, error) {
 			continue
 		}
 		service := readService(entry)
-		for j, raw := range entry.elements("plans") {
+		// Counting is cheap and reading is not, and a broker that is past the limit is asked again and again.
+		var listed []json.RawMessage
+		for _, raw := range entry.elements("plans") {
 			if plans++; plans > maxPlans {
 				return Catalog{}, fmt.Errorf("has more plans than the limit of %d", maxPlans)
 			}
+			listed = append(listed, raw)
+		}
+		for j, raw := range listed {
 			if plan, ok := catalogEntry(entry, "plan", j, raw); ok {
 				service.Plans = append(service.Plans, readPlan(plan))
 			}

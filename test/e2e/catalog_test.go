@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -84,10 +83,6 @@ func TestCatalogIsFetchedOnAnEditAndOnANewLogin(t *testing.T) {
 
 func TestBadCatalogIsNamedAndTheLastGoodOneStaysInUse(t *testing.T) {
 	t.Parallel()
-	var plans strings.Builder
-	for i := range 20_001 {
-		fmt.Fprintf(&plans, `,{"id":"p%d","name":"p%[1]d","description":"d"}`, i)
-	}
 	for name, bad := range map[string]struct {
 		status     int
 		body, want string
@@ -97,7 +92,7 @@ func TestBadCatalogIsNamedAndTheLastGoodOneStaysInUse(t *testing.T) {
 		"no services":    {200, `{}`, "services"},
 		"too large":      {200, `{"services": [], "padding": "` + strings.Repeat("x", 32<<20) + `"}`, "limit of 32 MiB"},
 		"too deep":       {200, `{"services": [], "deep": ` + strings.Repeat("[", 101) + strings.Repeat("]", 101) + `}`, "limit of 100"},
-		"too many plans": {200, `{"services": [{"id":"s","name":"s","description":"d","bindable":true,"plans":[` + plans.String()[1:] + `]}]}`, "limit of 20000"},
+		"too many plans": {200, `{"services": [{"id":"s","name":"s","description":"d","bindable":true,"plans":[` + strings.Repeat("{},", 20_000) + `{}]}]}`, "limit of 20000"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
