@@ -15,6 +15,7 @@ import (
 	"k8s.io/klog/v2"
 
 	"github.com/chandler-catalog/chandler"
+	"github.com/chandler-catalog/chandler/internal/timing"
 )
 
 func controllerCommand() *cobra.Command {
@@ -23,6 +24,7 @@ func controllerCommand() *cobra.Command {
 		rules    = clientcmd.NewDefaultClientConfigLoadingRules()
 		level    string
 		networks []string
+		speedup  int
 	)
 	cmd := &cobra.Command{
 		Use:   "controller",
@@ -52,7 +54,7 @@ func controllerCommand() *cobra.Command {
 			opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(cmd.ErrOrStderr(), &slog.HandlerOptions{Level: threshold}))
 			klog.SetLogger(opts.Logger)
 			saveMemory(opts.PprofBindAddress != "0" && opts.PprofBindAddress != "")
-			return chandler.Start(cmd.Context(), config, opts)
+			return chandler.Start(timing.NewContext(cmd.Context(), timing.Speedup(speedup)), config, opts)
 		},
 	}
 	flags := cmd.Flags()
@@ -67,6 +69,8 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns it off")
 	flags.StringVar(&opts.PprofBindAddress, "pprof-bind-address", "0", "where to serve Go's profiles, with no login; 0 turns it off")
 	flags.StringVar(&level, "log-level", "info", "error, info or debug; no level shows a secret")
+	flags.IntVar(&speedup, "test-speedup", 1, "for Chandler's own tests: divides back-off by this number")
+	flags.Lookup("test-speedup").Hidden = true
 	return cmd
 }
 

@@ -48,7 +48,7 @@ func (e *engine) checked(r *Resource, out Outcome) {
 		}
 		if e.Kind == Binding {
 			if e.refetched(r); e.credentialsLost(r) {
-				c.next = e.now.Add(Backoff(true, 1, e.record.ID(r)))
+				c.next = e.now.Add(e.backoff(true, 1, r))
 			}
 			return
 		}
@@ -67,7 +67,7 @@ func (e *engine) checked(r *Resource, out Outcome) {
 	if c.misses >= missesToBelieve {
 		r.Health = Missing
 	}
-	wait := Backoff(ruleFor(out.Err).refusal && !absent(out.Err) && c.misses == 0, c.failures, e.record.ID(r))
+	wait := e.backoff(ruleFor(out.Err).refusal && !absent(out.Err) && c.misses == 0, c.failures, r)
 	if e.Kind == Instance && r.Health == "" && c.misses == 0 {
 		wait = e.Abilities.DriftInterval
 	}

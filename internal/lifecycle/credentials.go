@@ -43,7 +43,7 @@ func (e *engine) fetchedCredentials(r *Resource, out Outcome) {
 			e.failed(r, Create, err)
 			if !silent(err) {
 				r.Pace.Problem.Stalled = false
-				r.Pace.Next = stamp(e.now.Add(Backoff(false, r.Pace.Failures, e.record.ID(r))))
+				r.Pace.Next = stamp(e.now.Add(e.backoff(false, r.Pace.Failures, r)))
 			}
 			return
 		}

@@ -5,6 +5,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -33,6 +34,7 @@ type Input struct {
 	// Trigger identifies everything that a try depends on. When it changes, back-off ends.
 	Trigger   string
 	Abilities Abilities
+	Speedup   timing.Speedup
 
 	// Stored holds, by id, the bindings whose credentials are safely kept.
 	Stored   map[string]osb.BindingMetadata

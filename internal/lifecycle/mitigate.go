@@ -74,7 +74,7 @@ func (e *engine) condemn(r *Resource) {
 			a.Of = e.Want.digest()
 		}
 		a.Cause = r.Failure
-		a.Next = stamp(e.now.Add(Backoff(a.Count > maxNewAttempts, a.Count, e.record.ID(r))))
+		a.Next = stamp(e.now.Add(e.backoff(a.Count > maxNewAttempts, a.Count, r)))
 	}
 	r.Role, r.Stage, r.Pace, r.PlanID, r.Sent = Orphan, "", nil, e.record.Plan.ID, Request{}
 	e.record.Dashboard, e.record.Metadata = "", nil

@@ -32,6 +32,10 @@ func Backoff(refusal bool, failures int, salt string) time.Duration {
 	return min(wait+jitter, limit)
 }
 
+func (e *engine) backoff(refusal bool, failures int, r *Resource) time.Duration {
+	return e.Speedup.Shorten(Backoff(refusal, failures, e.record.ID(r)))
+}
+
 func doubled(first time.Duration, times int, limit time.Duration) time.Duration {
 	return min(first<<min(max(times, 0), 20), limit)
 }
@@ -81,7 +85,7 @@ func (e *engine) backOff(r *Resource, problem condition.Problem, telling bool) {
 	p := r.Pace
 	p.Failures++
 	p.Trigger = e.Trigger
-	p.Next = stamp(e.now.Add(Backoff(problem.Stalled, p.Failures, e.record.ID(r))))
+	p.Next = stamp(e.now.Add(e.backoff(problem.Stalled, p.Failures, r)))
 	if p.Telling && !telling {
 		p.Latest = problem.Message
 		return

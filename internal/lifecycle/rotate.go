@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -32,9 +33,9 @@ func (e *engine) maintainBinding(r *Resource) *Call {
 		}
 		return e.check(r)
 	}
-	renewal := NextRotation(&e.record, e.Stored[id], e.Rotation.Every)
+	renewal := NextRotation(&e.record, e.Stored[id], e.Rotation.Every, e.Speedup)
 	if broken {
-		renewal = r.Created.Add(minRotationGap)
+		renewal = r.Created.Add(e.Speedup.Shorten(minRotationGap))
 	}
 	if asked || changed || !renewal.IsZero() && e.due(renewal) {
 		predecessor := ""
@@ -71,7 +72,7 @@ func (e *engine) predecessorRefused() bool {
 }
 
 // NextRotation returns when the current binding is due to be replaced, or zero for never.
-func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Duration) time.Time {
+func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Duration, speedup timing.Speedup) time.Time {
 	r := record.Find(Current)
 	if r == nil {
 		return time.Time{}
@@ -80,7 +81,8 @@ func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Durat
 	if scheduled := r.Created.Add(every); every > 0 && (next.IsZero() || scheduled.Before(next)) {
 		next = scheduled
 	}
-	if earliest := r.Created.Add(doubled(minRotationGap, record.Stale-1, maxRotationGap)); !next.IsZero() && next.Before(earliest) {
+	gap := speedup.Shorten(doubled(minRotationGap, record.Stale-1, maxRotationGap))
+	if earliest := r.Created.Add(gap); !next.IsZero() && next.Before(earliest) {
 		return earliest
 	}
 	return next

@@ -61,7 +61,7 @@ func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
 func (w *work) describeRotation(result *remote.Result, c children, reply osb.Binding) {
 	status, expires := &w.binding.Status, reply.Metadata.ExpiresAt
 	status.ExpiresAt, status.NextRotation = nil, nil
-	if next := lifecycle.NextRotation(&w.Record, reply.Metadata, w.schedule().Every); !next.IsZero() {
+	if next := lifecycle.NextRotation(&w.Record, reply.Metadata, w.schedule().Every, w.Speedup); !next.IsZero() {
 		status.NextRotation = new(remote.Timestamp(next))
 	}
 	if !expires.IsZero() {

@@ -16,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -82,7 +83,7 @@ func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker,
 		problem = r.importCatalog(ctx, b, m, fetched)
 	}
 	if problem != nil {
-		m.fail(b, problem, err)
+		m.fail(b, problem, err, r.Speedup)
 		return
 	}
 	r.metrics.CatalogFresh(client.ObjectKeyFromObject(b))
@@ -127,12 +128,12 @@ func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, m *
 }
 
 // fail records a failed refresh, and when to try again. cause is the broker's error, if it gave one.
-func (m *memory) fail(b *v1.ServiceBroker, problem *condition.Problem, cause error) {
+func (m *memory) fail(b *v1.ServiceBroker, problem *condition.Problem, cause error, speedup timing.Speedup) {
 	failures := int32(1)
 	if m.retry != nil {
 		failures += m.retry.Failures
 	}
-	wait := lifecycle.Backoff(problem.Stalled, int(failures), string(b.UID))
+	wait := speedup.Shorten(lifecycle.Backoff(problem.Stalled, int(failures), string(b.UID)))
 	if e, ok := errors.AsType[*osb.Error](cause); ok {
 		wait = max(wait, min(e.RetryAfter, maxRetryAfter))
 	}

@@ -25,6 +25,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/timing"
 )
 
 // BindingLabel marks what a binding owns. Only Secrets that carry it are cached whole.
@@ -50,6 +51,8 @@ type Cluster struct {
 	Shard *shard.Shard
 	// Key makes fingerprints of secrets.
 	Key []byte
+	// Speedup is set only by tests.
+	Speedup timing.Speedup
 
 	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
 	Brokers, Instances, Bindings *Waker
@@ -94,7 +97,7 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 	}
 	c := &Cluster{
 		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Cache: mgr.GetCache(), Metadata: metadata,
-		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace,
+		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace, Speedup: timing.FromContext(ctx),
 		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
 	}
 	if c.writer, err = rawClient(mgr.GetConfig()); err != nil {

@@ -45,7 +45,7 @@ func (s *Subject) Run(ctx context.Context, offer Offer, in lifecycle.Input, call
 	if in.Want != nil {
 		in.Trigger = lifecycle.Digest(in.Trigger, in.Want.Request.Parameters.Sum, in.Want.Request.Rotate)
 	}
-	in.Abilities.PollGap = s.Load.pollGap(offer.Broker)
+	in.Abilities.PollGap, in.Speedup = s.Load.pollGap(offer.Broker), s.Speedup
 	w := &world{Subject: s, ctx: ctx, broker: offer.Broker, calls: calls}
 	defer w.releaseSlot()
 	record, verdict, err := lifecycle.Run(w, s.Record, in, &s.state.memory)
