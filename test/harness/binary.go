@@ -16,7 +16,11 @@ var binaryDir string
 
 // binary builds the command. Unlike go build, go run keeps what it links in the build cache, so
 // only the first package pays for the link, and "running" it with cp takes a copy.
+// CHANDLER_BINARY names another build to test, such as a release that a new test must fail on.
 var binary = sync.OnceValues(func() (path string, err error) {
+	if given := os.Getenv("CHANDLER_BINARY"); given != "" {
+		return filepath.Abs(given)
+	}
 	if binaryDir, err = os.MkdirTemp("", "chandler-binary-"); err != nil {
 		return "", err
 	}
