@@ -2,8 +2,11 @@
 # Prints a folder that holds etcd, kube-apiserver, kube-controller-manager and kubectl, from the first source that works:
 #
 #   1. KUBEBUILDER_ASSETS
-#   2. conda-forge, if micromamba, mamba or conda is on PATH (Kubernetes 1.34, in seconds)
+#   2. conda-forge, if micromamba, mamba or conda is on PATH (Kubernetes 1.34, in about a minute)
 #   3. a build of hack/controlplane (Kubernetes 1.37, in minutes)
+#
+# The second and the third share an etcd that is built from hack/controlplane. With conda-forge's, which is 3.4.16,
+# Kubernetes answers a watch that names no resource version with "Too large resource version".
 #
 # CHANDLER_KUBERNETES=1.34 or 1.37 forces the second or the third. CHANDLER_CACHE moves the cache.
 set -euo pipefail
@@ -17,25 +20,34 @@ required() { awk -v module="$1" '$1 == module { print $2 }' "$hack/controlplane/
 version=$(required k8s.io/kubernetes)
 minor=${version#v}
 minor=${minor%.*}
-fetched=kubernetes-1.34
-built=kubernetes-$version-etcd-$(required go.etcd.io/etcd/server/v3)
+etcd=etcd-$(required go.etcd.io/etcd/server/v3)
+fetched=kubernetes-1.34-$etcd
+built=kubernetes-$version-$etcd
 
-fetch() { from_conda "$1" "$programs" kubernetes-server=1.34 kubernetes-client=1.34 etcd; }
+fetch() { from_conda "$1" "kube-apiserver kube-controller-manager kubectl" kubernetes-server=1.34 kubernetes-client=1.34 && add_etcd "$1"; }
 
 build() {
-	command -v go >/dev/null || die "building Kubernetes needs Go on PATH"
-	say "Building Kubernetes $version from source. This takes several minutes, once; with micromamba on PATH it takes seconds."
-	compile "$1" 1 etcd go.etcd.io/etcd/server/v3 &&
-		compile "$1" 2 kube-apiserver k8s.io/kubernetes/cmd/kube-apiserver &&
-		compile "$1" 3 kube-controller-manager k8s.io/kubernetes/cmd/kube-controller-manager &&
-		compile "$1" 4 kubectl k8s.io/kubernetes/cmd/kubectl
+	say "Building Kubernetes $version from source. This takes several minutes, once; with micromamba on PATH it takes about one."
+	add_etcd "$1" &&
+		compile "$1" kube-apiserver k8s.io/kubernetes/cmd/kube-apiserver &&
+		compile "$1" kube-controller-manager k8s.io/kubernetes/cmd/kube-controller-manager &&
+		compile "$1" kubectl k8s.io/kubernetes/cmd/kubectl
 }
 
-# compile FOLDER STEP PROGRAM PACKAGE
+# add_etcd FOLDER
+add_etcd() {
+	local folder
+	folder=$(provide "$etcd" build_etcd etcd) && cp "$folder/etcd" "$1/"
+}
+
+build_etcd() { compile "$1" etcd go.etcd.io/etcd/server/v3; }
+
+# compile FOLDER PROGRAM PACKAGE
 compile() {
-	say "[$2/4] $3"
-	GOWORK=off go build -C "$hack/controlplane" -v -o "$1/$3" \
-		-ldflags "-s -w -X k8s.io/component-base/version.gitVersion=$version" "$4" 2>&1 | count_packages
+	command -v go >/dev/null || die "building $2 needs Go on PATH"
+	say "Building $2 (once)..."
+	GOWORK=off go build -C "$hack/controlplane" -v -o "$1/$2" \
+		-ldflags "-s -w -X k8s.io/component-base/version.gitVersion=$version" "$3" 2>&1 | count_packages
 }
 
 # count_packages turns the package names of `go build -v` into a count, and lets errors through.

@@ -2,6 +2,7 @@ package controlplane
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -88,6 +89,20 @@ func TestControlPlane(t *testing.T) {
 		eventually(t, "the account may list pods", func() bool { _, err := try("get", "pods", token); return err == nil })
 		if out, _ := try("get", "secrets", token); !strings.Contains(out, "Forbidden") {
 			t.Errorf("listing secrets: %s; want Forbidden", out)
+		}
+	})
+	// The API server's cache of a quiet resource catches up with etcd by asking for its progress, which an old etcd gets wrong.
+	t.Run("serves a watch that names no resource version", func(t *testing.T) {
+		kubectl(t, "create", "secret", "generic", "watched")
+		kubectl(t, "create", "configmap", "newer-than-any-secret")
+		body, err := c.get(t.Context(), "/api/v1/namespaces/default/secrets?watch=true&timeoutSeconds=1")
+		must(t, err)
+		var event struct {
+			Type   string
+			Object struct{ Metadata struct{ Name string } }
+		}
+		if err := json.NewDecoder(bytes.NewReader(body)).Decode(&event); err != nil || event.Type != "ADDED" || event.Object.Metadata.Name != "watched" {
+			t.Errorf("the watch began with %q, want the Secret as ADDED", body)
 		}
 	})
 	t.Run("keeps its data when the API server crashes", func(t *testing.T) {
