@@ -32,7 +32,8 @@ type ClientConfig struct {
 	APIVersion string
 	// Timeout bounds a whole call, from authentication to the reply's last byte. Zero means 60 seconds.
 	Timeout time.Duration
-	// LenientDelete reads a 404 to a delete as [Gone], and a 204 or an empty 200 as [Done].
+	// LenientDelete reads a 404 to a delete as [Gone], and a 204 or an empty 200 as [Done]. It
+	// also takes plain text with a 404 or a 410 for the broker's own word, but never an HTML page.
 	LenientDelete bool
 }
 
@@ -40,7 +41,9 @@ type ClientConfig struct {
 //
 // Every error from a call is an [*Error], whose text quotes neither a raw reply nor the client's
 // credentials. The client follows no redirect, repeats no change, and withholds whatever is newer
-// than the API version in use. A catalog may have 32 MiB, and any other reply 1 MiB.
+// than the API version in use. A 404, 409 or 410 is [NotFound], [Conflict] or [Gone] only if its
+// body is JSON or empty, since anything else may be a proxy's page. A catalog may have 32 MiB, and
+// any other reply 1 MiB.
 type Client struct {
 	base          string
 	auth          Authenticator
@@ -170,7 +173,7 @@ func (c *Client) catalogAt(ctx context.Context, v version, known Validators) (Ca
 	}
 	if r.status != http.StatusOK {
 		e := r.failure()
-		if e.Kind == NotFound {
+		if r.status == http.StatusNotFound {
 			e.Description += " (the broker's URL must end just before /v2/catalog)"
 		}
 		return Catalog{}, e

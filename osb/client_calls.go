@@ -130,7 +130,9 @@ func (c *Client) delete(ctx context.Context, v version, path string, req DeleteR
 	}
 	if c.lenientDelete {
 		switch {
-		case r.status == http.StatusNotFound:
+		case (r.status == http.StatusNotFound || r.status == http.StatusGone) && r.form() == formText:
+			return Result{}, &Error{Kind: Gone, Status: r.status, Description: http.StatusText(r.status)}
+		case r.status == http.StatusNotFound && r.form() == formBroker:
 			e := r.failure()
 			e.Kind = Gone
 			return Result{}, e

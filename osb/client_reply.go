@@ -1,7 +1,9 @@
 package osb
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"math"
@@ -29,6 +31,31 @@ type reply struct {
 	status int
 	header http.Header
 	body   []byte
+	// cut says that the body ended in an error, so that more of it may be missing.
+	cut bool
+}
+
+// A form is what a reply's body looks like. Its content type says nothing: brokers label JSON as HTML.
+type form string
+
+const (
+	// formBroker is JSON or nothing at all, which is what brokers send.
+	formBroker form = ""
+	formHTML   form = "an HTML page"
+	formText   form = "plain text"
+	formCut    form = "cut short"
+)
+
+func (r *reply) form() form {
+	switch body := bytes.TrimSpace(stripBOM(r.body)); {
+	case json.Valid(body), len(body) == 0 && !r.cut:
+		return formBroker
+	case bytes.HasPrefix(body, []byte("<")):
+		return formHTML
+	case r.cut:
+		return formCut
+	}
+	return formText
 }
 
 // classify gives the meaning of a reply that is not a usable success.
@@ -116,8 +143,9 @@ func (r *reply) malformed(why error) *Error {
 	}
 }
 
-// failure is the error for a reply whose status is not a success. The status decides its kind, so
-// a body that cannot be read changes only the description.
+// failure is the error for a reply whose status is not a success. The status decides its kind,
+// except that only the broker can say whether a resource exists: a proxy's page with the status 404,
+// 409 or 410 is no evidence.
 func (r *reply) failure() *Error {
 	e := &Error{Status: r.status, RetryAfter: r.retryAfter()}
 	o, err := parseObject(r.body, maxBodyBytes)
@@ -129,6 +157,8 @@ func (r *reply) failure() *Error {
 	e.Kind = classify(r.method, r.version, r.status, unquote(o.fields["error"]))
 
 	switch location := r.header.Get("Location"); {
+	case (e.Kind == NotFound || e.Kind == Gone || e.Kind == Conflict) && r.form() != formBroker:
+		r.distrust(e)
 	case r.status/100 == 3 && location != "":
 		e.Description = "the broker redirects to " + r.redirectTarget(location) + ", and redirects are not followed; check the URL"
 	case errors.Is(err, errHTML), err != nil && len(r.body) > maxBodyBytes:
@@ -144,6 +174,19 @@ func (r *reply) failure() *Error {
 		e.Description = cmp.Or(http.StatusText(r.status), "the broker gave no reason")
 	}
 	return e
+}
+
+// distrust takes from an error what it would prove about the resource, had the broker sent it.
+func (r *reply) distrust(e *Error) {
+	e.Kind = Refused
+	if r.method == http.MethodPut && r.status == http.StatusConflict {
+		e.Kind = Garbled // Some brokers answer a repeated create so, and then the resource exists.
+	}
+	form := r.form()
+	e.Description = "the reply is " + string(form) + " rather than a broker's JSON, so it proves nothing; check the URL, and any proxy in front of the broker"
+	if r.method == http.MethodDelete && r.status != http.StatusConflict && form == formText {
+		e.Description += ". If this is how the broker confirms a deletion, an operator can set lenientDelete on it"
+	}
 }
 
 // redirectTarget leaves out the parts of a URL in which a login page carries tokens.

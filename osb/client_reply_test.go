@@ -52,8 +52,18 @@ func TestEveryReplyHasItsMeaning(t *testing.T) {
 		"busy": {429}, "failed": {500, 501, 503}, "unknown": {502, 504},
 	} {
 		for _, status := range statuses {
-			for _, body := range []string{"", wellFormed, "<html>"} {
+			for _, body := range []string{"", "\n", "null", wellFormed, "\uFEFF{}"} {
 				rows = append(rows, row{status, body, kind, kind, kind, kind})
+			}
+			for _, page := range []string{"<html>", "\n<?xml?>", "404 page not found\n", "Gone", `{"a":`} {
+				switch status {
+				case 404, 410:
+					rows = append(rows, row{status, page, "refused", "refused", "refused", "refused"})
+				case 409:
+					rows = append(rows, row{status, page, "garbled", "refused", "refused", "refused"})
+				default:
+					rows = append(rows, row{status, page, kind, kind, kind, kind})
+				}
 			}
 		}
 	}
@@ -86,6 +96,12 @@ func TestMeaningsThatDependOnTheCallOrTheSettings(t *testing.T) {
 		body, want string
 	}{
 		{lenient, "deprovision", 404, "", "gone"},
+		{lenient, "deprovision", 404, "404 page not found\n", "gone"},
+		{lenient, "unbind", 410, "Gone", "gone"},
+		{lenient, "deprovision", 404, "<html>", "refused"},
+		{lenient, "deprovision", 410, "<html>", "refused"},
+		{lenient, "deprovision", 200, "OK", "garbled"},
+		{lenient, "poll", 410, "Gone", "refused"},
 		{lenient, "unbind", 204, "", "done"},
 		{lenient, "deprovision", 200, "\n", "done"},
 		{lenient, "deprovision", 200, "<html>", "garbled"},
@@ -107,12 +123,18 @@ func TestMeaningsThatDependOnTheCallOrTheSettings(t *testing.T) {
 	}
 }
 
+func TestAGoneWhoseBodyNeverArrivesProvesNothing(t *testing.T) {
+	c := serve(t, osb.ClientConfig{LenientDelete: true}, answer(410, "", "Content-Length", "100"))
+	_, err := calls["deprovision"](t.Context(), c)
+	failure(t, err, osb.Refused, "cut short")
+}
+
 func TestErrorsExplainAndKeepSecrets(t *testing.T) {
 	login := base64.StdEncoding.EncodeToString([]byte("me:hunter2"))
 	for want, h := range map[string]http.HandlerFunc{
 		"HTTP 400 Bad: no [redacted] or [redacted] here": answer(400, `{"error":"Bad","description":"no hunter2\nor `+login+` \u001b[31mhere"}`),
 		"HTTP 400: [redacted]":                           answer(400, `{"description":"hun\u0000ter2"}`),
-		"HTML page rather than a broker's JSON; check":   answer(404, "<!doctype html><p>hunter2"),
+		"HTML page rather than a broker's JSON, so it":   answer(404, "<!doctype html><p>hunter2"),
 		"redirects to https://sso.example/login, and":    answer(302, "", "Location", "https://u:pw@sso.example/login;id=1?t=2#3"),
 		"HTTP 500: Internal Server Error":                answer(500, "a trace"),
 		"not valid JSON at line 2":                       answer(201, "{\"credentials\":\nhunter2}"),

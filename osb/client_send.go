@@ -126,7 +126,7 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 		return r, nil
 	}
 	r.body, err = io.ReadAll(io.LimitReader(resp.Body, int64(cmp.Or(call.limit, maxBodyBytes))+1))
-	if err != nil && r.status < 300 {
+	if r.cut = err != nil; r.cut && r.status < 300 {
 		e := &Error{Kind: Unknown, Status: r.status, Description: "the broker's reply was cut short", Err: r.cause(err)}
 		if r.method == http.MethodPut && r.status == http.StatusOK {
 			e.Kind = Garbled // The status alone says that the resource may be older than the request.

@@ -1,0 +1,63 @@
+package e2e
+
+import (
+	"net/http"
+	"testing"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	fb "github.com/chandler-catalog/chandler/test/faultybroker"
+	"github.com/chandler-catalog/chandler/test/harness"
+)
+
+const proxyPage = "<html><head><title>No such site</title></head><body><hr><center>nginx</center></body></html>"
+
+func TestAProxysGonePageEndsNoDeletion(t *testing.T) {
+	e := harness.New(t)
+	db := e.Provision("db")
+	proxy := e.Broker.Every(fb.Deprovision).Reply(http.StatusGone, proxyPage)
+	e.Delete(db)
+	e.WaitStalled(db, condition.BrokerRefused, "410", "HTML page", "proves nothing", "proxy")
+	if n := len(e.Broker.LiveInstances()); n != 1 {
+		t.Fatalf("the broker has %d instances, want 1", n)
+	}
+
+	proxy.Clear()
+	e.Retry(db)
+	e.WaitGone(db)
+	wantAtBroker(e)
+}
+
+func TestAProxysGonePageToAPollEndsNoDeletion(t *testing.T) {
+	e := harness.New(t)
+	db := e.Provision("db")
+	work := e.Broker.Every(fb.Deprovision).Async(fb.Async{Held: true})
+	proxy := e.Broker.Every(fb.PollInstance).Reply(http.StatusGone, proxyPage)
+	e.Delete(db)
+	e.WaitReconciling(db, condition.BrokerError, "410", "proves nothing")
+
+	proxy.Clear()
+	work.Release()
+	e.WaitGone(db)
+	wantAtBroker(e)
+}
+
+func TestAProxysNotFoundPageReplacesNoCredentials(t *testing.T) {
+	e := harness.New(t)
+	saved := savePairAndLoseIt(e)
+	proxy := e.Broker.Every(fb.FetchBinding).Reply(http.StatusNotFound, proxyPage)
+	e.Create(saved.secrets...)
+	e.Create(saved.db, saved.app)
+	// Three of the broker's own would count as proof, and the fourth shows that the third was weighed.
+	e.Eventually("four fetches, or a new bind", func() bool {
+		e.Retry(saved.app)
+		return proxy.Hits() >= 4 || e.Broker.Count(fb.Bind) > 1
+	})
+	e.Get(saved.app)
+	if ready := harness.Condition(saved.app, "Ready"); ready.Status != "True" || e.Broker.Count(fb.Bind) > 1 {
+		t.Fatalf("the binding was taken for lost after %d binds: %s", e.Broker.Count(fb.Bind), saved.app.Status.Conditions[0].Message)
+	}
+
+	proxy.Clear()
+	e.Retry(saved.app)
+	wantReattached(e, saved, condition.Provisioned, condition.Bound)
+}
