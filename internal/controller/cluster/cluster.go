@@ -64,11 +64,9 @@ type Cluster struct {
 }
 
 // CacheOptions limits the manager's cache to what is Chandler's own.
-func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, error) {
-	api, err := rawClient(cfg)
+func CacheOptions(_ *rest.Config, globalNamespace string) (cache.Options, error) {
 	return cache.Options{
 		DefaultTransform: slim,
-		NewInformer:      quickInformers(api),
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.Exists)},
 			// A cache that is limited by Namespaces consults the REST mapper on every read.
@@ -77,7 +75,7 @@ func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, erro
 				Field: fields.OneTermEqualSelector("metadata.namespace", globalNamespace),
 			},
 		},
-	}, err
+	}, nil
 }
 
 // New returns the view of a manager that was made with [CacheOptions].
