@@ -3,7 +3,15 @@ module github.com/chandler-catalog/chandler/hack/tools
 
 go 1.26.0
 
-tool sigs.k8s.io/controller-tools/cmd/controller-gen
+tool (
+	github.com/chandler-catalog/chandler/hack/tools/apidiff
+	sigs.k8s.io/controller-tools/cmd/controller-gen
+)
+
+require (
+	golang.org/x/exp v0.0.0-20260410095643-746e56fc9e2f
+	golang.org/x/tools v0.51.0
+)
 
 require (
 	github.com/davecgh/go-spew v1.1.2-0.20180830191138-d8f796af33cc // indirect
@@ -42,7 +50,6 @@ require (
 	golang.org/x/sync v0.23.0 // indirect
 	golang.org/x/sys v0.48.0 // indirect
 	golang.org/x/text v0.42.0 // indirect
-	golang.org/x/tools v0.51.0 // indirect
 	google.golang.org/protobuf v1.36.12-0.20260120151049-f2248ac996af // indirect
 	gopkg.in/inf.v0 v0.9.1 // indirect
 	k8s.io/api v0.37.0 // indirect
