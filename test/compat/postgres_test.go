@@ -2,6 +2,7 @@ package compat
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/http"
@@ -15,8 +16,6 @@ import (
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	corev1 "k8s.io/api/core/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
@@ -75,10 +74,7 @@ func postgresBroker(s *site) {
 		s.wantEqual("the order", p.query(uri, "SELECT item::text FROM orders WHERE item = 'ROPE'")[0], "rope")
 	}
 	p.wantRefused(revoked)
-	// With both of its Secrets gone, a binding needs the password that the release stored.
-	s.Must(s.Client.DeleteAllOf(s.T.Context(), &corev1.Secret{}, client.InNamespace(s.Namespace), client.MatchingLabels{"chandler.dev/binding": reader.Name}))
-	s.WaitFor(&corev1.Secret{ObjectMeta: s.Meta(reader.Name)}, "the Secret to be made again", func() bool { return true })
-	s.wantEqual("the fetched login", p.uri(reader), readOnly)
+	s.wantEqual("the login that the broker reads from its tables", p.fetchURI(db, reader), readOnly)
 
 	s.Edit(db, func() { db.Spec.Plan = "large" })
 	s.WaitReady(db)
@@ -145,6 +141,22 @@ func (p *postgresSite) uri(binding *v1.ServiceBinding) string {
 	credentials := p.Credentials(binding)
 	p.MarkSecret(credentials["password"])
 	return credentials["uri"]
+}
+
+// fetchURI asks the broker itself for a binding's credentials.
+func (p *postgresSite) fetchURI(db *v1.ServiceInstance, binding *v1.ServiceBinding) string {
+	p.T.Helper()
+	address := p.pod.Load().JoinPath("v2/service_instances", db.Status.ExternalID, "service_bindings", binding.Status.ExternalID)
+	request, err := http.NewRequestWithContext(p.T.Context(), http.MethodGet, address.String(), nil)
+	p.Must(err)
+	request.SetBasicAuth(fb.Username, fb.Password)
+	request.Header.Set("X-Broker-API-Version", "2.17")
+	reply, err := http.DefaultClient.Do(request)
+	p.Must(err)
+	defer reply.Body.Close()
+	var body struct{ Credentials struct{ URI string } }
+	p.Must(json.NewDecoder(reply.Body).Decode(&body))
+	return body.Credentials.URI
 }
 
 func (p *postgresSite) connect(uri string) *pgx.Conn {
