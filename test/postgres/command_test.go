@@ -111,7 +111,7 @@ func TestTheCommandRenewsItsCertificateAndFinishesItsWorkBeforeItStops(t *testin
 		return &http.Client{Timeout: harness.Timeout, Transport: &http.Transport{TLSClientConfig: &tls.Config{RootCAs: roots}, DisableKeepAlives: true}}
 	}
 	first := renew()
-	host, port, _ := strings.Cut(r.address, ":")
+	host, port, _ := strings.Cut(r.Address, ":")
 	p := r.serve([]string{"PGHOST=" + host, "PGPORT=" + port, "PGUSER=" + r.admin, "PGPASSWORD=" + adminPassword},
 		"--config", r.file("plans.yaml", plans), "--tls-cert-file", certFile, "--tls-key-file", keyFile)
 	for _, c := range []struct {
@@ -150,11 +150,11 @@ func TestTheCommandRenewsItsCertificateAndFinishesItsWorkBeforeItStops(t *testin
 
 func TestTheCommandNamesWhatIsWrongWithItsSettings(t *testing.T) {
 	r := newAdmin(t)
-	dsn := "CHANDLER_BROKER_DSN=" + r.uri(r.admin, adminPassword, "postgres") + "\r\n"
+	dsn := "CHANDLER_BROKER_DSN=" + r.URI(r.admin, adminPassword, "postgres") + "\r\n"
 	for says, p := range map[string]*process{
 		"CHANDLER_BROKER_PASSWORD": r.launch([]string{dsn, "CHANDLER_BROKER_PASSWORD="}),
-		"percent-encoded":          r.launch([]string{dsn}, "--dsn", "postgresql://u:"+adminPassword+"%zz@"+r.address),
-		badLogin:                   r.launch([]string{dsn}, "--dsn", r.uri(r.admin, adminPassword+"x", "postgres")),
+		"percent-encoded":          r.launch([]string{dsn}, "--dsn", "postgresql://u:"+adminPassword+"%zz@"+r.Address),
+		badLogin:                   r.launch([]string{dsn}, "--dsn", r.URI(r.admin, adminPassword+"x", "postgres")),
 		"connectionLimit":          r.launch([]string{dsn}, "--config", r.file("plans.yaml", "plans: [{name: small}]")),
 		"--tls-cert-file":          r.launch([]string{dsn}, "--tls-cert-file", r.file("tls.crt", "x"), "--tls-key-file", r.file("tls.key", "y")),
 		"is empty":                 r.launch([]string{dsn}, "--config", r.file("plans.yaml", "\n")),
@@ -168,7 +168,7 @@ func TestTheCommandNamesWhatIsWrongWithItsSettings(t *testing.T) {
 
 func TestBrokerCheckFindsNothingToFault(t *testing.T) {
 	r := newAdmin(t)
-	p := r.serve([]string{"CHANDLER_BROKER_DSN=" + r.uri(r.admin, adminPassword, "postgres")})
+	p := r.serve([]string{"CHANDLER_BROKER_DSN=" + r.URI(r.admin, adminPassword, "postgres")})
 	cmd := exec.CommandContext(t.Context(), p.Path, "broker", "check", p.url, "--strict", "--output", "json",
 		"--lifecycle", "--plan", "small", "--second-plan", "large", "--parameters", r.file("parameters.yaml", "extensions: [citext]"))
 	cmd.Env, cmd.Stderr = p.Env, r.log

@@ -35,7 +35,7 @@ func (r *rig) newTripwire() *tripwire {
 		for broker, err := listener.Accept(); err == nil; broker, err = listener.Accept() {
 			go func() {
 				defer broker.Close()
-				if server, err := new(net.Dialer).DialContext(r.t.Context(), "tcp", r.address); err == nil {
+				if server, err := new(net.Dialer).DialContext(r.t.Context(), "tcp", r.Address); err == nil {
 					defer server.Close()
 					go io.Copy(broker, server) //nolint:errcheck // Either side may hang up.
 					_, _ = io.Copy(server, io.TeeReader(broker, w))
@@ -64,10 +64,10 @@ func useThroughController(t *testing.T, kill bool) {
 	r := newAdmin(t)
 	e := harness.Shared(t).Unregistered(t)
 	wire := r.newTripwire()
-	_, port, _ := strings.Cut(r.address, ":")
+	_, port, _ := strings.Cut(r.Address, ":")
 	config := r.file("config.yaml", fmt.Sprintf("service: {name: %s}\nserver: {port: %s}", e.Namespace, port))
 	start := func() *process {
-		return r.serve(nil, "--config", config, "--dsn", strings.Replace(r.uri(r.admin, adminPassword, "postgres"), r.address, wire.address, 1))
+		return r.serve(nil, "--config", config, "--dsn", strings.Replace(r.URI(r.admin, adminPassword, "postgres"), r.Address, wire.address, 1))
 	}
 	broker := start()
 	registration := &harness.Broker{Object: e.Broker.Object, Login: e.Broker.Login}

@@ -114,7 +114,7 @@ func TestACrashBeforeAnyStatementIsFinishedByARepeat(t *testing.T) {
 		next.wantEnded()
 		r.wantNothingLeft()
 	}
-	t.Logf("crashes on PostgreSQL %d: %v", r.major, crashes)
+	t.Logf("crashes on PostgreSQL %d: %v", r.Major, crashes)
 	if len(crashes) != 5 {
 		t.Errorf("not every call crashed: %v", crashes)
 	}

@@ -31,9 +31,9 @@ func TestDataOutlivesItsLoginAndCallsCanBeRepeated(t *testing.T) {
 	}
 
 	first := r.bind(id, id, "")
-	host, port, _ := strings.Cut(r.address, ":")
+	host, port, _ := strings.Cut(r.Address, ":")
 	want := fmt.Sprintf(`{"type":"postgresql","host":%q,"port":%s,"database":%q,"username":%q,"password":%q,"uri":%q,"sslmode":"disable"}`,
-		host, port, made.Metadata.Attributes["database"], first.Username, first.Password, r.uri(first.Username, first.Password, first.Database))
+		host, port, made.Metadata.Attributes["database"], first.Username, first.Password, r.URI(first.Username, first.Password, first.Database))
 	binding, err := r.provider.FetchBinding(t.Context(), ref(id, id, ""))
 	r.ok(err)
 	if repeat := r.bind(id, id, `{"access": "read-write"}`); repeat.Outcome != osb.Existed || string(repeat.Credentials) != want || string(binding.Credentials) != want {
@@ -68,7 +68,7 @@ func TestDataOutlivesItsLoginAndCallsCanBeRepeated(t *testing.T) {
 func TestAReadOnlyLoginReadsEverythingAndWritesNothing(t *testing.T) {
 	r := newAdmin(t)
 	r.provider = r.start(plans)
-	if r.major == 14 {
+	if r.Major == 14 {
 		r.provision("stock")
 		if len(r.log.Lines("configure a template")) != 1 {
 			t.Error("no warning that everybody may create in public")
@@ -300,11 +300,11 @@ func TestABrokerThatLostItsTablesDoesNotCallItsInstancesGone(t *testing.T) {
 	if !found || !strings.Contains(problem, database) || !strings.Contains(problem, "--state-database") {
 		t.Fatalf("got %v", err)
 	}
-	r.connect(r.uri(r.admin, adminPassword, "postgres")).must(wayOut)
+	r.connect(r.URI(r.admin, adminPassword, "postgres")).must(wayOut)
 	r.provider = r.start(plans)
 	r.provision("new")
 	l := r.bind("new", "b", "")
-	r.wantRefused(r.uri(l.Username, l.Password, r.admin), "permission denied for database")
+	r.wantRefused(r.URI(l.Username, l.Password, r.admin), "permission denied for database")
 }
 
 func TestAServerThatWillNotDoIsRefusedWithTheWayOut(t *testing.T) {

@@ -18,6 +18,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/postgres"
 	"github.com/chandler-catalog/chandler/osb"
 	"github.com/chandler-catalog/chandler/test/harness"
+	"github.com/chandler-catalog/chandler/test/postgresserver"
 )
 
 const adminPassword = harness.SecretPrefix + "admin"
@@ -31,7 +32,7 @@ plans:
 
 // A rig is one test's admin, whose name is also that of its state database.
 type rig struct {
-	*server
+	*postgresserver.Server
 	t        *testing.T
 	admin    string
 	log      *harness.Log
@@ -44,11 +45,11 @@ var admins atomic.Int32
 func newAdmin(t *testing.T) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{server: sharedServer(t), t: t, admin: fmt.Sprint("admin", admins.Add(1)), log: &harness.Log{}}
+	r := &rig{Server: postgresserver.Shared(t), t: t, admin: fmt.Sprint("admin", admins.Add(1)), log: &harness.Log{}}
 	r.super("postgres").must("CREATE ROLE " + r.admin + " LOGIN CREATEDB CREATEROLE PASSWORD '" + adminPassword + "'").close()
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Logf("the broker's log, on PostgreSQL %d:\n%s", r.major, r.log)
+			t.Logf("the broker's log, on PostgreSQL %d:\n%s", r.Major, r.log)
 		}
 	})
 	return r
@@ -62,7 +63,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) open(config string, adjust ...func(*pgx.ConnConfig)) (*postgres.Provider, error) {
-	admin, err := pgxpool.ParseConfig(r.uri(r.admin, adminPassword, "postgres"))
+	admin, err := pgxpool.ParseConfig(r.URI(r.admin, adminPassword, "postgres"))
 	parsed, failure := postgres.ParseConfig([]byte(config))
 	if err = errors.Join(err, failure); err != nil {
 		return nil, err
@@ -231,7 +232,7 @@ func (r *rig) connect(uri string) session {
 
 func (r *rig) super(database string) session {
 	r.t.Helper()
-	return r.connect(r.uri("super", superPassword, database))
+	return r.connect(r.SuperURI(database))
 }
 
 func (r *rig) wantRefused(uri, reason string) {

@@ -7,7 +7,7 @@ func TestATenantStaysInsideItsDatabaseAndItsPlan(t *testing.T) {
 	mine, theirs := r.provision("mine"), r.provision("theirs")
 	l, other := r.bind("mine", "b", ""), r.bind("theirs", "b", "")
 	for _, database := range []string{theirs, r.admin} {
-		r.wantRefused(r.uri(l.Username, l.Password, database), "permission denied for database")
+		r.wantRefused(r.URI(l.Username, l.Password, database), "permission denied for database")
 	}
 	s := r.connect(l.URI)
 	for range 2 {
@@ -17,8 +17,8 @@ func TestATenantStaysInsideItsDatabaseAndItsPlan(t *testing.T) {
 			"SET ROLE "+mine+"_owner", "SET ROLE "+theirs+"_writer", "SET ROLE "+r.admin, "GRANT "+mine+"_writer TO "+other.Username,
 		).must("GRANT CONNECT ON DATABASE "+mine+" TO PUBLIC", "SET ROLE NONE") // That grant only draws a warning.
 	}
-	r.wantRefused(r.uri(other.Username, other.Password, mine), "permission denied for database")
-	r.connect(r.uri(l.Username, l.Password, "postgres")).denied("DROP DATABASE " + mine)
+	r.wantRefused(r.URI(other.Username, other.Password, mine), "permission denied for database")
+	r.connect(r.URI(l.Username, l.Password, "postgres")).denied("DROP DATABASE " + mine)
 	if len(r.log.Lines("REVOKE CONNECT", "postgres", "template1")) != 1 {
 		t.Error("no warning about the databases that are open to all")
 	}
@@ -32,13 +32,13 @@ func TestWhatALoginMadeAsItselfPassesToTheNext(t *testing.T) {
 		"CREATE FUNCTION s.f() RETURNS int LANGUAGE sql AS 'SELECT 1'", "SELECT lo_from_bytea(4711, 'x')", "CREATE TEMP TABLE scratch ()",
 		"ALTER DEFAULT PRIVILEGES GRANT SELECT ON TABLES TO PUBLIC", "ALTER ROLE CURRENT_USER PASSWORD 'changed'", "ALTER ROLE CURRENT_USER RESET ALL")
 	next := r.connect(r.bind("db", "next", "").URI).must("INSERT INTO s.t DEFAULT VALUES")
-	elsewhere := r.connect(r.uri(first.Username, "changed", "postgres"))
+	elsewhere := r.connect(r.URI(first.Username, "changed", "postgres"))
 	old.must("BEGIN", "ALTER ROLE CURRENT_USER PASSWORD 'again'", "LOCK s.t")
 
 	r.ok(r.remove("db", "first"))
 	old.wantEnded()
 	elsewhere.wantEnded()
-	r.wantRefused(r.uri(first.Username, "changed", first.Database), badLogin)
+	r.wantRefused(r.URI(first.Username, "changed", first.Database), badLogin)
 	next.must("ALTER TABLE s.t ADD m s.mood", "ALTER TYPE s.mood ADD VALUE 'fine'", "DROP FUNCTION s.f").want("SELECT n || encode(lo_get(4711), 'escape') FROM s.t", "1x").
 		want("SELECT count(*) FROM pg_roles WHERE rolname = '"+first.Username+"'", "0")
 }
@@ -123,12 +123,12 @@ func TestALoginThatAdministersItselfIsStillEnded(t *testing.T) {
 	l, friend := r.bind("db", "b", ""), r.bind("friend", "b", "")
 	s := r.connect(l.URI).must("SET ROLE NONE")
 	statements := []string{"GRANT " + l.Username + " TO " + friend.Username, "REVOKE " + l.Username + " FROM " + r.admin}
-	if r.major > 14 {
+	if r.Major > 14 {
 		s.denied(statements...)
 		return
 	}
 	s.must(statements...)
-	backDoor := r.uri(friend.Username, friend.Password, database)
+	backDoor := r.URI(friend.Username, friend.Password, database)
 	guest := r.connect(backDoor).must("SET ROLE " + database + "_writer")
 	r.ok(r.remove("db", "b"))
 	s.wantEnded()
