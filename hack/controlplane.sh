@@ -43,10 +43,11 @@ add_etcd() {
 build_etcd() { compile "$1" etcd go.etcd.io/etcd/server/v3; }
 
 # compile FOLDER PROGRAM PACKAGE
+# Rarer garbage collection and no debug information make the compiler about a quarter faster on Kubernetes.
 compile() {
 	command -v go >/dev/null || die "building $2 needs Go on PATH"
 	say "Building $2 (once)..."
-	GOWORK=off go build -C "$hack/controlplane" -v -o "$1/$2" \
+	GOGC=400 GOWORK=off go build -C "$hack/controlplane" -v -o "$1/$2" -gcflags k8s.io/...=-dwarf=false \
 		-ldflags "-s -w -X k8s.io/component-base/version.gitVersion=$version" "$3" 2>&1 | count_packages
 }
 
