@@ -54,24 +54,26 @@ func TestRotationOnScheduleIsAPlainBindWhereThePlanSaysSo(t *testing.T) {
 	e.Remove(app)
 }
 
-func TestRotationComesAheadOfExpiryAndRenewal(t *testing.T) {
-	for name, limit := range map[string]func(*faultybroker.Binding, time.Time){
-		"expiry": func(b *faultybroker.Binding, at time.Time) { b.ExpiresAt = at },
-		"renewal": func(b *faultybroker.Binding, at time.Time) {
-			b.RenewBefore, b.ExpiresAt = at.Add(-10*time.Second), at.Add(time.Hour)
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			e := onceOnlyEnv(t)
-			e.Broker.OnBind(func(b *faultybroker.Binding) { limit(b, time.Now().Add(24*time.Second)) })
-			app := bindWithRotation(e, v1.Rotation{Overlap: harness.Duration(time.Second)})
-			e.Broker.OnBind(nil)
-			wantSecretEqual(e, true, app.Status.NextRotation.Before(app.Status.ExpiresAt))
-			awaitRotation(e, 1)
-			if gap := e.Broker.Calls(faultybroker.Unbind)[0].Time.Sub(e.Broker.Calls(faultybroker.Bind)[1].Time); gap < 900*time.Millisecond {
-				t.Errorf("the overlap was %s", gap)
-			}
-		})
+// These two are not subtests, which would start last and leave the machine idle while they wait.
+func TestRotationComesAheadOfExpiry(t *testing.T) {
+	wantRotationAhead(t, func(b *faultybroker.Binding, at time.Time) { b.ExpiresAt = at })
+}
+
+func TestRotationComesAheadOfRenewal(t *testing.T) {
+	wantRotationAhead(t, func(b *faultybroker.Binding, at time.Time) {
+		b.RenewBefore, b.ExpiresAt = at.Add(-10*time.Second), at.Add(time.Hour)
+	})
+}
+
+func wantRotationAhead(t *testing.T, limit func(*faultybroker.Binding, time.Time)) {
+	e := onceOnlyEnv(t)
+	e.Broker.OnBind(func(b *faultybroker.Binding) { limit(b, time.Now().Add(24*time.Second)) })
+	app := bindWithRotation(e, v1.Rotation{Overlap: harness.Duration(time.Second)})
+	e.Broker.OnBind(nil)
+	wantSecretEqual(e, true, app.Status.NextRotation.Before(app.Status.ExpiresAt))
+	awaitRotation(e, 1)
+	if gap := e.Broker.Calls(faultybroker.Unbind)[0].Time.Sub(e.Broker.Calls(faultybroker.Bind)[1].Time); gap < 900*time.Millisecond {
+		t.Errorf("the overlap was %s", gap)
 	}
 }
 
@@ -103,6 +105,7 @@ func TestRotationThatFailsLeavesTheOldCredentials(t *testing.T) {
 }
 
 func TestRotationWaitsForEachKindOfRollout(t *testing.T) {
+	t.Parallel()
 	for kind, done := range map[string]string{
 		"Deployment":  `"replicas":1,"updatedReplicas":1,"readyReplicas":1,"availableReplicas":1`,
 		"StatefulSet": `"replicas":1,"updatedReplicas":1,"readyReplicas":1`,

@@ -319,6 +319,7 @@ func TestExposeReportsIPv6AddressesInAnIPv4Cluster(t *testing.T) {
 }
 
 func TestExposedServiceOutlivesAnIngressThatIsHeld(t *testing.T) {
+	t.Parallel()
 	for name, end := range map[string]func(*exposed){
 		"deleted":      func(x *exposed) { x.Delete(x.binding) },
 		"switched off": func(x *exposed) { x.Edit(x.binding, func() { x.binding.Spec.Expose = nil }) },
@@ -361,6 +362,7 @@ func TestExposeRemovesJustThePartThatIsSwitchedOff(t *testing.T) {
 }
 
 func TestExposedPartsStayWithNoOwnerUnderRetain(t *testing.T) {
+	t.Parallel()
 	for name, stalled := range map[string]bool{"settled": false, "stalled": true} {
 		t.Run(name, func(t *testing.T) {
 			x := newExposed(t, "192.0.2.1 5432")

@@ -74,7 +74,7 @@ func TestPollsEchoTheOperationAndObeyRetryAfter(t *testing.T) {
 }
 
 func TestPollingGoesOnThroughErrors(t *testing.T) {
-	r := newRig(t, rigOptions{})
+	r := newFastRig(t, rigOptions{})
 	for _, status := range []int{400, 404, 410, 500} {
 		r.Next(faultybroker.PollInstance).Reply(status, `{}`)
 	}

@@ -56,7 +56,7 @@ func TestCreateInDoubtIsConfirmedWhateverARepeatOrAnIdlePollDraws(t *testing.T) 
 		"500 and 500":    faultybroker.RepeatFails | faultybroker.IdlePollErrs,
 	} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, rigOptions{quirks: quirk})
+			r := newFastRig(t, rigOptions{quirks: quirk})
 			r.Next(faultybroker.Provision).AfterWork().Reply(200, `garbled`)
 			r.Next(faultybroker.FetchInstance).Reply(500, ``)
 			in := r.ready("orders", `{}`)

@@ -8,6 +8,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
+	"github.com/chandler-catalog/chandler/test/harness"
 )
 
 const concurrencyErrorBody = `{"error":"ConcurrencyError","description":"wait"}`
@@ -99,12 +100,13 @@ func TestUnreachableBrokerIsRetriedWithNoMitigation(t *testing.T) {
 }
 
 func TestRefusedProvisionSucceedsUnaidedOnceTheBrokerRelents(t *testing.T) {
-	r := newRig(t, rigOptions{})
-	r.Next(faultybroker.Provision).Reply(422, `{"description":"no entitlement yet"}`)
+	r := newFastRig(t, rigOptions{})
+	refusal := r.Every(faultybroker.Provision).Reply(422, `{"description":"no entitlement yet"}`)
 	in := r.order("orders", `{}`)
 	in.shows(v1.ConditionStalled, condition.BrokerRefused, "no entitlement yet", "Next try at")
+	refusal.Clear()
 	in.settled()
-	in.spacedBy(15*time.Second, faultybroker.Provision)
+	in.spacedBy(15*time.Second/harness.Speedup, faultybroker.Provision)
 }
 
 func TestTellingErrorStaysVisibleBehindRateLimitsWhoseRetryAfterIsObeyed(t *testing.T) {

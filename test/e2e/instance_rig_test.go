@@ -38,6 +38,13 @@ func newRig(t *testing.T, options rigOptions) *rig {
 	return registerRig(harness.Unregistered(t), options)
 }
 
+// newFastRig is like newRig, on the cluster whose controller backs off for less time.
+func newFastRig(t *testing.T, options rigOptions) *rig {
+	t.Helper()
+	t.Parallel()
+	return registerRig(harness.Fast(t).Unregistered(t), options)
+}
+
 // another returns a rig with its own namespace and broker, for the same test.
 func (r *rig) another(options rigOptions) *rig {
 	r.e.T.Helper()

@@ -1,5 +1,5 @@
-// Package e2e tests Chandler as its users meet it. All tests run in parallel, on one cluster with
-// one controller, so none may restart either or change what others see.
+// Package e2e tests Chandler as its users meet it. All tests run in parallel, nearly all on one cluster
+// with one controller, so none may restart either or change what others see.
 package e2e
 
 import (

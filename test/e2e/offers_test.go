@@ -206,6 +206,7 @@ func TestAnOperatorVouchesForARestoredInstanceThatIsNoLongerOffered(t *testing.T
 }
 
 func TestATenantCannotVouchForARecordByLeavingAReceipt(t *testing.T) {
+	t.Parallel()
 	for name, patch := range map[string]string{"retained": `{"spec":{"deletionPolicy":"Retain"}}`, "vanished": `{"metadata":{"finalizers":null}}`} {
 		t.Run(name, func(t *testing.T) {
 			e, alice, db := lostAndWithheld(t)

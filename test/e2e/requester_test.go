@@ -24,11 +24,17 @@ import (
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 
+const noStamping = "this Kubernetes has no mutating admission policies; run with CHANDLER_KUBERNETES=1.37"
+
+func canStamp(c *harness.Cluster) bool {
+	_, err := c.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: admissionv1.GroupName, Kind: "MutatingAdmissionPolicy"}, "v1")
+	return !meta.IsNoMatchError(err)
+}
+
 // awaitStamping installs the policy and waits until the controller believes stamps, and reports false on a cluster that makes none.
 func awaitStamping(e *harness.Env) bool {
 	e.T.Helper()
-	_, err := e.Client.RESTMapper().RESTMapping(schema.GroupKind{Group: admissionv1.GroupName, Kind: "MutatingAdmissionPolicy"}, "v1")
-	if meta.IsNoMatchError(err) {
+	if !canStamp(e.Cluster) {
 		return false
 	}
 	e.Must(install.MutatingPolicies(e.T.Context(), e.Config))
@@ -49,8 +55,22 @@ func stampingParts() []client.Object {
 func needStamping(e *harness.Env) {
 	e.T.Helper()
 	if !awaitStamping(e) {
-		e.T.Skip("this Kubernetes has no mutating admission policies; run with CHANDLER_KUBERNETES=1.37")
+		e.T.Skip(noStamping)
 	}
+}
+
+// ownStampingCluster is for a test that changes the policy. It starts no cluster for a test that is skipped.
+func ownStampingCluster(t *testing.T) *harness.Env {
+	t.Helper()
+	t.Parallel()
+	if !canStamp(harness.Shared(t)) {
+		t.Skip(noStamping)
+	}
+	c := harness.StartCluster(t)
+	c.StartController(t)
+	e := c.New(t)
+	needStamping(e)
+	return e
 }
 
 func identityOf(e *harness.Env, call fb.Call) []byte {
@@ -195,11 +215,7 @@ func TestARestoreNamesNeitherTheOldUserNorTheRestorer(t *testing.T) {
 }
 
 func TestAPolicyThatLeavesANamespaceOutVouchesForNothingThere(t *testing.T) {
-	t.Parallel()
-	c := harness.StartCluster(t)
-	c.StartController(t)
-	e := c.New(t)
-	needStamping(e)
+	e := ownStampingCluster(t)
 	binding := stampingParts()[1].(*admissionv1.MutatingAdmissionPolicyBinding)
 	e.Edit(binding, func() {
 		binding.Spec.MatchResources = &admissionv1.MatchResources{NamespaceSelector: &metav1.LabelSelector{MatchLabels: map[string]string{"stamped": "yes"}}}
@@ -211,11 +227,7 @@ func TestAPolicyThatLeavesANamespaceOutVouchesForNothingThere(t *testing.T) {
 }
 
 func TestAStampWrittenWhileThePolicyWasAbsentIsNotBelieved(t *testing.T) {
-	t.Parallel()
-	c := harness.StartCluster(t)
-	c.StartController(t)
-	e := c.New(t)
-	needStamping(e)
+	e := ownStampingCluster(t)
 	mallory := newTenant(e, "mallory", "edit")
 	e.Delete(stampingParts()...)
 	e.Eventually("the policy to be out of force", func() bool {

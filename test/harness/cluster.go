@@ -76,10 +76,14 @@ func startCluster() (*Cluster, error) {
 // InstallTypes installs the CRDs and the global namespace, for a test that needs them before any controller runs.
 func (c *Cluster) InstallTypes(t testing.TB) {
 	t.Helper()
-	global := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: GlobalNamespace}}
-	if err := errors.Join(install.Types(t.Context(), c.Config), client.IgnoreAlreadyExists(c.Client.Create(t.Context(), global))); err != nil {
+	if err := c.installTypes(t.Context()); err != nil {
 		t.Fatal(err)
 	}
+}
+
+func (c *Cluster) installTypes(ctx context.Context) error {
+	global := &corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: GlobalNamespace}}
+	return errors.Join(install.Types(ctx, c.Config), client.IgnoreAlreadyExists(c.Client.Create(ctx, global)))
 }
 
 // Controllers returns every controller that was started on the cluster, oldest first.

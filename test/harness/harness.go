@@ -12,7 +12,9 @@
 //		e.WaitReady(db)
 //	}
 //
-// A test that kills or restarts things takes a cluster of its own, in a package of its own:
+// A test with subtests that call [New] must itself call t.Parallel, or every other test waits until it has ended.
+//
+// A test that kills or restarts things takes a cluster of its own, in one of the long suites of hack/test.sh:
 //
 //	c := harness.StartCluster(t)
 //	controller := c.StartController(t)
@@ -29,6 +31,7 @@ import (
 	"flag"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -46,48 +49,83 @@ const Timeout = 60 * time.Second
 // parallelism is far above the number of cores, because the tests mostly wait.
 const parallelism = "16"
 
-var shared struct {
-	flags   []string
+// Speedup is how many times shorter back-off is on the [Fast] cluster.
+const Speedup = 5
+
+// A sharedCluster starts when a test first asks for it, and stops after the package's last test.
+type sharedCluster struct {
+	once    sync.Once
 	cluster *Cluster
+	err     error
 }
 
-// Main runs a package's tests and exits. The shared cluster starts when a test first asks for it,
-// and its controller gets these extra flags.
+var (
+	shared, fast, bare sharedCluster
+	sharedFlags        []string
+)
+
+// Main runs a package's tests and exits. The controllers of its shared clusters get these extra flags.
 func Main(m *testing.M, controllerFlags ...string) {
 	// The command line is parsed later, so -parallel still wins.
 	if err := flag.Set("test.parallel", parallelism); err != nil {
 		panic(err)
 	}
 	log.SetLogger(logr.Discard())
-	shared.flags = controllerFlags
+	sharedFlags = controllerFlags
 	code := m.Run()
-	var err error
-	if shared.cluster != nil {
-		err = shared.cluster.stop()
-	}
-	if err = errors.Join(err, removeBinary()); err != nil {
+	if err := errors.Join(shared.stop(), fast.stop(), bare.stop(), removeBinary()); err != nil {
 		fmt.Fprintf(os.Stderr, "FAIL: after the tests:\n%v\n", err)
 		code = 1
 	}
 	os.Exit(code)
 }
 
+// get returns the cluster. The first call starts it and then calls prepare.
+func (s *sharedCluster) get(t testing.TB, prepare func(*Cluster) error) *Cluster {
+	t.Helper()
+	s.once.Do(func() {
+		if s.cluster, s.err = startCluster(); s.err == nil {
+			s.err = prepare(s.cluster)
+		}
+	})
+	if s.err != nil {
+		t.Fatalf("starting a shared cluster: %v", s.err)
+	}
+	return s.cluster
+}
+
+func (s *sharedCluster) withController(t testing.TB, flags ...string) *Cluster {
+	t.Helper()
+	go binary() //nolint:errcheck // Builds meanwhile. The controller's start reports the error.
+	return s.get(t, func(c *Cluster) error { return c.newController(slices.Concat(sharedFlags, flags)).start() })
+}
+
+func (s *sharedCluster) stop() error {
+	if s.cluster == nil {
+		return nil
+	}
+	return s.cluster.stop()
+}
+
 // Shared returns the package's cluster, on which one controller runs.
 func Shared(t testing.TB) *Cluster {
 	t.Helper()
-	if err := startShared(); err != nil {
-		t.Fatalf("starting the shared cluster: %v", err)
-	}
-	return shared.cluster
+	return shared.withController(t)
 }
 
-var startShared = sync.OnceValue(func() (err error) {
-	go binary() //nolint:errcheck // Builds meanwhile. The controller's start reports the error.
-	if shared.cluster, err = startCluster(); err != nil {
-		return err
-	}
-	return shared.cluster.newController(shared.flags).start()
-})
+// Fast returns a second shared cluster, for tests that wait out back-off. Its controller waits [Speedup] times
+// less, so a state that ends by itself may be gone before a test sees it. Hold such a state with a broker's script.
+func Fast(t testing.TB) *Cluster {
+	t.Helper()
+	return fast.withController(t, fmt.Sprint("--test-speedup=", Speedup))
+}
+
+// Bare returns a shared cluster that has the types and no controller. It is for tests that run one at a time,
+// each with a controller of its own, which meets the objects that earlier tests left.
+func Bare(t testing.TB) *Cluster {
+	t.Helper()
+	return bare.get(t, func(c *Cluster) error { return c.installTypes(t.Context()) })
+}
 
 // New makes the test parallel, and returns [Cluster.New] on the shared cluster.
 func New(t *testing.T) *Env {

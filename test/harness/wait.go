@@ -18,9 +18,10 @@ import (
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 )
 
+// poll begins with a gap of about one reconcile. Each try is usually a request, which costs the API server CPU time.
 func poll(done func() bool) bool {
 	deadline := time.Now().Add(Timeout)
-	for gap := 20 * time.Millisecond; !done(); gap = min(gap*3/2, 300*time.Millisecond) {
+	for gap := 40 * time.Millisecond; !done(); gap = min(gap*2, 300*time.Millisecond) {
 		if time.Now().After(deadline) {
 			return false
 		}

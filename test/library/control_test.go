@@ -58,8 +58,7 @@ func (h *hostMap) Cleanup(ctx context.Context) (bool, error) {
 }
 
 func TestAProgramsOwnControlFunctionLivesAndEndsWithItsBinding(t *testing.T) {
-	c, again := harness.StartCluster(t), make(chan client.Object, 1)
-	c.InstallTypes(t)
+	c, again := harness.Bare(t), make(chan client.Object, 1)
 	start(t, c, chandler.Options{Reconcile: again, Controls: []control.Factory{
 		func(b control.Binding) control.Function { return &hostMap{Binding: b} },
 		func(b control.Binding) control.Function {

@@ -55,11 +55,13 @@ spec:
 
 var (
 	exposeVerbs = []string{"get", "list", "watch", "create", "update", "delete"}
-	exposePaths = regexp.MustCompile(`/namespaces/[^/]+/(services|endpointslices|ingresses|servicemonitors)\b`)
+	exposePaths = regexp.MustCompile(`/namespaces/([^/]+)/(services|endpointslices|ingresses|servicemonitors)\b`)
 )
 
-// exposeRequests notes the requests for the kinds in spec.expose, other than the cluster-wide watches.
+// exposeRequests notes the requests for the kinds in spec.expose in one namespace.
 type exposeRequests struct {
+	namespace string
+
 	mu   sync.Mutex
 	seen []string
 }
@@ -77,7 +79,7 @@ type notingTransport struct {
 }
 
 func (n notingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
-	if exposePaths.MatchString(req.URL.Path) {
+	if match := exposePaths.FindStringSubmatch(req.URL.Path); match != nil && match[1] == n.requests.namespace {
 		n.requests.mu.Lock()
 		n.requests.seen = append(n.requests.seen, req.Method+" "+req.URL.Path)
 		n.requests.mu.Unlock()
@@ -85,24 +87,24 @@ func (n notingTransport) RoundTrip(req *http.Request) (*http.Response, error) {
 	return n.RoundTripper.RoundTrip(req)
 }
 
-// confined is a controller under RBAC, in a cluster of its own, with an instance "db" at an IP address.
+// confined is a controller under RBAC, with an instance "db" at an IP address.
 type confined struct {
 	*harness.Env
 	embedded
 	role       *rbacv1.ClusterRole
+	access     *rest.Config
 	requests   exposeRequests
 	reconciles atomic.Int64
 }
 
 // startConfined grants the rules that spec.expose needs, but none for Ingresses.
 func startConfined(t *testing.T) *confined {
-	c := harness.StartCluster(t)
-	c.InstallTypes(t)
+	e := harness.Bare(t).Unregistered(t)
 	rule := func(group string, verbs []string, resources ...string) rbacv1.PolicyRule {
 		return rbacv1.PolicyRule{APIGroups: []string{group}, Resources: resources, Verbs: verbs}
 	}
-	all, name := []string{"*"}, metav1.ObjectMeta{Name: "confined"}
-	x := &confined{Env: c.Unregistered(t), role: &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
+	all, name := []string{"*"}, metav1.ObjectMeta{Name: e.Namespace}
+	x := &confined{Env: e, role: &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"chandler.dev", "apps", "events.k8s.io", "apiextensions.k8s.io"}, Resources: all, Verbs: all},
 		rule("", all, "secrets", "configmaps", "namespaces", "events"),
 		rule("", exposeVerbs, "services"),
@@ -114,9 +116,9 @@ func startConfined(t *testing.T) *confined {
 		Subjects: []rbacv1.Subject{{Kind: rbacv1.UserKind, Name: name.Name}},
 	})
 	x.Kubectl("get", "namespaces", "--as", name.Name).OK()
-	c.Config = rest.CopyConfig(c.Config)
-	c.Config.Impersonate.UserName = name.Name
-	c.Config.Wrap(func(next http.RoundTripper) http.RoundTripper { return notingTransport{next, &x.requests} })
+	x.access, x.requests.namespace = rest.CopyConfig(e.Config), e.Namespace
+	x.access.Impersonate.UserName = name.Name
+	x.access.Wrap(func(next http.RoundTripper) http.RoundTripper { return notingTransport{next, &x.requests} })
 	x.run(t)
 	x.Register(x.Broker)
 	x.Broker.OnBind(func(b *faultybroker.Binding) {
@@ -127,8 +129,13 @@ func startConfined(t *testing.T) *confined {
 }
 
 func (x *confined) run(t *testing.T) {
-	count := func(control.Binding) control.Function { x.reconciles.Add(1); return nil }
-	x.embedded = start(t, x.Cluster, chandler.Options{Controls: []control.Factory{count}})
+	count := func(b control.Binding) control.Function {
+		if b.Object.Namespace == x.Namespace {
+			x.reconciles.Add(1)
+		}
+		return nil
+	}
+	x.embedded = startAs(t, x.Cluster, x.access, chandler.Options{Controls: []control.Factory{count}})
 }
 
 func (x *confined) grantIngresses(verbs ...string) {
@@ -161,6 +168,7 @@ func (x *confined) monitor(name string) *unstructured.Unstructured {
 
 func TestAMissingRightOrTypeCostsOnlyItsOwnPart(t *testing.T) {
 	x := startConfined(t)
+	x.KubectlWith(monitorType, "delete", "--ignore-not-found", "-f", "-").OK()
 	both := v1.Expose{Ingress: &v1.ExposedIngress{Host: "orders.example.com"}, ServiceMonitor: &v1.ExposedServiceMonitor{Port: 9187}}
 	b, brief := x.expose("orders", both), x.expose("brief", both)
 	const noType = "has no type servicemonitors.monitoring.coreos.com"

@@ -1,4 +1,4 @@
-// Package library tests Chandler as a program that embeds it does. The tests take turns on one
+// Package library tests Chandler as a program that embeds it does. The tests take turns on a
 // cluster, each with its own call of Start.
 package library
 
@@ -12,6 +12,7 @@ import (
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 
 	"github.com/chandler-catalog/chandler"
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -30,11 +31,16 @@ type embedded struct {
 
 // start runs Chandler until the test ends, with a logger that takes every level there is.
 func start(t *testing.T, c *harness.Cluster, opts chandler.Options) embedded {
+	return startAs(t, c, c.Config, opts)
+}
+
+// startAs is like start, with the access that config gives.
+func startAs(t *testing.T, c *harness.Cluster, config *rest.Config, opts chandler.Options) embedded {
 	log := c.NewLog()
 	opts.Logger = logr.FromSlogHandler(slog.NewJSONHandler(log, &slog.HandlerOptions{Level: slog.Level(math.MinInt32)}))
 	ctx, cancel := context.WithCancel(logr.NewContext(t.Context(), opts.Logger))
 	ended := make(chan error, 1)
-	go func() { ended <- chandler.Start(ctx, c.Config, opts) }()
+	go func() { ended <- chandler.Start(ctx, config, opts) }()
 	stop := sync.OnceFunc(func() {
 		cancel()
 		select {
