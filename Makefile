@@ -1,4 +1,4 @@
-# The packages that test, race, vet and lint cover, as in: make lint PKG=./osb/...
+# The packages that the tests, vet and lint cover, as in: make lint PKG=./osb/...
 PKG ?= ./...
 # More flags for go test, as in: make test TESTFLAGS='-run Bind -v'
 TESTFLAGS ?=
@@ -6,10 +6,10 @@ TESTFLAGS ?=
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 image: PLATFORMS ?= linux/amd64 linux/arm64
 dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
-# The image builder is a module of its own, which only the whole of test, vet and lint covers.
-WHOLE = $(filter ./...,$(PKG))
+# Some tools are modules of their own, which the tests, vet and lint cover only when PKG is everything.
+MODULES = $(if $(filter ./...,$(PKG)),$(foreach module,$(dir $(wildcard hack/*/go.mod)),$(if $(shell find $(module) -name '*.go'),$(module))))
 
-.PHONY: help build image dist test race simulate chaos bench demo controlplane generate check-generated lint vet
+.PHONY: help build image dist unit test test-long race simulate chaos bench demo controlplane generate check-generated lint vet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -23,16 +23,20 @@ image: ## Write the container image to dist/image (PLATFORMS, VERSION, PUSH)
 dist: ## Write binaries and their checksums to dist/bin (PLATFORMS, VERSION)
 	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' hack/release.sh dist
 
-# Go's test cache cannot see which control plane a test ran against, hence -count=1.
-test: controlplane ## Run every test, end-to-end ones included
-	go test -count=1 -timeout 20m $(TESTFLAGS) $(PKG)
-	$(if $(WHOLE),@hack/promtool.sh --version >/dev/null || echo 'SKIPPED: the tests of the alert rules need promtool')
-	$(if $(WHOLE)$(findstring test/postgres,$(PKG)),@hack/postgres.sh >/dev/null || echo 'SKIPPED: the tests of the PostgreSQL broker need PostgreSQL 14 or later')
-	$(if $(WHOLE)$(findstring test/console,$(PKG)),@hack/chromium.sh >/dev/null || echo 'SKIPPED: the tests of the console in a browser need Chromium or Chrome')
-	$(if $(WHOLE),go test -C hack/image -count=1 $(TESTFLAGS) .)
+# hack/test.sh says which packages each of these four runs.
+RUN_TESTS = @PKG='$(PKG)' MODULES='$(MODULES)' hack/test.sh $@ $(TESTFLAGS)
 
-race: controlplane ## Run every test under the race detector
-	go test -race -count=1 -timeout 30m $(TESTFLAGS) $(PKG)
+unit: ## Run the tests that need no cluster, unless Go has their result cached
+	$(RUN_TESTS)
+
+test: controlplane ## Run the unit and the end-to-end tests
+	$(RUN_TESTS)
+
+test-long: controlplane ## Run the long suites, which are all that test leaves out
+	$(RUN_TESTS)
+
+race: controlplane ## Run the tests, and some long suites, under the race detector
+	$(RUN_TESTS)
 
 chaos: controlplane ## Kill the controller 50 times or more under 200 pairs or more (TESTFLAGS=-chaos.seed=N picks the seed)
 	go test -count=1 -timeout 30m -v ./test/chaos -chaos.pairs=200 -chaos.kills=50 $(TESTFLAGS)
@@ -66,8 +70,8 @@ check-generated: ## Fail if the generated files are out of date
 
 lint: ## Run golangci-lint
 	hack/golangci-lint.sh run $(PKG)
-	$(if $(WHOLE),cd hack/image && ../golangci-lint.sh run)
+	for module in $(MODULES); do (cd $$module && ../golangci-lint.sh run) || exit; done
 
 vet: ## Run go vet
 	go vet $(PKG)
-	$(if $(WHOLE),go vet -C hack/image .)
+	for module in $(MODULES); do go vet -C $$module ./... || exit; done
