@@ -107,6 +107,22 @@ func orphan(s *site) {
 	}
 }
 
+func orphanBeingDeleted(s *site) {
+	s.Broker.Next(fb.Provision).AfterWork().Reply(500, "")
+	cleaning := s.Broker.Next(fb.Deprovision).Async(fb.Async{Held: true})
+	db := s.Instance("db")
+	s.Create(db)
+	s.WaitCalls(s.Broker, fb.PollInstance, 1)
+
+	s.upgrade()
+
+	cleaning.Release()
+	s.WaitReady(db)
+	s.wantChanges(fb.Provision)
+	s.wantTokensKept()
+	s.wantAtBroker(db.Status.ExternalID)
+}
+
 func failedCreate(s *site) {
 	s.Edit(s.Broker.Object, func() { s.Broker.Object.Spec.OrphanMitigation = v1.OrphanMitigationManual })
 	s.WaitReady(s.Broker.Object)

@@ -41,6 +41,7 @@ var scenarios = []scenario{
 	{"refused calls go on once they are retried", refusedCalls, released},
 	{"a quota still counts what exists", fullQuota, released},
 	{"an orphan is deleted", orphan, released},
+	{"the deletion of an orphan ends", orphanBeingDeleted, released},
 	{"a failed create waits for a person", failedCreate, released},
 	{"PostgreSQL keeps its databases and logins", postgresBroker, released},
 	{"metrics keep their types and labels", metricsKeepTheirTypesAndLabels, released},
