@@ -11,6 +11,8 @@ import (
 
 	yamlv3 "go.yaml.in/yaml/v3"
 	"sigs.k8s.io/yaml"
+
+	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
 var (
@@ -19,6 +21,12 @@ var (
 	// curly quote as part of a value.
 	meantAsJSON = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*(["“”„]|//|/\*))`)
 	yamlFault   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+)
+
+// All that is read together may expand to aliasBytes, plus aliasFactor times its own size.
+const (
+	aliasBytes  = 4 << 20
+	aliasFactor = 10
 )
 
 // document is the text between two separators, and the number of lines before it.
@@ -60,13 +68,17 @@ func (d document) repeated(line int, key string) error {
 }
 
 // yaml takes lines from one parser and values from kubectl's, which reads "yes" and 010 in its own way.
-func (d document) yaml() ([]Object, error) {
+func (d document) yaml(expanded *yamlsize.Allowance) ([]Object, error) {
 	var root yamlv3.Node
 	if err := yamlv3.Unmarshal([]byte(d.text), &root); err != nil {
 		return nil, d.notYAML(err)
 	}
 	if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
 		return nil, nil
+	}
+	if *expanded += yamlsize.Allowance(aliasFactor * len(d.text)); !expanded.Spend(&root) {
+		return nil, d.fault(root.Content[0].Line, fmt.Sprintf(
+			"its YAML aliases expand past the limit of %d MiB plus %d times the text; use fewer aliases", aliasBytes>>20, aliasFactor))
 	}
 	data, err := yaml.YAMLToJSON([]byte(d.text))
 	if err != nil {

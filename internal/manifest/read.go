@@ -13,6 +13,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
 // Stdin is the file name of what was read from standard input.
@@ -26,8 +28,9 @@ const maxBytes = 256 << 20
 func Read(paths []string, stdin io.Reader) ([]Object, error) {
 	var objects []Object
 	var faults []error
+	expanded := yamlsize.Allowance(aliasBytes)
 	add := func(name, text string, unread error) {
-		found, err := parseText(name, text)
+		found, err := parseText(name, text, &expanded)
 		objects, faults = append(objects, found...), append(faults, unread, err)
 	}
 	for _, path := range paths {
@@ -106,14 +109,14 @@ func Parse(file string, data []byte) ([]Object, error) {
 	if err != nil {
 		return nil, err
 	}
-	return parseText(file, text)
+	return parseText(file, text, new(yamlsize.Allowance(aliasBytes)))
 }
 
-func parseText(file, text string) ([]Object, error) {
+func parseText(file, text string, expanded *yamlsize.Allowance) ([]Object, error) {
 	var objects []Object
 	var faults []error
 	for _, d := range split(file, text) {
-		parse := d.yaml
+		parse := func() ([]Object, error) { return d.yaml(expanded) }
 		if meantAsJSON.MatchString(d.text) {
 			parse = d.json
 		}
