@@ -19,15 +19,15 @@ import (
 // It fails if data is not a JSON object with a list of services, or is past a limit: 32 MiB,
 // 20,000 plans or services, or 100 levels of nesting.
 func ParseCatalog(data []byte) (Catalog, error) {
-	catalog, err := readCatalog(data)
+	catalog, err := readCatalog(data, maxCatalogBytes)
 	if err != nil {
 		return Catalog{}, fmt.Errorf("the catalog %w", err)
 	}
 	return catalog, nil
 }
 
-func readCatalog(data []byte) (Catalog, error) {
-	root, err := parseObject(data, maxCatalogBytes)
+func readCatalog(data []byte, limit int) (Catalog, error) {
+	root, err := parseObject(data, limit)
 	if err != nil {
 		return Catalog{}, err
 	}

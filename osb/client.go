@@ -178,7 +178,7 @@ func (c *Client) catalogAt(ctx context.Context, v version, known Validators) (Ca
 		}
 		return Catalog{}, e
 	}
-	catalog, err := readCatalog(r.body)
+	catalog, err := readCatalog(r.body, r.limit)
 	if err != nil {
 		return Catalog{}, r.malformed(fmt.Errorf("the catalog %w", err))
 	}

@@ -27,6 +27,8 @@ type reply struct {
 	method  string
 	version version
 	secrets []string
+	// limit is the most bytes that the body may have.
+	limit int
 
 	status int
 	header http.Header
@@ -126,7 +128,7 @@ func (r *reply) result() (Result, object, error) {
 }
 
 func (r *reply) object() (object, error) {
-	o, err := parseObject(r.body, maxBodyBytes)
+	o, err := parseObject(r.body, r.limit)
 	if err != nil {
 		return object{}, r.malformed(fmt.Errorf("the reply %w", err))
 	}
@@ -148,7 +150,7 @@ func (r *reply) malformed(why error) *Error {
 // 409 or 410 is no evidence.
 func (r *reply) failure() *Error {
 	e := &Error{Status: r.status, RetryAfter: r.retryAfter()}
-	o, err := parseObject(r.body, maxBodyBytes)
+	o, err := parseObject(r.body, min(r.limit, maxBodyBytes))
 	if err == nil && r.status >= 300 {
 		e.Code = r.safe(o.string("error"), maxCode)
 		e.Description = r.safe(o.string("description"), maxDescription)
@@ -161,7 +163,7 @@ func (r *reply) failure() *Error {
 		r.distrust(e)
 	case r.status/100 == 3 && location != "":
 		e.Description = "the broker redirects to " + r.redirectTarget(location) + ", and redirects are not followed; check the URL"
-	case errors.Is(err, errHTML), err != nil && len(r.body) > maxBodyBytes:
+	case errors.Is(err, errHTML), err != nil && len(r.body) > min(r.limit, maxBodyBytes):
 		e.Description = "the reply " + err.Error()
 	case r.status < 300:
 		e.Description = "the standard does not allow this status in reply to this " + r.method

@@ -14,6 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/google/uuid"
+
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 // call is one request to a broker.
@@ -89,7 +91,10 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &reply{method: call.method, version: call.version}
+	r := &reply{method: call.method, version: call.version, limit: cmp.Or(call.limit, maxBodyBytes)}
+	if limit, ok := limits.ReplyLimit(ctx); ok {
+		r.limit = min(r.limit, limit)
+	}
 	if r.secrets, err = authenticate(c.auth, req); err != nil {
 		kind := Unreachable
 		if KindOf(err) == Unauthorized {
@@ -125,7 +130,7 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 		// The body of a 101 is a raw connection, which the context does not end.
 		return r, nil
 	}
-	r.body, err = io.ReadAll(io.LimitReader(resp.Body, int64(cmp.Or(call.limit, maxBodyBytes))+1))
+	r.body, err = io.ReadAll(io.LimitReader(resp.Body, int64(r.limit)+1))
 	if r.cut = err != nil; r.cut && r.status < 300 {
 		e := &Error{Kind: Unknown, Status: r.status, Description: "the broker's reply was cut short", Err: r.cause(err)}
 		if r.method == http.MethodPut && r.status == http.StatusOK {

@@ -55,15 +55,24 @@ func byLocation(a, b *jsonschema.Schema) int { return strings.Compare(a.Location
 // affordable says whether validating a value surely takes no more than about maxSteps.
 func affordable(schema *jsonschema.Schema, value any) bool {
 	left := budget(maxSteps)
-	return left.spend(schema, value, nil)
+	return left.spend(schema, value, 0, nil)
 }
 
 type budget int
 
 // spend takes every branch that the validator might. Like it, it stops at a schema that is already
-// being applied to the same value.
-func (b *budget) spend(s *jsonschema.Schema, value any, applying []*jsonschema.Schema) bool {
-	*b -= budget(1 + (len(applying)+len(s.Required))/16)
+// being applied to the same value. A step also stands for the memory of an error, which holds the
+// path to its value, of that depth, and each key that is missing or not allowed.
+func (b *budget) spend(s *jsonschema.Schema, value any, depth int, applying []*jsonschema.Schema) bool {
+	keys := len(s.Required)
+	for _, required := range s.DependentRequired {
+		keys += 4 + len(required)
+	}
+	for _, dependency := range s.Dependencies {
+		required, _ := dependency.([]string)
+		keys += 4 + len(required)
+	}
+	*b -= budget((1+depth/8)*(1+keys/4) + len(applying)/16)
 	if s.Enum != nil {
 		*b -= budget(len(s.Enum.Values) / 16)
 	}
@@ -71,18 +80,23 @@ func (b *budget) spend(s *jsonschema.Schema, value any, applying []*jsonschema.S
 		return *b >= 0
 	}
 	all := func(schemas []*jsonschema.Schema, value any, applying []*jsonschema.Schema) bool {
-		return *b >= 0 && !slices.ContainsFunc(schemas, func(part *jsonschema.Schema) bool { return !b.spend(part, value, applying) })
+		depth := depth
+		if applying == nil { // The value is inside this one.
+			depth++
+		}
+		return *b >= 0 && !slices.ContainsFunc(schemas, func(part *jsonschema.Schema) bool { return !b.spend(part, value, depth, applying) })
 	}
 	switch value := value.(type) {
 	case string:
 		*b -= budget(len(value) / 1024)
-		if s.Pattern != nil {
-			*b -= budget(len(value) * len(s.Pattern.String()) / 1024)
-		}
+		*b -= budget(matchingSteps(s.Pattern, value))
 	case map[string]any:
-		*b -= budget(len(value) / 16)
+		*b -= budget(len(value) / 4)
 		others := forAnyProperty(s)
 		for key, member := range value {
+			for pattern := range s.PatternProperties {
+				*b -= budget(matchingSteps(pattern, key))
+			}
 			if !all(others, member, nil) || !all(nonNil(s.Properties[key]), member, nil) || !all(nonNil(s.PropertyNames), key, nil) {
 				return false
 			}

@@ -218,7 +218,7 @@ func (im *importer) schema(what, use string, schema osb.Schema) string {
 	source := strings.ToValidUTF8(compact.String(), "\uFFFD")
 	err, known := im.schemas[source]
 	if !known {
-		_, err = compile(source, hopeful)
+		err = SchemaFault(source)
 		im.schemas[source] = err
 	}
 	// Such a schema refuses nothing, and still tells a form which fields there are.

@@ -1,18 +1,23 @@
 package catalog
 
 import (
+	"bytes"
 	"encoding/json"
 	"errors"
 	"fmt"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
+
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 const (
 	maxMetadata = 128 << 10
 	maxDepth    = 100
 )
+
+var errLargeMetadata = fmt.Errorf("it is larger than %d KiB", maxMetadata>>10)
 
 func (im *importer) metadata(what string, raw json.RawMessage) *runtime.RawExtension {
 	if absent(raw) {
@@ -37,6 +42,14 @@ func canonical(metadata *runtime.RawExtension) *runtime.RawExtension {
 // asStored returns a JSON object as the API server would give it back: keys sorted, and numbers
 // passed through int64 or float64. It takes two trips to settle, as -0.0 becomes -0 and then 0.
 func asStored(raw []byte) (*runtime.RawExtension, error) {
+	if len(raw) > maxMetadata {
+		var compact bytes.Buffer
+		// An escape can take six times the room of its character, and decoding is what costs.
+		if json.Compact(&compact, raw) == nil && compact.Len()-5*bytes.Count(raw, []byte(`\u`)) > maxMetadata {
+			return nil, errLargeMetadata
+		}
+	}
+	defer limits.DecodingText(len(raw))()
 	for range 2 {
 		var object map[string]any
 		if kubejson.Unmarshal(raw, &object) != nil {
@@ -53,7 +66,7 @@ func asStored(raw []byte) (*runtime.RawExtension, error) {
 			return nil, err
 		}
 		if len(raw) > maxMetadata {
-			return nil, fmt.Errorf("it is larger than %d KiB", maxMetadata>>10)
+			return nil, errLargeMetadata
 		}
 	}
 	return &runtime.RawExtension{Raw: raw}, nil

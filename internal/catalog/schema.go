@@ -5,19 +5,24 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"k8s.io/utils/lru"
+
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 const (
-	maxSchema     = 64 << 10
-	cachedSchemas = 128
-	schemaURL     = "chandler:///parameters.json"
+	maxSchema = 64 << 10
+	// cachedBytes bounds the compiled schemas that are kept.
+	cachedBytes = 8 << 20
+	// maxFaults is how many faults are worth putting into words.
+	maxFaults = 1000
+	schemaURL = "chandler:///parameters.json"
 )
 
 // A reading settles what cannot be judged here: formats, which brokers need not enforce, and
@@ -48,8 +53,9 @@ func (p foreignPattern) MatchString(string) bool { return p.matches }
 
 var errBreaksDraft = errors.New("it breaks the rules of its draft")
 
-// compile returns a usable schema, or says why there is none, always in the same words.
-func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
+// compile returns a usable schema and about how many bytes it takes, or says why there is
+// none, always in the same words.
+func compile(source string, r reading) (schema *jsonschema.Schema, size int, err error) {
 	errBroken := errors.New("it has a broken reference or identifier")
 	defer func() {
 		if recover() != nil {
@@ -57,24 +63,20 @@ func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
 		}
 	}()
 	if len(source) > maxSchema {
-		return nil, fmt.Errorf("it is larger than %d KiB", maxSchema>>10)
+		return nil, 0, fmt.Errorf("it is larger than %d KiB", maxSchema>>10)
 	}
 	doc, err := jsonschema.UnmarshalJSON(strings.NewReader(source))
 	if _, ok := doc.(map[string]any); err != nil || !ok {
-		return nil, errors.New("it is not a JSON object")
+		return nil, 0, errors.New("it is not a JSON object")
 	}
 	if anyValue(doc, 1, tooCostly) {
-		return nil, fmt.Errorf("it is nested more than %d deep, or has a number with a huge exponent", maxDepth)
+		return nil, 0, fmt.Errorf("it is nested more than %d deep, or has a number with a huge exponent", maxDepth)
 	}
 	c := jsonschema.NewCompiler()
 	c.DefaultDraft(jsonschema.Draft4)
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // The default one reads files.
-	c.UseRegexpEngine(func(pattern string) (jsonschema.Regexp, error) {
-		if re, err := regexp.Compile(pattern); err == nil {
-			return re, nil
-		}
-		return foreignPattern{pattern, r == hopeful}, nil
-	})
+	regexps := patterns{reading: r, known: map[string]jsonschema.Regexp{}}
+	c.UseRegexpEngine(regexps.compile)
 	if r == hopeful {
 		for _, name := range formats {
 			c.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
@@ -83,21 +85,25 @@ func compile(source string, r reading) (schema *jsonschema.Schema, err error) {
 	if err = c.AddResource(schemaURL, doc); err == nil {
 		schema, err = c.Compile(schemaURL)
 	}
+	if regexps.wanted > maxPatternBytes {
+		// Which of them were compiled is a matter of chance, so none is relied on.
+		return nil, 0, fmt.Errorf("its patterns would take more than %d MiB once compiled", maxPatternBytes>>20)
+	}
 	if err == nil {
 		if err := checkCost(schema); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
-		return schema, nil
+		return schema, 16*len(source) + strings.Count(source, "{")<<10 + regexps.wanted, nil
 	}
 	if _, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
-		return nil, errors.New("its $ref or $schema names another document, which is never fetched")
+		return nil, 0, errors.New("its $ref or $schema names another document, which is never fetched")
 	}
 	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok {
 		if cause, ok := errors.AsType[*jsonschema.ValidationError](invalid.Err); ok {
-			return nil, fmt.Errorf("%w: %s", errBreaksDraft, join(describer{}.faults(cause), "; "))
+			return nil, 0, fmt.Errorf("%w: %s", errBreaksDraft, join(describer{}.faults(cause), "; "))
 		}
 	}
-	return nil, errBroken
+	return nil, 0, errBroken
 }
 
 // tooCostly finds what would take exact arithmetic or recursion far too long.
@@ -112,21 +118,37 @@ func tooCostly(value any, depth int) bool {
 // readings compiles a schema for each reading when it is first needed. A broken one gives nil.
 type readings [2]func() *jsonschema.Schema
 
-var compiled = lru.New(cachedSchemas)
+// A cachedSchema is an entry of compiled.
+type cachedSchema struct {
+	readings readings
+	size     int
+}
 
+// compiled holds the latest schemas, and compiledBytes their size. Both change only during a turn of limits.Decoding.
+var (
+	compiledBytes int
+	compiled      = lru.NewWithEvictionFunc(0, func(_ lru.Key, evicted any) { compiledBytes -= evicted.(*cachedSchema).size })
+)
+
+// readingsOf must be called, and its result used, during one turn of limits.Decoding.
 func readingsOf(source string) readings {
 	if cached, ok := compiled.Get(source); ok {
-		return cached.(readings)
+		return cached.(*cachedSchema).readings
 	}
-	var all readings
-	for r := range all {
-		all[r] = sync.OnceValue(func() *jsonschema.Schema {
-			schema, _ := compile(source, reading(r)) // The import has warned about it.
+	entry := &cachedSchema{size: len(source) + 1<<10}
+	for r := range entry.readings {
+		entry.readings[r] = sync.OnceValue(func() *jsonschema.Schema {
+			schema, size, _ := compile(source, reading(r)) // The import has warned about it.
+			entry.size, compiledBytes = entry.size+size, compiledBytes+size
 			return schema
 		})
 	}
-	compiled.Add(source, all)
-	return all
+	for compiledBytes > cachedBytes {
+		compiled.RemoveOldest()
+	}
+	compiled.Add(source, entry)
+	compiledBytes += entry.size
+	return entry.readings
 }
 
 // validate returns nil for a value that passes, or that the schema cannot judge.
@@ -155,6 +177,7 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if absent(params) {
 		params = json.RawMessage("{}")
 	}
+	defer limits.Decoding()()
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(params))
 	if err != nil {
 		return errors.New("the parameters are not valid JSON") // The parser's error would quote them.
@@ -171,6 +194,12 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if second == nil {
 		return nil
 	}
+	switch a, b := countFaults(first), countFaults(second); {
+	case min(a, b) > maxFaults:
+		return FaultsError{fmt.Sprintf("the parameters break the schema in more than %d places; try a small part of them to see why", maxFaults)}
+	case max(a, b) > maxFaults:
+		return nil
+	}
 	d := newDescriber(schema, value, secret)
 	confirmed := d.faults(second)
 	faults := slices.DeleteFunc(d.faults(first), func(fault string) bool {
@@ -181,6 +210,25 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 		return nil
 	}
 	return FaultsError(faults)
+}
+
+// countFaults returns how many sentences it would take to describe an error.
+func countFaults(e *jsonschema.ValidationError) int {
+	count := 0
+	switch k := e.ErrorKind.(type) {
+	case *kind.Required:
+		count = len(k.Missing)
+	case *kind.Dependency:
+		count = len(k.Missing)
+	case *kind.DependentRequired:
+		count = len(k.Missing)
+	case *kind.AdditionalProperties:
+		count = len(k.Properties)
+	}
+	for _, cause := range e.Causes {
+		count += countFaults(cause)
+	}
+	return max(count, 1)
 }
 
 // A FaultsError holds a sentence for each fault in some parameters. One about a field starts with its JSON Pointer.
@@ -203,6 +251,7 @@ func Updatable(schema, key string) bool {
 	if schema == "" {
 		return true
 	}
+	defer limits.Decoding()()
 	for _, read := range readingsOf(schema) {
 		if (keyCheck{key, map[*jsonschema.Schema]verdict{}}).of(read()).permitted {
 			return true

@@ -198,8 +198,8 @@ func (r *run) toJSON(value any) (string, error) {
 }
 
 func (r *run) fromJSON(text string) (any, error) {
-	// Decoded JSON takes several times the room of its text.
-	r.work += 4 * len(text)
+	// Decoded JSON takes several times the room of its text, and far more if its values are tiny.
+	r.work += 4*len(text) + 64*(strings.Count(text, ",")+strings.Count(text, "[")) + 384*strings.Count(text, "{")
 	if err := r.pay(len(text)); err != nil {
 		return nil, err
 	}

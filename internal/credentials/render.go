@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -52,6 +53,11 @@ type Rendered struct {
 func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if source.Inherited != nil {
 		return source.Inherited.render(spec, source)
+	}
+	if len(spec.Template) > 0 {
+		defer limits.Decoding()()
+	} else {
+		defer limits.DecodingText(len(source.Reply.Credentials))()
 	}
 	values := map[string]json.RawMessage{}
 	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {

@@ -5,13 +5,19 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 // Differences returns the JSON Pointers at which a broker's account of the parameters contradicts
 // the set. Brokers withhold, add and mask values, so only what is in both and not secret counts.
 func (s Set) Differences(reported json.RawMessage) []string {
+	if len(s.Values) == 0 {
+		return nil
+	}
+	defer limits.DecodingText(len(reported) + limits.SizeOf(s.Values))()
 	theirs, err := decodeJSON(reported)
-	if err != nil || len(s.Values) == 0 {
+	if err != nil {
 		return nil
 	}
 	ours, err := decodeJSON(s.JSON())

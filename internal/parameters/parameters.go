@@ -11,6 +11,9 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
 // The limits on merged parameters.
@@ -18,6 +21,18 @@ const (
 	MaxBytes = 256 << 10
 	MaxDepth = 100
 )
+
+// MaxText bounds the text of the inline parameters and all the sources together, before it is parsed.
+const MaxText = 2 * MaxBytes
+
+// CheckText refuses parameters whose text, of that many bytes, is too long to parse. name is the part
+// that was counted last.
+func CheckText(name string, size int) error {
+	if size > MaxText {
+		return fmt.Errorf("%s brings the text of the parameters to %d KiB, and the limit is %d KiB; send less", name, size>>10+1, MaxText>>10)
+	}
+	return nil
+}
 
 // A Source is the content of one key of a Secret or ConfigMap.
 type Source struct {
@@ -38,7 +53,7 @@ type Set struct {
 	// Secrets holds the text of each secret value, for redaction.
 	Secrets []string
 
-	secretPointers []string
+	secretPointers map[string]bool
 }
 
 // object is a decoded JSON object, whose values can be of any JSON type.
@@ -47,16 +62,30 @@ type object = map[string]any
 // Merge joins the inline parameters and the sources. Objects merge; any other overlap is an
 // error, because silently preferring one value could send the wrong password.
 func Merge(inline []byte, sources []Source) (Set, error) {
+	size := len(inline)
+	if err := CheckText("spec.parameters", size); err != nil {
+		return Set{}, err
+	}
+	for _, source := range sources {
+		size += len(source.Data)
+		if err := CheckText(source.Name, size); err != nil {
+			return Set{}, err
+		}
+	}
+	if slices.ContainsFunc(sources, mayHaveAlias) {
+		size = MaxText
+	}
+	defer limits.DecodingText(size)()
 	var set Set
-	merged := object{}
+	merged, expanded := object{}, yamlsize.Allowance(MaxBytes)
 	if len(inline) > 0 {
 		var err error
-		if merged, err = parseObject(inline); err != nil {
+		if merged, err = parseObject(inline, &expanded); err != nil {
 			return Set{}, fmt.Errorf("spec.parameters %w", err)
 		}
 	}
 	for _, source := range sources {
-		if err := set.add(merged, source); err != nil {
+		if err := set.add(merged, source, &expanded); err != nil {
 			return Set{}, fmt.Errorf("%s %w", source.Name, err)
 		}
 	}
@@ -73,7 +102,11 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 	return set, nil
 }
 
-func (s *Set) add(into object, source Source) error {
+func mayHaveAlias(source Source) bool {
+	return source.Path == "" && bytes.Contains(source.Data, []byte("*"))
+}
+
+func (s *Set) add(into object, source Source, expanded *yamlsize.Allowance) error {
 	text, ok := decodeText(source.Data)
 	if !ok && source.File {
 		return errors.New("is not text; save it as UTF-8")
@@ -82,7 +115,10 @@ func (s *Set) add(into object, source Source) error {
 	}
 	added := func(pointer string, value any) {
 		if source.Secret {
-			s.secretPointers = append(s.secretPointers, pointer)
+			if s.secretPointers == nil {
+				s.secretPointers = map[string]bool{}
+			}
+			s.secretPointers[pointer] = true
 			s.Secrets = appendLeaves(s.Secrets, value)
 		}
 	}
@@ -91,7 +127,7 @@ func (s *Set) add(into object, source Source) error {
 		added(source.Path, value)
 		return setAt(into, source.Path, value)
 	}
-	from, err := parseObject(text)
+	from, err := parseObject(text, expanded)
 	if _, noObject := errors.AsType[notObjectError](err); noObject && !source.File {
 		return fmt.Errorf("%w, or to send it as one string, give it a path", err)
 	} else if err != nil {
@@ -169,6 +205,7 @@ func setAt(root object, pointer, value string) error {
 
 // Leaves returns the text of every string and number in a JSON value.
 func Leaves(value json.RawMessage) []string {
+	defer limits.DecodingText(len(value))()
 	decoded, err := decodeJSON(value)
 	if err != nil {
 		return nil
@@ -240,7 +277,10 @@ func (s Set) Without(names ...string) Set {
 
 // IsSecret reports whether the value at a JSON Pointer came from a Secret.
 func (s Set) IsSecret(pointer string) bool {
-	return slices.ContainsFunc(s.secretPointers, func(secret string) bool {
-		return pointer == secret || strings.HasPrefix(pointer, secret+"/")
-	})
+	for ; pointer != ""; pointer = pointer[:max(strings.LastIndexByte(pointer, '/'), 0)] {
+		if s.secretPointers[pointer] {
+			return true
+		}
+	}
+	return false
 }

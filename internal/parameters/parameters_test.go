@@ -119,7 +119,7 @@ func TestBadInputNamesTheSourceAndTheCauseButNoValue(t *testing.T) {
 		{"", "[hunter2]: 1", "not text"},
 		{"", "<<: hunter2", "<<"},
 		{"", bomb, "256 KiB"},
-		{"", "a: &hunter2 [*hunter2]", "100 deep"},
+		{"", "a: &hunter2 [*hunter2]", "each YAML alias counted"},
 		{"", "size: hunter2", "sets /size, which is already set"},
 		{"/pw", "hunter2\xff", "base64"},
 		{"/size", "hunter2", "sets /size, which is already set"},

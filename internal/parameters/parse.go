@@ -11,6 +11,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
 // decodeText returns the UTF-8 text of a file that may carry a byte-order mark, or be UTF-16.
@@ -29,7 +31,7 @@ func (e notObjectError) Error() string { return string(e) }
 var meantAsJSON = regexp.MustCompile(`^\s*(//|/\*|\{\s*(["“”„]|//|/\*))`)
 
 // parseObject reads JSON or YAML, and keeps numbers exact.
-func parseObject(text []byte) (object, error) {
+func parseObject(text []byte, expanded *yamlsize.Allowance) (object, error) {
 	value, err := decodeJSON(text)
 	switch {
 	case err == nil:
@@ -41,7 +43,7 @@ func parseObject(text []byte) (object, error) {
 		}
 		err = fmt.Errorf("is not valid JSON (see line %d), which has straight quotes, no comments and no trailing commas", lineAt(text, end))
 	default:
-		value, err = decodeYAML(text)
+		value, err = decodeYAML(text, expanded)
 	}
 	if err != nil {
 		return nil, err

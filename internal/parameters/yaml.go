@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
 var (
@@ -20,9 +22,12 @@ var (
 
 // decodeYAML reads one document. It works on nodes, because decoding to Go values would turn
 // "no" into false or 010 into 8, and would round long numbers.
-func decodeYAML(text []byte) (any, error) {
+func decodeYAML(text []byte, expanded *yamlsize.Allowance) (any, error) {
+	if len(text) > MaxBytes {
+		return nil, fmt.Errorf("has %d KiB that are not JSON, and the limit for YAML is %d KiB; send less", len(text)>>10+1, MaxBytes>>10)
+	}
 	var found any
-	decoder, reader := yaml.NewDecoder(bytes.NewReader(text)), yamlReader{budget: MaxBytes}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
@@ -35,7 +40,10 @@ func decodeYAML(text []byte) (any, error) {
 			}
 			return nil, notObjectError("is neither JSON nor YAML" + where + "; correct it")
 		}
-		switch value, err := reader.read(document.Content[0], 0); {
+		if !expanded.Spend(document.Content[0]) {
+			return nil, fmt.Errorf("takes the parameters past the limit of %d KiB, with each YAML alias counted as what it names; send less", MaxBytes>>10)
+		}
+		switch value, err := readNode(document.Content[0], 0); {
 		case err != nil:
 			return nil, err
 		case value != nil && found != nil:
@@ -46,17 +54,9 @@ func decodeYAML(text []byte) (any, error) {
 	}
 }
 
-// yamlReader turns nodes into JSON values. Its budget bounds what aliases can expand to.
-type yamlReader struct{ budget int }
-
-func (r *yamlReader) read(node *yaml.Node, depth int) (any, error) {
-	r.budget--
-	if node.Kind == yaml.ScalarNode {
-		r.budget -= len(node.Value)
-	}
+// readNode turns a node into a JSON value.
+func readNode(node *yaml.Node, depth int) (any, error) {
 	switch {
-	case r.budget < 0:
-		return nil, fmt.Errorf("takes more than the limit of %d KiB; send less", MaxBytes>>10)
 	case depth > MaxDepth:
 		return nil, fmt.Errorf("is nested more than %d deep; flatten it", MaxDepth)
 	case !strings.HasPrefix(node.ShortTag(), "!!"):
@@ -64,14 +64,14 @@ func (r *yamlReader) read(node *yaml.Node, depth int) (any, error) {
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
-		return r.read(node.Alias, depth)
+		return readNode(node.Alias, depth)
 	case yaml.MappingNode:
-		return r.readMapping(node, depth+1)
+		return readMapping(node, depth+1)
 	case yaml.SequenceNode:
 		list := make([]any, len(node.Content))
 		for i, item := range node.Content {
 			var err error
-			if list[i], err = r.read(item, depth+1); err != nil {
+			if list[i], err = readNode(item, depth+1); err != nil {
 				return nil, err
 			}
 		}
@@ -81,13 +81,12 @@ func (r *yamlReader) read(node *yaml.Node, depth int) (any, error) {
 	}
 }
 
-func (r *yamlReader) readMapping(node *yaml.Node, depth int) (object, error) {
+func readMapping(node *yaml.Node, depth int) (object, error) {
 	values := object{}
 	var inherited []any
 	for i := 0; i < len(node.Content); i += 2 {
 		key := node.Content[i]
-		r.budget -= len(key.Value)
-		value, err := r.read(node.Content[i+1], depth)
+		value, err := readNode(node.Content[i+1], depth)
 		_, repeated := values[key.Value]
 		switch list, isList := value.([]any); {
 		case err != nil:

@@ -38,6 +38,9 @@ func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
 // decodeReplies reads a private Secret. A reply that was edited counts as lost. One that was
 // sealed with another key, in another cluster, or not at all, cannot be checked and is kept.
 func decodeReplies(key []byte, secret *corev1.Secret) (replies, error) {
+	if overlong(secret) {
+		return replies{}, nil
+	}
 	content, err := saved.Decode(secret)
 	r := replies{Replies: content.Replies, Retained: content.Retained}
 	r.Replies = slices.DeleteFunc(r.Replies, func(kept keptReply) bool {
@@ -45,6 +48,35 @@ func decodeReplies(key []byte, secret *corev1.Secret) (replies, error) {
 		return kept.Seal.Key == want.Key && kept.Seal != want
 	})
 	return r, err
+}
+
+// overlong reports whether a private Secret lists far more than Chandler ever puts in one, and so
+// counts as damaged. An empty entry takes a hundred times its text once it is decoded.
+func overlong(secret *corev1.Secret) bool {
+	const maxReplies, maxEndpoints = 64, 50_000
+	for _, data := range secret.Data {
+		if len(data) < 4<<10 {
+			continue
+		}
+		var count struct{ Replies []struct{} }
+		if _ = json.Unmarshal(data, &count); len(count.Replies) > maxReplies {
+			return true
+		}
+		var outline struct {
+			Replies []struct {
+				Reply struct{ Endpoints []struct{} }
+			}
+		}
+		_ = json.Unmarshal(data, &outline)
+		endpoints := 0
+		for _, kept := range outline.Replies {
+			endpoints += len(kept.Reply.Endpoints)
+		}
+		if endpoints > maxEndpoints {
+			return true
+		}
+	}
+	return false
 }
 
 // inherited returns the migrated Secret that stands in for a reply, or nil.

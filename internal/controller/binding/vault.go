@@ -16,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/saved"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -34,6 +35,8 @@ type vault struct {
 	// spares holds the replies in use, since the broker may never say them again: a write can fail,
 	// and anyone can delete or edit their Secret.
 	spares map[types.NamespacedName][]keptReply
+	// largeSpares holds the size of the large ones, by namespace.
+	largeSpares map[string]int
 	// written holds the version of each Secret that was written and is not yet in the cache.
 	written map[types.NamespacedName]string
 	// writable holds the namespaces that took a Secret since writableSince.
@@ -42,7 +45,31 @@ type vault struct {
 }
 
 func newVault(c *cluster.Cluster) *vault {
-	return &vault{Cluster: c, spares: map[types.NamespacedName][]keptReply{}, written: map[types.NamespacedName]string{}}
+	return &vault{
+		Cluster: c, spares: map[types.NamespacedName][]keptReply{}, largeSpares: map[string]int{}, written: map[types.NamespacedName]string{},
+	}
+}
+
+// maxLargeSpares bounds the large replies that one namespace has in memory.
+const maxLargeSpares = 2 << 20
+
+// setSpares replaces a binding's spares, with mu held. Large ones are dropped if their namespace has
+// too many, unless unsaved says that they may be the only copy.
+func (v *vault) setSpares(name types.NamespacedName, spares []keptReply, unsaved bool) {
+	largeSize := func(replies []keptReply) int {
+		if size := limits.SizeOf(replies); size > limits.Large {
+			return size
+		}
+		return 0
+	}
+	total := v.largeSpares[name.Namespace] - largeSize(v.spares[name])
+	delete(v.spares, name)
+	if size := largeSize(spares); len(spares) > 0 && (unsaved || size == 0 || total+size <= maxLargeSpares) {
+		v.spares[name], total = spares, total+size
+	}
+	if v.largeSpares[name.Namespace] = total; total == 0 {
+		delete(v.largeSpares, name.Namespace)
+	}
 }
 
 // open returns a binding's replies, and first puts back any that the record needs and the Secret lacks.
@@ -87,9 +114,7 @@ func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Re
 	if r.version() == cached {
 		delete(v.written, name)
 	}
-	if v.spares[name] = slices.DeleteFunc(slices.Clone(r.Replies), unneeded); len(v.spares[name]) == 0 {
-		delete(v.spares, name)
-	}
+	v.setSpares(name, slices.DeleteFunc(slices.Clone(r.Replies), unneeded), changed)
 	v.mu.Unlock()
 
 	if owner.Binding.DeletionTimestamp != nil {
@@ -121,6 +146,11 @@ func (v *vault) read(ctx context.Context, from client.Reader, owner child.Owner)
 		return nil, fmt.Errorf("reading Secret %q: %w", name.Name, err)
 	}
 	r, err := decodeReplies(v.Key, secret)
+	if err == nil && limits.SizeOf(r.Replies) > limits.Large {
+		if err := cluster.Reserve(ctx); err != nil {
+			return nil, err
+		}
+	}
 	r.owner, r.stored = owner, secret
 	return &r, err
 }
@@ -161,7 +191,7 @@ func (v *vault) keep(ctx context.Context, r *replies, record lifecycle.Record, i
 	}
 	name := client.ObjectKeyFromObject(r.owner.Binding)
 	v.mu.Lock()
-	v.spares[name] = withReply(v.spares[name], kept)
+	v.setSpares(name, withReply(v.spares[name], kept), true)
 	v.mu.Unlock()
 	next := *r
 	next.put(record, kept)
@@ -169,6 +199,9 @@ func (v *vault) keep(ctx context.Context, r *replies, record lifecycle.Record, i
 		return err
 	}
 	*r = next
+	v.mu.Lock()
+	defer v.mu.Unlock()
+	v.setSpares(name, v.spares[name], false)
 	return nil
 }
 
@@ -222,6 +255,6 @@ func (v *vault) discard(ctx context.Context, owner child.Owner) error {
 func (v *vault) forget(name types.NamespacedName) {
 	v.mu.Lock()
 	defer v.mu.Unlock()
-	delete(v.spares, name)
+	v.setSpares(name, nil, false)
 	delete(v.written, name)
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
@@ -66,6 +67,9 @@ func (r *reconciler) due(b *v1.ServiceBroker, conn *connection.Connection, m *me
 func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker, conn *connection.Connection, m *memory) {
 	// The next reconcile sets the alarms, of which the queue keeps only the earliest.
 	defer r.Brokers.Wake(client.ObjectKeyFromObject(b))
+	if b.Namespace != r.GlobalNamespace {
+		fetchCtx = limits.WithReplyLimit(fetchCtx, limits.PrivateCatalog)
+	}
 	started := time.Now()
 	fetched, apiVersion, err := conn.Catalog(fetchCtx, osb.CatalogRequest{Known: m.validators})
 	if err != nil && fetchCtx.Err() != nil {
@@ -103,15 +107,23 @@ func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, m *
 	if err != nil {
 		return condition.Wait(condition.WriteFailed, "cannot read the stored catalog: %v", err)
 	}
+	if b.Namespace != r.GlobalNamespace {
+		n := len(fetched.Services)
+		for _, service := range fetched.Services {
+			n += len(service.Plans)
+		}
+		if n > maxPrivateEntries {
+			return condition.Stall(ReasonCatalogTooLarge, "the catalog has %d classes and plans, and a private broker may have %d; have it offer fewer", n, maxPrivateEntries)
+		}
+	}
 	imported, err := catalog.Import(fetched, name, stored)
 	if err != nil {
 		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
 	}
-	if n := len(imported.Classes) + len(imported.Plans); n > maxPrivateEntries && b.Namespace != r.GlobalNamespace {
-		return condition.Stall(ReasonCatalogTooLarge, "the catalog has %d classes and plans, and a private broker may have %d; have it offer fewer", n, maxPrivateEntries)
-	}
 	digest, err := r.publish(ctx, b, m, imported.Entries)
-	if err != nil {
+	if errors.Is(err, errNoRoom) {
+		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
+	} else if err != nil {
 		return condition.Wait(condition.WriteFailed, "cannot store the catalog: %s", text.Clean(err.Error(), maxCause))
 	}
 	changedAt := metav1.NewTime(time.Now().Truncate(time.Second))

@@ -38,6 +38,9 @@ func pointers[T any](items []T) []*T {
 
 // store makes the wanted entries the broker's live ones.
 func (r *reconciler) store(ctx context.Context, broker types.NamespacedName, m *mirror, wanted entries) error {
+	if err := r.checkRoom(ctx, broker, wanted); err != nil {
+		return err
+	}
 	// In this order, a change is either in the list below or reaches the mirror as an event.
 	m.expect(wanted)
 	stored, err := r.stored(ctx, broker)

@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"slices"
 	"sync"
 
+	"golang.org/x/sync/semaphore"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,15 +37,17 @@ const BindingLabel = "chandler.dev/binding"
 // Cluster is the API server, as the loops see it.
 type Cluster struct {
 	// Client reads from the cache. That holds Chandler's kinds, namespaces, receipts and the
-	// bindings' own children, and no other Secret or ConfigMap.
+	// bindings' own children, and no other Secret or ConfigMap. Lists and watches show large
+	// objects [Trimmed]. Get reads them live, within the Budget, unless it is told not to copy.
 	Client client.Client
-	// Live reads from the API server.
+	// Live reads from the API server, within the Budget.
 	Live client.Reader
 	// Cache backs Client, for watches.
 	Cache cache.Cache
 	// Metadata caches the names, versions and finalizers of all other Secrets and ConfigMaps.
 	Metadata cache.Cache
 	Events   *Events
+	Budget   Budget
 
 	// ID identifies the cluster in records and to brokers.
 	ID              string
@@ -63,10 +68,14 @@ type Cluster struct {
 	users sync.Map
 }
 
-// CacheOptions limits the manager's cache to what is Chandler's own.
-func CacheOptions(_ *rest.Config, globalNamespace string) (cache.Options, error) {
+// CacheOptions limits the manager's cache to what is Chandler's own. It also makes cfg, from which
+// the manager must be built, fit for [ListInPages].
+func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, error) {
+	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return pageLimiter{next} })
+	shrink := shrinker(globalNamespace)
 	return cache.Options{
-		DefaultTransform: slim,
+		DefaultTransform: shrink.transform,
+		NewInformer:      shrink.informer,
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.Exists)},
 			// A cache that is limited by Namespaces consults the REST mapper on every read.
@@ -80,9 +89,10 @@ func CacheOptions(_ *rest.Config, globalNamespace string) (cache.Options, error)
 
 // New returns the view of a manager that was made with [CacheOptions].
 func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cluster, error) {
+	shrink := shrinker(globalNamespace)
 	metadata, err := cache.New(mgr.GetConfig(), cache.Options{
 		HTTPClient: mgr.GetHTTPClient(), Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(),
-		DefaultTransform: slim,
+		DefaultTransform: shrink.transform, NewInformer: shrink.informer,
 		ByObject: map[client.Object]cache.ByObject{
 			&corev1.Secret{}: {Label: labelled(BindingLabel, selection.DoesNotExist)},
 		},
@@ -93,8 +103,9 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 	if err := mgr.Add(cacheRunner{metadata}); err != nil {
 		return nil, err
 	}
+	live := reader{api: mgr.GetAPIReader(), global: globalNamespace, reading: semaphore.NewWeighted(parallelReads)}
 	c := &Cluster{
-		Client: mgr.GetClient(), Live: mgr.GetAPIReader(), Cache: mgr.GetCache(), Metadata: metadata,
+		Client: cachedClient{mgr.GetClient(), live}, Live: live, Cache: mgr.GetCache(), Metadata: metadata,
 		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace, Speedup: timing.FromContext(ctx),
 		Brokers: &Waker{}, Instances: &Waker{}, Bindings: &Waker{},
 	}
@@ -122,16 +133,20 @@ func Partial(kind string) *metav1.PartialObjectMetadata {
 	return &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: kind}}
 }
 
-// SecretMeta returns the cached metadata of any Secret.
+// SecretMeta returns the cached metadata of any Secret, with all its finalizers.
 func (c *Cluster) SecretMeta(ctx context.Context, name types.NamespacedName) (metav1.ObjectMeta, error) {
 	partial := Partial("Secret")
 	err := c.Metadata.Get(ctx, name, partial)
-	if !apierrors.IsNotFound(err) {
-		return partial.ObjectMeta, err
+	if apierrors.IsNotFound(err) {
+		var own corev1.Secret
+		err = c.Cache.Get(ctx, name, &own)
+		partial.ObjectMeta = own.ObjectMeta
 	}
-	var own corev1.Secret
-	err = c.Client.Get(ctx, name, &own)
-	return own.ObjectMeta, err
+	if err == nil && slices.Contains(partial.Finalizers, trimMark) {
+		partial = Partial("Secret")
+		err = c.Live.Get(ctx, name, partial)
+	}
+	return partial.ObjectMeta, err
 }
 
 // SecretSources returns the watches that together see every Secret.

@@ -1,11 +1,15 @@
 package cluster
 
 import (
+	"encoding/json"
+	"errors"
+
 	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 // StatusOf returns the status of an instance or a binding, and nil for any other object.
@@ -62,9 +66,43 @@ func decodeShared(encoded string) (*lifecycle.Record, error) {
 	if known, ok := decoded.Get(encoded); ok {
 		return known.(*lifecycle.Record), nil
 	}
+	if len(encoded) > maxRemembered {
+		return decodeLong(encoded)
+	}
 	record, err := lifecycle.Decode(encoded)
-	if err == nil && len(encoded) <= maxRemembered {
+	if err == nil {
 		decoded.Add(encoded, &record)
 	}
 	return &record, err
+}
+
+// maxListed is far more resources than a valid record lists, and few enough to decode.
+const maxListed = 1000
+
+var errLongRecord = errors.New("it is larger than any that Chandler writes")
+
+// decodeLong refuses a record that would take much memory to decode, or to keep in the cache.
+func decodeLong(encoded string) (*lifecycle.Record, error) {
+	var outline struct{ Resources []struct{} }
+	if _ = json.Unmarshal([]byte(encoded), &outline); len(outline.Resources) > maxListed {
+		return &lifecycle.Record{}, errLongRecord
+	}
+	record, err := lifecycle.Decode(encoded)
+	if err == nil && len(encoded) > limits.Large && len(essentials(record.Clone())) > limits.Large {
+		return &lifecycle.Record{}, errLongRecord
+	}
+	return &record, err
+}
+
+// essentials encodes a record without the long texts that only its own object needs. It changes the record.
+func essentials(record lifecycle.Record) string {
+	record.Defaults, record.Metadata, record.Warnings, record.Dashboard = nil, nil, nil, ""
+	for i := range record.Resources {
+		r := &record.Resources[i]
+		r.Pace, r.Drift, r.Failure, r.Sent.Parameters.Parts = nil, nil, "", ""
+		if op := r.Operation; op != nil {
+			op.Token, op.Progress = "", lifecycle.Progress{}
+		}
+	}
+	return record.Encode()
 }

@@ -1,27 +1,63 @@
 package cluster
 
 import (
+	"time"
 	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	toolscache "k8s.io/client-go/tools/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// slim drops what no loop reads, and lets objects share the texts that most have in common.
-// The last-applied annotation of a Secret holds all of its data.
-func slim(in any) (any, error) {
-	obj, ok := in.(client.Object)
-	if !ok {
-		return in, nil
+// A shrinker makes objects fit for the caches. Its value is the global namespace.
+type shrinker string
+
+func (s shrinker) transform(in any) (any, error) {
+	if obj, ok := in.(client.Object); ok {
+		s.shrink(obj)
 	}
+	return in, nil
+}
+
+func (s shrinker) informer(source toolscache.ListerWatcher, empty runtime.Object, resync time.Duration, indexers toolscache.Indexers) toolscache.SharedIndexInformer {
+	return NewInformer(source, empty, resync, indexers, s.shrink)
+}
+
+func (s shrinker) shrink(obj client.Object) {
+	if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
+		partial.Annotations, partial.Labels, partial.OwnerReferences = nil, nil, nil
+	}
+	if dropUnread(obj); !whole(obj, string(s)) {
+		Trim(obj)
+	}
+	shareTexts(obj)
+}
+
+// whole reports whether an object is never trimmed, because only operators and Chandler write it.
+func whole(obj client.Object, globalNamespace string) bool {
+	switch obj.(type) {
+	case *v1.ServiceClass, *v1.ServicePlan, *corev1.Namespace, *corev1.ConfigMap: // The cached ConfigMaps are receipts.
+		return true
+	case *v1.ServiceBroker:
+		return obj.GetNamespace() == globalNamespace
+	}
+	return false
+}
+
+// dropUnread drops what no loop reads. The last-applied annotation of a Secret holds all of its data.
+func dropUnread(obj client.Object) {
 	obj.SetManagedFields(nil)
 	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-	switch o := in.(type) {
+}
+
+// shareTexts lets objects share the texts that most have in common.
+func shareTexts(obj client.Object) {
+	switch o := obj.(type) {
 	case *metav1.PartialObjectMetadata:
-		o.Annotations, o.Labels, o.OwnerReferences = nil, nil, nil
 		share(&o.Namespace)
 	case *corev1.Secret:
 		shareMeta(&o.TypeMeta, &o.ObjectMeta)
@@ -39,7 +75,6 @@ func slim(in any) (any, error) {
 			share(&s.Broker.Namespace, &s.Broker.Name, &s.Class.ID, &s.Class.Name, &s.Plan.ID, &s.Plan.Name)
 		}
 	}
-	return in, nil
 }
 
 func share[T ~string](texts ...*T) {

@@ -18,32 +18,54 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // Parameters reads and merges an object's parameters. Sources are read live, since only their
-// metadata is cached.
+// metadata is cached. Large parameters need a slot of the budget, so it may return cluster.ErrNoSlot.
 func (s *Subject) Parameters(ctx context.Context, inline *runtime.RawExtension, from []v1.ParameterSource) (parameters.Set, *condition.Problem, error) {
 	sources := make([]parameters.Source, 0, len(from))
 	s.sources = map[string]string{}
+	var raw []byte
+	if inline != nil {
+		raw = inline.Raw
+	}
+	size := len(raw)
 	for _, ref := range from {
 		source, problem, err := s.readSource(ctx, ref)
 		if problem != nil || err != nil {
 			return parameters.Set{}, problem, err
 		}
+		size += len(source.Data)
+		if err := parameters.CheckText(source.Name, size); err != nil {
+			return parameters.Set{}, condition.Stall(condition.InvalidParameters, "%v", err), nil
+		}
+		if err := reserveFor(ctx, size); err != nil {
+			return parameters.Set{}, nil, err
+		}
 		sources = append(sources, source)
 		s.sources[lifecycle.Digest(source.Name)] = s.Fingerprinter().Of(map[string]json.RawMessage{source.Name: source.Data}).Parts
-	}
-	var raw []byte
-	if inline != nil {
-		raw = inline.Raw
 	}
 	set, err := parameters.Merge(raw, sources)
 	if err != nil {
 		return set, condition.Stall(condition.InvalidParameters, "%v", err), nil
 	}
+	// YAML's aliases can make much of a short text.
+	if err := reserveFor(ctx, limits.SizeOf(set)); err != nil {
+		return parameters.Set{}, nil, err
+	}
 	return set, nil, nil
+}
+
+func reserveFor(ctx context.Context, size int) error {
+	if size > limits.Large {
+		return cluster.Reserve(ctx)
+	}
+	return nil
 }
 
 func (s *Subject) readSource(ctx context.Context, from v1.ParameterSource) (parameters.Source, *condition.Problem, error) {
@@ -73,7 +95,7 @@ func (s *Subject) readSource(ctx context.Context, from v1.ParameterSource) (para
 	var found bool
 	if source.Data, found = data[ref.Key]; !found {
 		return source, condition.Stall(condition.ParametersUnavailable, "%s %q has no key %q; add it, or name one of its keys: %s",
-			kind, ref.Name, ref.Key, strings.Join(slices.Sorted(maps.Keys(data)), ", ")), nil
+			kind, ref.Name, ref.Key, text.Clean(strings.Join(slices.Sorted(maps.Keys(data)), ", "), 1024)), nil
 	}
 	return source, nil, nil
 }
