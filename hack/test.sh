@@ -61,6 +61,9 @@ for package in $slowest $chosen; do
 done
 [ -n "$unit$cluster" ] || { echo "test.sh: make $target has no tests in ${patterns[*]}" >&2 && exit 1; }
 
+# Linking takes longer than most unit tests, and a quarter less time without garbage collection.
+flags+=(-toolexec 'env GOGC=off GOMEMLIMIT=1500MiB')
+
 failed=0
 # shellcheck disable=SC2086 # $unit and $cluster are lists.
 {
@@ -69,9 +72,10 @@ failed=0
 	# These tests often wait, so three packages at once keep two cores busy.
 	[ -z "$cluster" ] || go test "${flags[@]}" -count=1 -p 3 $cluster "$@" || failed=1
 }
-if [ -n "$whole" ] && among "$target" "unit test"; then
+# The image builder's test builds Chandler, which the test cache cannot see either.
+if [ -n "$whole" ] && [ "$target" = test ]; then
 	for folder in ${MODULES:-}; do
-		go test -C "$folder" "${flags[@]}" ./... "$@" || failed=1
+		go test -C "$folder" "${flags[@]}" -count=1 ./... "$@" || failed=1
 	done
 fi
 
