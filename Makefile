@@ -70,8 +70,8 @@ check-generated: ## Fail if the generated files are out of date
 
 lint: ## Run golangci-lint
 	hack/golangci-lint.sh run $(PKG)
-	for module in $(MODULES); do (cd $$module && ../golangci-lint.sh run) || exit; done
+	@for module in $(MODULES); do (cd $$module && ../golangci-lint.sh run) || exit; done
 
 vet: ## Run go vet
 	go vet $(PKG)
-	for module in $(MODULES); do go vet -C $$module ./... || exit; done
+	@for module in $(MODULES); do go vet -C $$module ./... || exit; done
