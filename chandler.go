@@ -35,8 +35,8 @@ type Options struct {
 	// InstallTypes first installs the CRDs, the admission policies and the global namespace.
 	InstallTypes bool
 	// BrokerSelector is a label selector, such as "chandler.dev/shard=blue". With one, the controller
-	// is a shard: it serves only the brokers that match, with their instances and bindings, and
-	// always holds a lease. The shard that matches no labels at all also serves what has no broker.
+	// is a shard: it serves only the brokers that match, with their instances and bindings, under
+	// a lease of its own. The shard that matches no labels at all also serves what has no broker.
 	BrokerSelector string
 
 	// PrivateBrokerNetworks are all that brokers outside the global namespace may reach. Whoever can
@@ -51,7 +51,7 @@ type Options struct {
 	// type, namespace and name count. A broker's catalog is fetched again.
 	Reconcile <-chan client.Object
 
-	// LeaderElect lets only one of several processes work at a time.
+	// LeaderElect has no effect: every controller holds a lease, as [Start] describes.
 	LeaderElect bool
 	// MetricsBindAddress and HealthProbeBindAddress are where /metrics, and /healthz and /readyz,
 	// are served. Empty or "0" turns each off.
@@ -66,7 +66,12 @@ type Options struct {
 }
 
 // Start runs the broker, instance and binding loops until ctx ends, and then returns nil.
-// Before that it returns only the first fatal error, such as lost leadership.
+// Before that it returns only the first fatal error.
+//
+// The loops work only while the process holds a Lease, in the namespace that the environment
+// variable POD_NAMESPACE names or else in the global one. It needs the rights to get, create and
+// update Leases there; a ServiceAccount that lacks them in the global namespace tries its own.
+// While another controller does the work, this one logs that and waits.
 func Start(ctx context.Context, config *rest.Config, opts Options) error {
 	if config == nil {
 		return errors.New("chandler: no Kubernetes configuration was given")

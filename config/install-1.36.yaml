@@ -712,7 +712,7 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
   labels:
@@ -1234,6 +1234,11 @@ spec:
                 description: Connection changes whenever the way to reach the broker
                   does, its Secrets included.
                 type: string
+              lease:
+                description: |-
+                  Lease is the namespace and name of the Lease under which a controller serves the broker.
+                  No other controller takes the broker while that Lease is live.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
@@ -1263,6 +1268,10 @@ spec:
                 description: Shard is the broker selector of the controller that serves
                   the broker, where several split the cluster.
                 type: string
+              takeover:
+                description: Takeover is true for the moment in which a controller
+                  takes the broker from a Lease that has ended.
+                type: boolean
             type: object
         required:
         - spec
@@ -2169,6 +2178,10 @@ rules:
 - apiGroups: [""]
   resources: [configmaps]
   verbs: [get, list, watch, create, update, delete]
+# A controller whose lease is in another namespace may hold a broker.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [get]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]

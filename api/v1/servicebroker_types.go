@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=sbroker,categories=chandler
-// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=1"
+// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=2"
 // +kubebuilder:printcolumn:name="URL",type=string,JSONPath=`.spec.url`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[0].reason`
@@ -205,6 +205,13 @@ type ServiceBrokerStatus struct {
 	// Shard is the broker selector of the controller that serves the broker, where several split the cluster.
 	// +optional
 	Shard string `json:"shard,omitempty"`
+	// Lease is the namespace and name of the Lease under which a controller serves the broker.
+	// No other controller takes the broker while that Lease is live.
+	// +optional
+	Lease string `json:"lease,omitempty"`
+	// Takeover is true for the moment in which a controller takes the broker from a Lease that has ended.
+	// +optional
+	Takeover bool `json:"takeover,omitempty"`
 }
 
 // CatalogStatus describes a stored catalog.

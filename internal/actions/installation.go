@@ -3,7 +3,6 @@ package actions
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io/fs"
 	"maps"
 	"regexp"
@@ -140,7 +139,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 		check.Findings = append(check.Findings, Finding{
 			Severity: Error, Kind: "Lease", Namespace: lease.Namespace, Name: lease.Name, Reason: "NoLeader",
 			Message: message + ", so nothing is provisioned, rotated or deleted at its brokers",
-			Cure:    fmt.Sprintf("%s. If it now runs without --leader-elect: kubectl delete lease %s -n %s", seePods, lease.Name, lease.Namespace),
+			Cure:    seePods,
 		})
 	}
 	if len(leaders) == 0 {

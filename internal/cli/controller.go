@@ -63,7 +63,7 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&opts.ClusterID, "cluster-id", "", "identifies this cluster in records and to brokers (default: the uid of kube-system)")
 	flags.BoolVar(&opts.InstallTypes, "install-types", true, "install the CRDs, the admission policies and the global namespace")
 	flags.StringSliceVar(&networks, "private-broker-networks", nil, "CIDRs that brokers outside the global namespace may reach (default: none, and such brokers are off)")
-	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "work only while holding a lease, in $POD_NAMESPACE or else the global namespace")
+	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "has no effect: a controller always holds a lease, in $POD_NAMESPACE or else the global namespace")
 	flags.StringVar(&opts.BrokerSelector, "broker-selector", "", "serve only the brokers that this label selector matches, under a lease of its own")
 	flags.StringVar(&opts.MetricsBindAddress, "metrics-bind-address", ":8080", "where to serve /metrics; 0 turns it off")
 	flags.StringVar(&opts.HealthProbeBindAddress, "health-probe-bind-address", ":8081", "where to serve /healthz and /readyz; 0 turns it off")

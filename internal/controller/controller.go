@@ -2,7 +2,6 @@
 package controller
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,15 +14,12 @@ import (
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	utilnet "k8s.io/apimachinery/pkg/util/net"
 	"k8s.io/apimachinery/pkg/util/validation"
 	clientgoscheme "k8s.io/client-go/kubernetes/scheme"
-	coordinationv1 "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/leaderelection/resourcelock"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/config"
@@ -37,6 +33,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/controller/instance"
+	"github.com/chandler-catalog/chandler/internal/controller/lease"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/controller/requester"
@@ -79,11 +76,48 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return uncompressed{next} })
 
-	mgr, err := assemble(ctx, cfg, opts)
-	if err == nil {
-		err = mgr.Start(ctx)
-	} else if ctx.Err() != nil {
-		return nil //nolint:nilerr // A stop during the start is no failure.
+	host, _ := os.Hostname()
+	p := &process{cfg: cfg, opts: opts, identity: host + "_" + uuid.NewString()}
+	for {
+		err := p.runTerm(ctx)
+		if !errors.Is(err, lease.ErrSuperseded) {
+			return err
+		}
+		opts.Logger.Info("stopped working, and starting again as a standby", "cause", err.Error())
+		p.opts.InstallTypes = false
+	}
+}
+
+// A process is what outlasts the loss of the lease.
+type process struct {
+	// cfg is not fenced, so it is only for the lease and for what comes before it.
+	cfg      *rest.Config
+	opts     Options
+	identity string
+	// key is the fingerprint key of the last term.
+	key []byte
+}
+
+// runTerm waits for the lease and then runs the loops, until ctx ends or the lease is lost.
+func (p *process) runTerm(ctx context.Context) error {
+	term, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	mgr, lock, err := p.assemble(term, stop)
+	if err != nil {
+		if ctx.Err() != nil {
+			return nil //nolint:nilerr // A stop during the start is no failure.
+		}
+		return err
+	}
+	err = mgr.Start(term)
+
+	releasing, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseRequestTimeout)
+	defer cancel()
+	if err := lock.Release(releasing); err != nil {
+		p.opts.Logger.Error(err, "the lease was not released, so the next controller waits for it to lapse")
+	}
+	if err == nil && ctx.Err() == nil {
+		return context.Cause(term)
 	}
 	return err
 }
@@ -117,71 +151,98 @@ func (o Options) validate() error {
 	return nil
 }
 
-func assemble(ctx context.Context, cfg *rest.Config, opts Options) (ctrl.Manager, error) {
+func installAll(ctx context.Context, cfg *rest.Config, global string) error {
+	if err := installTypes(ctx, cfg); err != nil {
+		return err
+	}
+	if err := errors.Join(installNamespace(ctx, cfg, global), install.Policies(ctx, cfg), install.Roles(ctx, cfg)); err != nil {
+		return err
+	}
+	return unlessGoing(ctx, cfg, install.Readers(ctx, cfg, global), corev1.SchemeGroupVersion.WithResource("namespaces"), global)
+}
+
+func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager, *lease.Lock, error) {
+	opts := p.opts
 	part, err := shard.New(opts.BrokerSelector)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if opts.InstallTypes {
-		if err := installTypes(ctx, cfg); err != nil {
-			return nil, err
+		if err := installAll(ctx, p.cfg, opts.GlobalNamespace); err != nil {
+			return nil, nil, err
 		}
-		if err := errors.Join(installNamespace(ctx, cfg, opts.GlobalNamespace), install.Policies(ctx, cfg), install.Roles(ctx, cfg)); err != nil {
-			return nil, err
-		}
-		readers := install.Readers(ctx, cfg, opts.GlobalNamespace)
-		if err := unlessGoing(ctx, cfg, readers, corev1.SchemeGroupVersion.WithResource("namespaces"), opts.GlobalNamespace); err != nil {
-			return nil, err
-		}
+	}
+	leases, err := p.newLeases(ctx, part, stop)
+	if err != nil {
+		return nil, nil, err
 	}
 	measures := metrics.New(opts.GlobalNamespace)
-	mgr, err := newManager(ctx, cfg, opts, part, measures)
+	mgr, err := newManager(ctx, p.cfg, opts, leases.Own, measures)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if opts.InstallTypes {
-		if err := mgr.Add(installMutatingPolicies(cfg, opts.Logger)); err != nil {
-			return nil, err
+		if err := mgr.Add(installMutatingPolicies(p.cfg, opts.Logger)); err != nil {
+			return nil, nil, err
 		}
 	}
-	live, err := client.New(cfg, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
+	live, err := client.New(mgr.GetConfig(), client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper(), HTTPClient: mgr.GetHTTPClient()})
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	id, err := clusterID(ctx, live, opts.ClusterID)
+	c, err := p.newCluster(ctx, mgr)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	c, err := cluster.New(ctx, mgr, id, opts.GlobalNamespace)
-	if meta.IsNoMatchError(err) {
-		return nil, fmt.Errorf("Chandler's types are not installed; apply the CRDs, or let the controller install them: %w", err) //nolint:staticcheck // A name.
-	} else if err != nil {
-		return nil, err
-	}
-	if c.Key, err = cluster.LoadKey(ctx, live, opts.GlobalNamespace); err != nil {
-		return nil, err
-	}
-
 	c.Shard = part
-	part.Connect(c.Client, live, leaseNamespace(opts.GlobalNamespace), c.Brokers.Wake)
+	part.Connect(c.Client, live, leases, c.Brokers.Wake)
 
 	shared := remote.Shared{
 		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,
 		Turns: &remote.Turns{}, Load: &remote.Load{}, Stamping: &requester.Policy{},
 	}
-	opts.Logger.Info("starting", "clusterID", id, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name)
-	return mgr, errors.Join(
+	opts.Logger.Info("starting", "clusterID", c.ID, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name,
+		"lease", leases.Own.Describe(), "identity", p.identity)
+	return mgr, leases.Own, errors.Join(
 		measures.Watch(ctx, c.Cache, part, mgr.Elected()),
 		broker.Setup(mgr, c, shared.Pool, measures),
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),
+		mgr.Add(yieldToRival(part, stop)),
 		mgr.AddHealthzCheck("alive", healthz.Ping),
 		mgr.AddReadyzCheck("caches", cachesFilled(c)),
 	)
 }
 
-func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard.Shard, measures *metrics.Metrics) (ctrl.Manager, error) {
+func (p *process) newCluster(ctx context.Context, mgr ctrl.Manager) (*cluster.Cluster, error) {
+	// The first controller to start makes the key, before it has the lease.
+	unfenced, err := client.New(p.cfg, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
+	if err != nil {
+		return nil, err
+	}
+	id, err := clusterID(ctx, unfenced, p.opts.ClusterID)
+	if err != nil {
+		return nil, err
+	}
+	c, err := cluster.New(ctx, mgr, id, p.opts.GlobalNamespace)
+	if meta.IsNoMatchError(err) {
+		return nil, fmt.Errorf("Chandler's types are not installed; apply the CRDs, or let the controller install them: %w", err) //nolint:staticcheck // A name.
+	} else if err != nil {
+		return nil, err
+	}
+	// The global namespace may be gone since the last term, and private brokers are still to be served.
+	if key, err := cluster.LoadKey(ctx, unfenced, p.opts.GlobalNamespace); err == nil {
+		p.key = key
+	} else if p.key == nil {
+		return nil, err
+	}
+	c.Key = p.key
+	return c, nil
+}
+
+// newManager returns a manager whose loops start once the lock is held, and whose clients write only while it is.
+func newManager(ctx context.Context, cfg *rest.Config, opts Options, lock *lease.Lock, measures *metrics.Metrics) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
@@ -189,11 +250,9 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard
 	if opts.MetricsBindAddress == "" {
 		opts.MetricsBindAddress = "0"
 	}
+	cfg = rest.CopyConfig(cfg)
+	cfg.Wrap(lock.Fence.Writes)
 	caches, err := cluster.CacheOptions(cfg, opts.GlobalNamespace)
-	if err != nil {
-		return nil, err
-	}
-	lease, err := newLease(cfg, part, opts.GlobalNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -203,40 +262,21 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, part *shard
 		BaseContext: func() context.Context { return context.WithoutCancel(ctx) },
 		Cache:       caches,
 		// A program may call Start again after it returned.
-		Controller:                          config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
-		Metrics:                             measures.Server(opts.MetricsBindAddress),
-		HealthProbeBindAddress:              opts.HealthProbeBindAddress,
-		PprofBindAddress:                    opts.PprofBindAddress,
-		LeaderElection:                      opts.LeaderElect || part.Split(),
-		LeaderElectionID:                    shard.Lease(part.Name),
-		LeaderElectionResourceLockInterface: lease,
-		LeaderElectionReleaseOnCancel:       true,
+		Controller:             config.Controller{SkipNameValidation: new(true), CacheSyncTimeout: 10 * time.Minute},
+		Metrics:                measures.Server(opts.MetricsBindAddress),
+		HealthProbeBindAddress: opts.HealthProbeBindAddress,
+		PprofBindAddress:       opts.PprofBindAddress,
+		// The lock is released by runTerm. Leader election would release it with calls in flight,
+		// and without checking that it has not passed to another controller.
+		LeaderElection:                      true,
+		LeaderElectionID:                    lock.Lease().Name,
+		LeaderElectionResourceLockInterface: lock,
+		LeaseDuration:                       new(lease.Forever),
+		RenewDeadline:                       new(lease.Forever / 2),
 		// A standby looks every 0.5 to 1.1 s, so it follows a clean exit within that, and a crash within 17 s.
-		// A leader that cannot renew gives up 3 s before the lease ends.
-		LeaseDuration: new(14 * time.Second),
-		RenewDeadline: new(renewDeadline),
-		RetryPeriod:   new(500 * time.Millisecond),
+		RetryPeriod: new(500 * time.Millisecond),
 	})
 }
-
-const renewDeadline = 10 * time.Second
-
-// newLease returns a lock that records no event, so that a restart writes nothing but the lease.
-func newLease(cfg *rest.Config, part *shard.Shard, global string) (resourcelock.Interface, error) {
-	config := rest.AddUserAgent(rest.CopyConfig(cfg), "leader-election")
-	// One request that hangs must not cost the lease.
-	config.Timeout = renewDeadline / 2
-	leases, err := coordinationv1.NewForConfig(config)
-	host, _ := os.Hostname()
-	return &resourcelock.LeaseLock{
-		LeaseMeta: metav1.ObjectMeta{Namespace: leaseNamespace(global), Name: shard.Lease(part.Name)},
-		Client:    leases, LockConfig: resourcelock.ResourceLockConfig{Identity: host + "_" + uuid.NewString()},
-	}, err
-}
-
-// leaseNamespace prefers the pod's own namespace: a lease in the global one is deleted with it, just
-// when only the controller can let that deletion end.
-func leaseNamespace(global string) string { return cmp.Or(os.Getenv("POD_NAMESPACE"), global) }
 
 func clusterID(ctx context.Context, c client.Reader, given string) (string, error) {
 	if given != "" {

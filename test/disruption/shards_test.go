@@ -144,9 +144,9 @@ func TestShardsSplitTheBrokersAndHandThemOver(t *testing.T) {
 	moving.audit()
 
 	t.Log("A shard that dies loses its broker with its lease, and one controller can take all back.")
-	blue.Kill()
+	blue.Crash()
 	main.Stop(t)
-	c.StartController(t, "--leader-elect")
+	c.StartController(t)
 	for _, team := range []*team{staying, moving} {
 		team.order(1)
 		team.deleteOldest()

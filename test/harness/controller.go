@@ -2,6 +2,7 @@ package harness
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"os/exec"
@@ -12,7 +13,14 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	coordinationv1 "k8s.io/api/coordination/v1"
+	"k8s.io/client-go/util/retry"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 )
+
+const startedLine = `"msg":"starting"`
 
 // Controller is a chandler controller in a child process. Its methods are safe for concurrent use.
 type Controller struct {
@@ -21,8 +29,10 @@ type Controller struct {
 
 	cluster *Cluster
 	args    []string
-	mu      sync.Mutex
-	run     *run // Nil while stopped.
+	// podNamespace is where its lease is. If it is empty, the controller chooses.
+	podNamespace string
+	mu           sync.Mutex
+	run          *run // Nil while stopped.
 }
 
 type run struct {
@@ -36,14 +46,22 @@ type run struct {
 // administrator has installed what is missing. Only the flag --install-types makes it an administrator.
 func (c *Cluster) StartController(t testing.TB, flags ...string) *Controller {
 	t.Helper()
+	return c.StartControllerIn(t, SystemNamespace, flags...)
+}
+
+// StartControllerIn is like [Cluster.StartController] with another POD_NAMESPACE, which is empty
+// for a controller outside the cluster. The chart's account may hold a lease only in its own namespace.
+func (c *Cluster) StartControllerIn(t testing.TB, podNamespace string, flags ...string) *Controller {
+	t.Helper()
 	controller := c.newController(flags)
+	controller.podNamespace = podNamespace
 	t.Cleanup(func() { controller.Stop(t) })
 	controller.Start(t)
 	return controller
 }
 
 func (c *Cluster) newController(flags []string) *Controller {
-	controller := &Controller{Log: c.NewLog(), cluster: c, args: append([]string{
+	controller := &Controller{Log: c.NewLog(), cluster: c, podNamespace: SystemNamespace, args: append([]string{
 		"controller", "--install-types=false", "--global-namespace", GlobalNamespace,
 		"--metrics-bind-address", "0", "--health-probe-bind-address", "0", "--log-level", "debug",
 	}, flags...)}
@@ -76,14 +94,53 @@ func (c *Controller) Restart(t testing.TB, flags ...string) {
 	c.Start(t, flags...)
 }
 
-// Kill sends SIGKILL and returns when the process is gone. A broker's hook may call it.
+// Kill sends SIGKILL and returns when the process is gone. It then releases the process's lease, so
+// that the next controller need not wait for that to lapse. A broker's hook may call it.
 func (c *Controller) Kill() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.kill()
+	c.releaseLeases()
+}
+
+// Crash is like [Controller.Kill], but leaves the lease to lapse, as a real failure does.
+func (c *Controller) Crash() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.kill()
+}
+
+func (c *Controller) kill() {
 	if c.run != nil {
 		_ = c.run.cmd.Process.Kill() // It may have ended already.
 		<-c.run.ended
 		c.run = nil
+	}
+}
+
+// releaseLeases frees each lease that a past run of the controller holds. Call it only while none
+// runs. A failure only means that the lease must lapse.
+func (c *Controller) releaseLeases() {
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
+	defer cancel()
+	identities := map[string][]string{}
+	for _, line := range c.Log.Lines(startedLine) {
+		var started struct{ Lease, Identity string }
+		if json.Unmarshal([]byte(line), &started) == nil && started.Lease != "" {
+			identities[started.Lease] = append(identities[started.Lease], started.Identity)
+		}
+	}
+	for key, dead := range identities {
+		namespace, name, _ := strings.Cut(key, "/")
+		_ = retry.RetryOnConflict(retry.DefaultRetry, func() error {
+			var lease coordinationv1.Lease
+			err := c.cluster.Client.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &lease)
+			if err != nil || !slices.Contains(dead, ptr.Deref(lease.Spec.HolderIdentity, "")) {
+				return err
+			}
+			lease.Spec.HolderIdentity = new("")
+			return c.cluster.Client.Update(ctx, &lease)
+		})
 	}
 }
 
@@ -118,10 +175,11 @@ func (c *Controller) start(flags ...string) error {
 			return fmt.Errorf("preparing the controller's account: %w", err)
 		}
 	}
+	c.releaseLeases() // A restored snapshot may have brought one back.
 	args = slices.Insert(args, 1, "--kubeconfig", kubeconfig)
 	before := len(c.Log.String())
 	r := &run{cmd: exec.CommandContext(context.Background(), path, args...), ended: make(chan struct{})}
-	r.cmd.Env = append(r.cmd.Environ(), "POD_NAMESPACE="+SystemNamespace)
+	r.cmd.Env = append(r.cmd.Environ(), "POD_NAMESPACE="+c.podNamespace)
 	r.cmd.Stdout, r.cmd.Stderr = c.Log, c.Log
 	if err := r.cmd.Start(); err != nil {
 		return err
@@ -136,7 +194,7 @@ func (c *Controller) start(flags ...string) error {
 		close(r.ended)
 	}()
 	c.run = r
-	for deadline := time.After(Timeout); !strings.Contains(c.Log.String()[before:], `"msg":"starting"`); {
+	for deadline := time.After(Timeout); !strings.Contains(c.Log.String()[before:], startedLine); {
 		select {
 		case <-r.ended:
 			c.run = nil

@@ -36,7 +36,7 @@ func TestTwoReplicasFromThePlainManifestsLoseAndDuplicateNothing(t *testing.T) {
 	e.Get(&coordinationv1.Lease{ObjectMeta: system("chandler")})
 	l := &load{Env: e}
 	second := startStandby(e)
-	t.Logf("after SIGKILL, work resumed in %s", l.changeLeader(first.Kill))
+	t.Logf("after SIGKILL, work resumed in %s", l.changeLeader(first.Crash))
 	third := startStandby(e)
 	t.Logf("after SIGTERM, work resumed in %s", l.changeLeader(func() { second.Stop(t) }))
 

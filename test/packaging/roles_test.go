@@ -88,6 +88,8 @@ func controllerRights(tenant string) []right {
 	return []right{
 		{"create leases.coordination.k8s.io", harness.SystemNamespace, true},
 		{"create leases.coordination.k8s.io", "kube-system", false},
+		{"get leases.coordination.k8s.io", global, true},
+		{"update leases.coordination.k8s.io", global, false},
 		{"delete serviceinstances.chandler.dev", tenant, false},
 		{"create pods", tenant, false},
 		{"update customresourcedefinitions.apiextensions.k8s.io", "", false},

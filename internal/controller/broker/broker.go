@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -29,6 +30,13 @@ type reconciler struct {
 	memory  memories
 	// unplaced holds when each broker was first found between shards.
 	unplaced sync.Map
+	// awaited holds the lease.Holder that the log last named for each broker.
+	awaited  sync.Map
+	leveling sync.Mutex
+	// leaseDroppedAt is when the API server last dropped status.lease from a write.
+	leaseDroppedAt atomic.Pointer[time.Time]
+	// secrets wakes the loop that holds brokers' Secrets.
+	secrets cluster.Waker
 }
 
 // Reconcile is cheap unless a fetch is due or something needs mending, so anything may wake it.
@@ -50,6 +58,11 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 
 	if !r.Shard.Holds(b) {
 		return ctrl.Result{}, settled(r.place(ctx, b))
+	}
+	if r.claimIsDue(b) {
+		if err := r.claim(ctx, b); err != nil {
+			return ctrl.Result{}, settled(err)
+		}
 	}
 	if !b.DeletionTimestamp.IsZero() {
 		if gone, err := r.letGo(ctx, b); gone || err != nil {
@@ -129,6 +142,7 @@ func (r *reconciler) letGo(ctx context.Context, b *v1.ServiceBroker) (gone bool,
 func (r *reconciler) clearUp(ctx context.Context, name types.NamespacedName) error {
 	r.forget(name)
 	r.unplaced.Delete(name)
+	r.awaited.Delete(name)
 	stored, err := r.stored(ctx, name)
 	if err != nil || !r.Shard.TakesStrays() || len(stored.Classes)+len(stored.Plans) == 0 {
 		return err

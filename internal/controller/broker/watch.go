@@ -36,13 +36,7 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 		return err
 	}
 	r := &reconciler{Cluster: c, pool: pool, metrics: m}
-	secretWaker := &cluster.Waker{}
-	pool.Listen(func(broker types.NamespacedName) {
-		c.Brokers.Wake(broker)
-		for _, secret := range r.cachedSecretsOf(context.Background(), broker) {
-			secretWaker.Wake(secret)
-		}
-	})
+	pool.Listen(r.wakeWithSecrets)
 	limiter := func() workqueue.TypedRateLimiter[reconcile.Request] {
 		return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
 	}
@@ -59,7 +53,7 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 	}
 	secrets := ctrl.NewControllerManagedBy(mgr).Named("broker-secret").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: limiter()}).
-		WatchesRawSource(secretWaker).
+		WatchesRawSource(&r.secrets).
 		Watches(&v1.ServiceBroker{}, onChange(r.wakeNamedSecrets)).
 		Watches(&v1.ServiceInstance{}, cluster.AfterStart(onChange(r.wakeUsedSecrets))).
 		Watches(&v1.ServiceBinding{}, cluster.AfterStart(onChange(r.wakeUsedSecrets)))
@@ -67,6 +61,13 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 		secrets = secrets.WatchesRawSource(source)
 	}
 	return errors.Join(brokers.Complete(r), secrets.Complete(reconcile.Func(r.holdSecret)))
+}
+
+func (r *reconciler) wakeWithSecrets(broker types.NamespacedName) {
+	r.Brokers.Wake(broker)
+	for _, secret := range r.cachedSecretsOf(context.Background(), broker) {
+		r.secrets.Wake(secret)
+	}
 }
 
 // A change is an event. Before is nil for a creation, and after for a deletion.

@@ -20,6 +20,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/lease"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -37,6 +38,7 @@ type Connection struct {
 	apiVersion string
 	timeout    time.Duration
 	route      *route
+	fence      *lease.Fence
 }
 
 // route is what connections share while only their Secrets' metadata differs, as after a finalizer is added.
@@ -76,7 +78,7 @@ func (p *Pool) digest(content []byte) string {
 func apiVersion(b *v1.ServiceBroker) string { return cmp.Or(b.Spec.APIVersion, b.Status.APIVersion) }
 
 func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, old *Connection) (*Connection, error) {
-	conn := &Connection{revision: revision, apiVersion: apiVersion(b), timeout: time.Minute}
+	conn := &Connection{revision: revision, apiVersion: apiVersion(b), timeout: time.Minute, fence: p.cluster.Shard.Fence()}
 	if b.Spec.Timeout != nil {
 		conn.timeout = b.Spec.Timeout.Duration
 	}
@@ -117,7 +119,7 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, 
 	}
 	if conn.SameRoute(old) && old.apiVersion == conn.apiVersion {
 		r = old.route
-	} else if r.client, err = r.newClient(conn.apiVersion); err != nil {
+	} else if r.client, err = r.newFencedClient(conn.apiVersion, conn.fence); err != nil {
 		return nil, condition.Stall(ReasonInvalidSpec, "broker %q: %v", b.Name, err)
 	}
 	conn.route, conn.Provider = r, r.client
@@ -139,7 +141,7 @@ func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catal
 		}()
 		cataloger = negotiator
 	}
-	err = c.Do(ctx, func(ctx context.Context) (err error) {
+	err = c.do(ctx, func(ctx context.Context) (err error) {
 		catalog, err = cataloger.Catalog(ctx, req)
 		return err
 	})
@@ -152,7 +154,29 @@ func (c *Connection) CompiledIn() bool { return c.route.client == nil }
 // Do runs one call to the provider under the broker's time-out, and turns a panic into an
 // [osb.Unknown] error. It returns only once call has, so that no call outlives its request slot:
 // a provider must heed its context. A call whose OAuth2 token was refused runs a second time.
-func (c *Connection) Do(ctx context.Context, call func(context.Context) error) (err error) {
+//
+// The call is made only while the controller's lease is live, and is cancelled when that runs out.
+// The error then wraps [lease.ErrNotHeld], and its kind is [osb.Unreachable] if nothing was sent.
+func (c *Connection) Do(ctx context.Context, call func(context.Context) error) error {
+	ctx, end, err := c.fence.Begin(ctx)
+	if err != nil {
+		return errNotSent
+	}
+	defer end()
+	err = c.do(ctx, call)
+	if err == nil || !errors.Is(context.Cause(ctx), lease.ErrNotHeld) {
+		return err
+	}
+	switch e, typed := errors.AsType[*osb.Error](err); {
+	case typed && e.Status != 0: // The broker's answer came in time.
+		return err
+	case typed && e.Kind == osb.Unreachable:
+		return errNotSent
+	}
+	return errCutShort
+}
+
+func (c *Connection) do(ctx context.Context, call func(context.Context) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			// Any other value than a runtime error may hold parameters or credentials.

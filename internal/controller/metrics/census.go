@@ -111,7 +111,7 @@ func (c *census) leading() bool {
 			return false
 		}
 	}
-	return true
+	return c.shard.Fence().Check() == nil
 }
 
 type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
@@ -122,7 +122,7 @@ func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string
 	states, ages, shards, here := newTally(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}
 	for _, item := range c.brokers.List() {
 		b := item.(*v1.ServiceBroker)
-		if b.Status.Shard != "" || !c.shard.Split() {
+		if b.Status.Shard != "" || c.shard.Name == "" {
 			shards[b.Status.Shard]++
 		}
 		mine := b.Status.Shard == c.shard.Name || b.Status.Shard == "" && c.shard.TakesStrays()

@@ -1,13 +1,15 @@
 // Package shard says which brokers a controller works for, where several split a cluster.
 //
-// A broker's status names the shard that holds it. A shard takes a broker that its selector matches
-// once the holder has let go or lost its lease, and lets go only when its own work has ended.
+// A broker's status names the shard that holds it, and that shard's lease. A shard takes a broker
+// that its selector matches once the holder has let go or lost its lease, and lets go only when its
+// own work has ended. A controller with no selector is the shard of all brokers.
 package shard
 
 import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
@@ -22,8 +24,12 @@ type Shard struct {
 	Name     string
 	selector labels.Selector
 
-	brokers client.Reader
-	leases  *leases
+	brokers, live client.Reader
+	leases        Leases
+	// shared says that a broker has been seen in another shard.
+	shared atomic.Bool
+	// leaseDropped says that the installed CRD is too old to store a broker's status.lease.
+	leaseDropped atomic.Bool
 	// idle is told when a broker that was found busy no longer is.
 	idle func(types.NamespacedName)
 
@@ -42,19 +48,18 @@ func New(selector string) (*Shard, error) {
 }
 
 // Connect gives the shard its view of the cluster.
-func (s *Shard) Connect(cached, live client.Reader, leaseNamespace string, idle func(types.NamespacedName)) {
-	s.brokers, s.idle = cached, idle
-	s.leases = &leases{live: live, namespace: leaseNamespace, seen: map[string]renewal{}}
+func (s *Shard) Connect(cached, live client.Reader, leases Leases, idle func(types.NamespacedName)) {
+	s.brokers, s.live, s.leases, s.idle = cached, live, leases, idle
 }
 
 // Split reports whether other shards may have some of the brokers.
-func (s *Shard) Split() bool { return s.Name != "" }
+func (s *Shard) Split() bool { return s.Name != "" || s.shared.Load() }
 
 // Wants reports whether the selector matches a broker.
 func (s *Shard) Wants(b client.Object) bool { return s.selector.Matches(labels.Set(b.GetLabels())) }
 
 // Holds reports whether the shard works for a broker now.
-func (s *Shard) Holds(b *v1.ServiceBroker) bool { return b.Status.Shard == s.Name && s.Wants(b) }
+func (s *Shard) Holds(b *v1.ServiceBroker) bool { return s.claimed(b) && s.Wants(b) }
 
 // TakesStrays reports whether the shard looks after what has no broker: it is the one for brokers with no labels.
 func (s *Shard) TakesStrays() bool { return s.selector.Matches(labels.Set{}) }

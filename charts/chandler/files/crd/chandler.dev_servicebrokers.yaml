@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
   name: servicebrokers.chandler.dev
 spec:
@@ -520,6 +520,11 @@ spec:
                 description: Connection changes whenever the way to reach the broker
                   does, its Secrets included.
                 type: string
+              lease:
+                description: |-
+                  Lease is the namespace and name of the Lease under which a controller serves the broker.
+                  No other controller takes the broker while that Lease is live.
+                type: string
               observedGeneration:
                 description: ObservedGeneration is the generation that this status
                   describes.
@@ -549,6 +554,10 @@ spec:
                 description: Shard is the broker selector of the controller that serves
                   the broker, where several split the cluster.
                 type: string
+              takeover:
+                description: Takeover is true for the moment in which a controller
+                  takes the broker from a Lease that has ended.
+                type: boolean
             type: object
         required:
         - spec

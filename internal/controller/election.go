@@ -1,0 +1,109 @@
+package controller
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	authenticationv1 "k8s.io/api/authentication/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/manager"
+
+	"github.com/chandler-catalog/chandler/internal/controller/lease"
+	"github.com/chandler-catalog/chandler/internal/controller/shard"
+)
+
+const (
+	// leaseRequestTimeout is short, so that one request that hangs does not cost the lease.
+	leaseRequestTimeout = 5 * time.Second
+	// rivalPoll is how often a leader looks for a controller that started without noticing it.
+	rivalPoll = 5 * time.Second
+	// chartBinding is the ClusterRoleBinding that gives the chart's controller its rights.
+	chartBinding = "chandler-controller"
+)
+
+// newLeases returns the lock for one term, and its view of other controllers' leases.
+func (p *process) newLeases(ctx context.Context, part *shard.Shard, stop func(error)) (shard.Leases, error) {
+	config := rest.AddUserAgent(rest.CopyConfig(p.cfg), "leader-election")
+	config.Timeout = leaseRequestTimeout
+	client, err := kubernetes.NewForConfig(config)
+	if err != nil {
+		return shard.Leases{}, err
+	}
+	global, observer := p.opts.GlobalNamespace, lease.NewObserver(client.CoordinationV1())
+	own := leaseNamespace(ctx, client, global)
+	return shard.Leases{
+		Own: lease.NewLock(lease.Config{
+			Lease: types.NamespacedName{Namespace: own, Name: shard.Lease(part.Name)}, Identity: p.identity,
+			Observer: observer, Rivals: part, Logger: p.opts.Logger, Stop: stop,
+		}),
+		Observer:   observer,
+		Namespaces: append(chartNamespaces(ctx, client), global, lease.FallbackNamespace),
+	}, nil
+}
+
+// leaseNamespace prefers the pod's own namespace: a lease in the global one is deleted with it, just
+// when only the controller can let that deletion end. A ServiceAccount that may not create a lease
+// in the global namespace uses its own, where the chart gives it that right.
+func leaseNamespace(ctx context.Context, client kubernetes.Interface, global string) string {
+	if pod := os.Getenv("POD_NAMESPACE"); pod != "" {
+		return pod
+	}
+	self, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	if err != nil {
+		return global
+	}
+	account, isAccount := strings.CutPrefix(self.Status.UserInfo.Username, "system:serviceaccount:")
+	if !isAccount {
+		return global
+	}
+	review := &authorizationv1.SelfSubjectAccessReview{}
+	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "create", Group: coordinationv1.GroupName, Resource: "leases", Namespace: global}
+	if review, err = client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{}); err != nil || review.Status.Allowed {
+		return global
+	}
+	namespace, _, _ := strings.Cut(account, ":")
+	return namespace
+}
+
+// chartNamespaces returns where the chart's controller runs, if it is installed and this controller
+// may find that out. Only an administrator can write the answer.
+func chartNamespaces(ctx context.Context, client kubernetes.Interface) (namespaces []string) {
+	binding, err := client.RbacV1().ClusterRoleBindings().Get(ctx, chartBinding, metav1.GetOptions{})
+	if err != nil {
+		return nil
+	}
+	for _, subject := range binding.Subjects {
+		if subject.Kind == rbacv1.ServiceAccountKind {
+			namespaces = append(namespaces, subject.Namespace)
+		}
+	}
+	return namespaces
+}
+
+// yieldToRival ends the term of a leader that finds another controller at the same work. That
+// happens if both started before any broker named a lease, or if the other is of an older release.
+func yieldToRival(part *shard.Shard, stop func(error)) manager.RunnableFunc {
+	return func(ctx context.Context) error {
+		for {
+			select {
+			case <-ctx.Done():
+				return nil
+			case <-time.After(rivalPoll):
+			}
+			// A failure to read a lease shows in the renewals of this controller's own.
+			if rival, _ := part.Rival(ctx); rival != nil && !rival.Presumed {
+				stop(fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, rival.Identity, rival.Lease))
+				return nil
+			}
+		}
+	}
+}

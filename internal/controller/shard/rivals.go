@@ -1,0 +1,183 @@
+package shard
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/wait"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/controller/lease"
+)
+
+const (
+	// cachePoll and cacheWait pace the wait for the cache to show who holds each broker.
+	cachePoll = 20 * time.Millisecond
+	cacheWait = 2 * time.Second
+)
+
+// candidates are the leases under which other controllers may be working.
+type candidates map[types.NamespacedName]candidate
+
+type candidate struct {
+	shard    string
+	evidence lease.Evidence
+}
+
+// A peer is another controller whose lease is live.
+type peer struct {
+	lease.Holder
+	shard string
+}
+
+func (s *Shard) add(to candidates, namespace, shard string, evidence lease.Evidence) {
+	if name := (types.NamespacedName{Namespace: namespace, Name: Lease(shard)}); name != s.Lease() {
+		to[name] = candidate{shard, max(evidence, to[name].evidence)}
+	}
+}
+
+// addShard adds each place where a shard's lease may be, if no broker says.
+func (s *Shard) addShard(to candidates, shard string) {
+	s.add(to, s.Lease().Namespace, shard, lease.Expected)
+	for _, namespace := range s.leases.Namespaces {
+		s.add(to, namespace, shard, lease.Guessed)
+	}
+}
+
+func (s *Shard) addHolderOf(to candidates, b *v1.ServiceBroker) {
+	if name, named := namedLease(b); named {
+		s.add(to, name.Namespace, b.Status.Shard, lease.Named)
+	} else {
+		s.addShard(to, b.Status.Shard)
+	}
+}
+
+// liveAmong reads every lease, so that those of dead controllers all lapse at the same time.
+func (s *Shard) liveAmong(ctx context.Context, leases candidates) (live []peer, err error) {
+	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }
+	for _, name := range slices.SortedFunc(maps.Keys(leases), byName) {
+		holder, err := s.leases.Observer.Holder(ctx, name, leases[name].evidence)
+		if err != nil {
+			return nil, err
+		}
+		// This process may have held another lease in an earlier term, but its work there has ended.
+		if holder != nil && holder.Identity != s.leases.Own.Identity() {
+			live = append(live, peer{*holder, leases[name].shard})
+		}
+	}
+	return live, nil
+}
+
+// Rival returns the controller that this one must wait for as a standby, or nil. That is one with
+// the same selector, wherever its lease is, or one of several that leave this one nothing to do.
+// Controllers that only overlap both run, and settle each broker through its status.
+func (s *Shard) Rival(ctx context.Context) (*lease.Holder, error) {
+	brokers, err := listBrokers(ctx, s.brokers)
+	if err != nil {
+		return nil, err
+	}
+	return s.rivalAmong(ctx, brokers)
+}
+
+func (s *Shard) rivalAmong(ctx context.Context, brokers []*v1.ServiceBroker) (*lease.Holder, error) {
+	leases, holdsSome := candidates{}, false
+	s.addShard(leases, s.Name)
+	s.addShard(leases, "")
+	// Objects with no broker count as one more broker, which has no labels.
+	var wanted []labels.Set
+	if s.TakesStrays() {
+		wanted = append(wanted, labels.Set{})
+	}
+	for _, b := range brokers {
+		s.addHolderOf(leases, b)
+		if b.Status.Shard != s.Name {
+			s.shared.Store(true)
+		}
+		if s.Wants(b) {
+			wanted, holdsSome = append(wanted, b.Labels), holdsSome || s.Has(b)
+		}
+	}
+	maps.DeleteFunc(leases, func(_ types.NamespacedName, c candidate) bool {
+		return c.shard != s.Name && (holdsSome || !slices.ContainsFunc(wanted, matcher(c.shard)))
+	})
+	peers, err := s.liveAmong(ctx, leases)
+	if len(peers) == 0 {
+		return nil, err
+	}
+	for _, p := range peers {
+		if wanted = slices.DeleteFunc(wanted, matcher(p.shard)); p.shard == s.Name {
+			return &p.Holder, nil
+		}
+	}
+	if len(wanted) > 0 {
+		return nil, nil
+	}
+	return &peers[0].Holder, nil
+}
+
+// matcher returns the test of whether a shard wants a broker with some labels.
+func matcher(shard string) func(labels.Set) bool {
+	selector, err := labels.Parse(shard)
+	return func(set labels.Set) bool { return err == nil && selector.Matches(set) }
+}
+
+// Confirm implements [lease.Rivals]. It reads the brokers from the API server after this controller's
+// lease was written, so it sees every takeover that began while that lease was free.
+func (s *Shard) Confirm(ctx context.Context, resuming bool) error {
+	brokers, err := listBrokers(ctx, s.live)
+	if err != nil {
+		return err
+	}
+	if rival, err := s.rivalAmong(ctx, brokers); err != nil {
+		return err
+	} else if rival != nil {
+		return fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, rival.Identity, rival.Lease)
+	}
+	if resuming {
+		// Work that was under way must not go on at a broker that another controller has had since.
+		if i := slices.IndexFunc(brokers, func(b *v1.ServiceBroker) bool { return !s.claimed(b) }); i >= 0 {
+			return fmt.Errorf("%w: it ran out, and broker %s does not name it", lease.ErrSuperseded, client.ObjectKeyFromObject(brokers[i]))
+		}
+		return nil
+	}
+	err = wait.PollUntilContextTimeout(ctx, cachePoll, cacheWait, true, func(ctx context.Context) (bool, error) {
+		return !slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool {
+			cached := s.find(ctx, client.ObjectKeyFromObject(b))
+			return cached != nil && s.claimed(cached) && !s.claimed(b)
+		}), nil
+	})
+	if err != nil {
+		return fmt.Errorf("waiting for the cache to show which controller holds each broker: %w", err)
+	}
+	return nil
+}
+
+// OwnEvidence implements [lease.Rivals].
+func (s *Shard) OwnEvidence(ctx context.Context) lease.Evidence {
+	brokers, _ := listBrokers(ctx, s.brokers) // The cache fails only on shutdown.
+	own := s.Lease().String()
+	if slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool { return b.Status.Lease == own }) {
+		return lease.Named
+	}
+	return lease.Expected
+}
+
+// listBrokers returns brokers that must not be changed. A type that has been deleted has none.
+func listBrokers(ctx context.Context, from client.Reader) ([]*v1.ServiceBroker, error) {
+	var list v1.ServiceBrokerList
+	if err := from.List(ctx, &list, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {
+		return nil, fmt.Errorf("listing brokers: %w", err)
+	}
+	brokers := make([]*v1.ServiceBroker, len(list.Items))
+	for i := range list.Items {
+		brokers[i] = &list.Items[i]
+	}
+	return brokers, nil
+}
