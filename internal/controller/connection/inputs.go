@@ -19,6 +19,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -73,6 +75,10 @@ func (p *Pool) revision(ctx context.Context, b *v1.ServiceBroker) (string, error
 		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s, "+
 			"or ask an operator to set --private-broker-networks", b.Name, p.cluster.GlobalNamespace)
 	}
+	if p.private(b.Namespace) && cluster.SpecTooLarge(b) {
+		return "", condition.Stall(ReasonInvalidSpec, "the spec of private broker %q is past the limit of %d KiB; shorten spec.tls.caBundle or spec.offers",
+			b.Name, limits.Large>>10)
+	}
 	versions := fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)
 	for _, name := range Secrets(b) {
 		secret, err := p.cluster.SecretMeta(ctx, client.ObjectKey{Namespace: b.Namespace, Name: name})
@@ -95,6 +101,8 @@ func unreadable(b *v1.ServiceBroker, name string, err error) error {
 type inputs struct {
 	broker *v1.ServiceBroker
 	live   client.Reader
+	// private says that the broker is a tenant's, so that little may be kept for it.
+	private bool
 	// content gathers all that was read.
 	content []byte
 }
@@ -110,6 +118,9 @@ func (in *inputs) read(ctx context.Context, name string, keys ...string) ([]stri
 		value, ok := secret.Data[key]
 		if !ok {
 			return nil, in.invalid(name, "has no key %q, only %s; add it", key, text.Clean(fmt.Sprintf("%q", slices.Sorted(maps.Keys(secret.Data))), 200))
+		}
+		if in.private && len(value) > limits.Large {
+			return nil, in.invalid(name, "has %d KiB in key %q, and the limit for a private broker is %d KiB; store less", len(value)>>10+1, key, limits.Large>>10)
 		}
 		values[i] = strings.TrimRight(strings.TrimPrefix(string(value), byteOrderMark), "\r\n")
 		in.content = fmt.Appendf(in.content, " %q", values[i])
