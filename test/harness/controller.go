@@ -29,6 +29,8 @@ type Controller struct {
 
 	cluster *Cluster
 	args    []string
+	// env is added to the environment of the test.
+	env []string
 	// podNamespace is where its lease is. If it is empty, the controller chooses.
 	podNamespace string
 	mu           sync.Mutex
@@ -179,7 +181,7 @@ func (c *Controller) start(flags ...string) error {
 	args = slices.Insert(args, 1, "--kubeconfig", kubeconfig)
 	before := len(c.Log.String())
 	r := &run{cmd: exec.CommandContext(context.Background(), path, args...), ended: make(chan struct{})}
-	r.cmd.Env = append(r.cmd.Environ(), "POD_NAMESPACE="+c.podNamespace)
+	r.cmd.Env = slices.Concat(r.cmd.Environ(), c.env, []string{"POD_NAMESPACE=" + c.podNamespace})
 	r.cmd.Stdout, r.cmd.Stderr = c.Log, c.Log
 	if err := r.cmd.Start(); err != nil {
 		return err

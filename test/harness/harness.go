@@ -97,7 +97,12 @@ func (s *sharedCluster) get(t testing.TB, prepare func(*Cluster) error) *Cluster
 func (s *sharedCluster) withController(t testing.TB, flags ...string) *Cluster {
 	t.Helper()
 	go binary() //nolint:errcheck // Builds meanwhile. The controller's start reports the error.
-	return s.get(t, func(c *Cluster) error { return c.newController(slices.Concat(sharedFlags, flags)).start() })
+	return s.get(t, func(c *Cluster) error {
+		controller := c.newController(slices.Concat(sharedFlags, flags))
+		// This saves a quarter of its CPU time. A test that measures memory starts a controller of its own.
+		controller.env = []string{"GOGC=400"}
+		return controller.start()
+	})
 }
 
 func (s *sharedCluster) stop() error {
