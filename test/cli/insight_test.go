@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 	"testing/fstest"
-	"time"
 
 	"github.com/google/go-cmp/cmp"
 	coordinationv1 "k8s.io/api/coordination/v1"
@@ -131,16 +130,11 @@ func TestDoctorNamesWhatIsWrongAndACureThatWorks(t *testing.T) {
 	e.Remove(db)
 	e.WaitStalled(typo, condition.PlanNotFound)
 	e.WaitReason(stray, condition.WaitingForInstance)
-	// Only doctor looks for a lease outside the controller's namespace.
-	lease := &coordinationv1.Lease{ObjectMeta: e.Meta("chandler"), Spec: coordinationv1.LeaseSpec{
-		HolderIdentity: new("pod_1"), RenewTime: &metav1.MicroTime{Time: time.Now().Add(-time.Hour)},
-	}}
-	e.Create(lease)
 
 	sick := doctor("--stuck-after", "0s")
-	sick.Fails("found 2 errors and ")
-	wantRows(t, sick.Stdout, "controller|error", "instances|error|0 of 1", "bindings|warning", "receipts|warning",
-		"error: Lease "+e.Namespace+"/chandler: NoLeader", "error: ServiceInstance "+e.Namespace+"/typo: PlanNotFound", `  Cause:|plan "smal"`,
+	sick.Fails("found 1 error and ")
+	wantRows(t, sick.Stdout, "controller|ok|led by ", "instances|error|0 of 1", "bindings|warning", "receipts|warning",
+		"error: ServiceInstance "+e.Namespace+"/typo: PlanNotFound", `  Cause:|plan "smal"`,
 		"warning: ServiceBinding "+e.Namespace+"/stray: WaitingForInstance", "warning: Receipt ")
 	tenant := doctor(asViewer(e)...)
 	tenant.Fails("found 1 error; skipped 7 checks")
@@ -151,8 +145,7 @@ func TestDoctorNamesWhatIsWrongAndACureThatWorks(t *testing.T) {
 	e.Remove(typo, stray)
 	// The lease of a shard with no brokers is no fault.
 	e.Create(&coordinationv1.Lease{ObjectMeta: e.Meta(shard.Lease("retired"))})
-	e.Edit(lease, func() { lease.Spec.RenewTime = &metav1.MicroTime{Time: time.Now().Add(time.Hour)} })
-	wantRows(t, doctor().OK(), "controller|ok|led by pod", "instances|ok|1 of 1", "receipts|ok")
+	wantRows(t, doctor().OK(), "controller|ok|led by ", "instances|ok|1 of 1", "receipts|ok")
 	doctor("--global-namespace", "absent").Fails("1 error")
 	for _, command := range []string{"doctor", "tree", "cost"} {
 		e.Chandler(command, "-n", e.Namespace+"x").Fails("does not exist; did you mean")

@@ -107,6 +107,7 @@ func startConfined(t *testing.T) *confined {
 	x := &confined{Env: e, role: &rbacv1.ClusterRole{ObjectMeta: name, Rules: []rbacv1.PolicyRule{
 		{APIGroups: []string{"chandler.dev", "apps", "events.k8s.io", "apiextensions.k8s.io"}, Resources: all, Verbs: all},
 		rule("", all, "secrets", "configmaps", "namespaces", "events"),
+		rule("coordination.k8s.io", []string{"get", "create", "update"}, "leases"),
 		rule("", exposeVerbs, "services"),
 		rule("discovery.k8s.io", exposeVerbs, "endpointslices"),
 		rule("monitoring.coreos.com", exposeVerbs, "servicemonitors"),
