@@ -195,7 +195,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 		return nil, nil, err
 	}
 	c.Shard = part
-	part.Connect(c.Client, live, leases, c.Brokers.Wake)
+	part.Connect(c.Client, c.Live, leases, c.Brokers.Wake)
 
 	shared := remote.Shared{
 		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,

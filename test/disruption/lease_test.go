@@ -186,11 +186,22 @@ func leaseElsewhere(e *harness.Env) {
 	elsewhere := e.NewNamespace("elsewhere")
 	first := e.StartControllerIn(e.T, elsewhere, "--install-types", "--leader-elect")
 	e.Register(e.Broker)
+	// The cache keeps little of an object as large as this one, which must not hold up a takeover.
+	large, holding := e.Provision("large"), e.Broker.Object
+	e.Edit(large, func() {
+		for i := range 2000 {
+			large.Finalizers = append(large.Finalizers, fmt.Sprintf("example.com/%060d", i))
+		}
+	})
+	defer e.Edit(large, func() { large.Finalizers = []string{v1.Finalizer} })
+	e.Broker = e.StartBroker("second", fb.Options{})
+	e.Register(e.Broker)
 
 	stranger := e.StartControllerIn(e.T, "", "--install-types", "--global-namespace", e.NewNamespace("catalog"))
 	wantWaiting(e, stranger, first, elsewhere+"/chandler")
 	stranger.Stop(e.T)
 	wantTakeover(e, first, startPod(e), elsewhere+"/chandler", podLease)
+	e.WaitFor(holding, "its takeover", func() bool { return holding.Status.Lease == podLease })
 }
 
 func overlappingSelectors(e *harness.Env) {

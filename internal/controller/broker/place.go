@@ -155,12 +155,17 @@ func (r *reconciler) cacheIsLevel(ctx context.Context, broker types.NamespacedNa
 	defer r.leveling.Unlock()
 	level, live := true, 0
 	err := r.eachLiveUser(ctx, func(user client.Object) {
+		cached := user.DeepCopyObject().(client.Object)
+		found := r.Client.Get(ctx, client.ObjectKeyFromObject(user), cached, client.UnsafeDisableDeepCopy) == nil
+		if found && cached.GetResourceVersion() == user.GetResourceVersion() {
+			// The cache and the list may have trimmed a large object differently.
+			user = cached
+		}
 		if !slices.Contains(r.Keys(user), cluster.BrokerKey(broker)) {
 			return
 		}
 		live++
-		cached := user.DeepCopyObject().(client.Object)
-		level = level && r.Client.Get(ctx, client.ObjectKeyFromObject(user), cached) == nil && cached.GetUID() == user.GetUID() &&
+		level = level && found && cached.GetUID() == user.GetUID() &&
 			cluster.EncodedRecord(cached) == cluster.EncodedRecord(user) && len(cached.GetFinalizers()) == len(user.GetFinalizers())
 	})
 	for _, list := range userLists() {
