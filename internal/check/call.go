@@ -114,7 +114,7 @@ func (c *checker) call(name string, about osb.Ref, do func() (osb.Result, error)
 		c.expect(contentType, label == "application/json", "JSON came with the type %q", c.quote(label))
 	}
 	// A login or a route is often refused by a proxy or a framework, and says all with its status.
-	if r.status >= http.StatusBadRequest && !r.is(osb.Unauthorized) && !r.is(osb.NotFound) && !r.is(osb.Gone) {
+	if r.status >= http.StatusBadRequest && !r.is(osb.Unauthorized) && r.status != http.StatusNotFound && r.status != http.StatusGone {
 		c.expect(errorBody, r.fields != nil, "the body of a %d is no JSON object", r.status)
 	}
 	return r

@@ -61,13 +61,13 @@ func (e *engine) checked(r *Resource, out Outcome) {
 	}
 
 	c.failures++
-	if absent(out.Err) || e.Kind == Binding && e.credentialsLost(r) && !silent(out.Err) {
+	if absent(out.Err) || e.Kind == Binding && e.credentialsLost(r) && !silent(out.Err) && !foreign(out.Err) {
 		c.misses++
 	}
 	if c.misses >= missesToBelieve {
 		r.Health = Missing
 	}
-	wait := e.backoff(ruleFor(out.Err).refusal && !absent(out.Err) && c.misses == 0, c.failures, r)
+	wait := e.backoff(ruleFor(out.Err).refusal && !absent(out.Err) && !foreign(out.Err) && c.misses == 0, c.failures, r)
 	if e.Kind == Instance && r.Health == "" && c.misses == 0 {
 		wait = e.Abilities.DriftInterval
 	}

@@ -1,6 +1,8 @@
 package lifecycle
 
 import (
+	"net/http"
+
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -58,6 +60,12 @@ func ruleFor(err *osb.Error) rule {
 func silent(err *osb.Error) bool {
 	return err.Kind == osb.Unreachable || err.Kind == osb.Busy ||
 		err.Kind == osb.Unauthorized || err.Kind == osb.VersionRefused
+}
+
+// foreign reports whether the reply was a page that need not be the broker's. The client calls a
+// 404 or a 410 refused only then.
+func foreign(err *osb.Error) bool {
+	return err.Kind == osb.Refused && (err.Status == http.StatusNotFound || err.Status == http.StatusGone)
 }
 
 // absent reports whether a fetch found nothing.

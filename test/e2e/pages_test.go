@@ -61,3 +61,17 @@ func TestAProxysNotFoundPageReplacesNoCredentials(t *testing.T) {
 	e.Retry(saved.app)
 	wantReattached(e, saved, condition.Provisioned, condition.Bound)
 }
+
+func TestAProxysNotFoundPageReplacesNoCredentialsWhoseCopyIsLost(t *testing.T) {
+	e := harness.New(t)
+	saved := savePairAndLoseIt(e)
+	proxy := e.Broker.Every(fb.FetchBinding).Reply(http.StatusNotFound, proxyPage)
+	e.Create(saved.db, saved.app)
+	e.Eventually("four fetches, or a new bind", func() bool {
+		e.Retry(saved.app)
+		return proxy.Hits() >= 4 || e.Broker.Count(fb.Bind) > 1
+	})
+	proxy.Clear()
+	e.Retry(saved.app)
+	wantReattached(e, saved, condition.Provisioned, condition.Bound)
+}
