@@ -20,12 +20,15 @@ func (e *engine) deleteAll() *Call {
 			return call
 		}
 	}
-	e.verdict.Gone = len(e.record.Resources) == 0
+	e.verdict.Gone = !slices.ContainsFunc(e.record.Resources, func(r Resource) bool { return !r.GivenUp })
 	return nil
 }
 
 // remove returns the next call that deleting r needs.
 func (e *engine) remove(r *Resource) *Call {
+	if r.GivenUp {
+		return nil
+	}
 	if op := r.Operation; op != nil && (op.Action == Delete || op.Uncancellable) {
 		return e.poll(r)
 	}
@@ -67,6 +70,9 @@ func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
 	default:
 		e.noteDamage(r, err.Damage)
 		e.failed(r, Delete, err)
+		if refusesDelete(err) {
+			e.noteRefusal(r)
+		}
 	}
 }
 

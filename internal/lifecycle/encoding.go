@@ -29,7 +29,7 @@ func (r *Record) Encode() string {
 // They change often, and mean nothing in a backup.
 func (r *Record) EncodeDurable() string {
 	c := r.Clone()
-	c.Warnings, c.Attempts.Next, c.Answered = nil, time.Time{}, Answered{}
+	c.Warnings, c.PendingReceipts, c.Attempts.Next, c.Answered = nil, nil, time.Time{}, Answered{}
 	for i := range c.Resources {
 		res := &c.Resources[i]
 		res.Pace, res.Drift, res.DriftPlan = nil, nil, ""

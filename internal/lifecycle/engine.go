@@ -44,6 +44,9 @@ func (e *engine) catchUp() {
 		if asked {
 			e.retry(r)
 		}
+		if e.Abandon != "" && r.Abandonable() && e.record.ID(r) == e.Abandon {
+			r.GivenUp = true
+		}
 		// A fingerprint made with another key cannot be checked, and must not cause an update.
 		if old := r.Sent.Parameters; e.Want != nil && old.Key != "" {
 			if want := e.Want.Request.Parameters; want.Key != "" && want.Key != old.Key {
@@ -71,7 +74,8 @@ func (e *engine) replyLost(r *Resource) {
 			r.Stage = StagePoll
 		}
 	case Update:
-		r.Change, r.Doubt = nil, true
+		e.updateUnanswered(r, sending.At)
+		r.Change = nil
 	default:
 		// A delete is sent again: a poll without its operation might describe an older one.
 	}
@@ -105,7 +109,7 @@ func (e *engine) decide() *Call {
 	// Cleaning up goes first, so that a create that is held back cannot delay a revocation.
 	for i := range e.record.Resources {
 		if r := &e.record.Resources[i]; r.Role == Orphan || r.Role == Retired && e.overlapEnded(r) {
-			if call := e.remove(r); call != nil {
+			if call := e.cleanUp(r); call != nil {
 				return call
 			}
 		}

@@ -89,7 +89,7 @@ func (r *Record) Reattach(self Holder) {
 		}
 		switch {
 		case res.Role == Current:
-			res.Doubt = res.Doubt || res.Change != nil
+			res.Doubt, res.OtherPlan = res.Doubt || res.Change != nil, r.OtherPlanOf(&res)
 			res.State, res.Health, res.Change, res.Sending = Exists, Unverified, nil, nil
 		case res.Role == Candidate && !res.Live():
 			continue

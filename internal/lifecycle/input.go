@@ -31,6 +31,8 @@ type Input struct {
 	Upgrade bool
 	// Retry is the user's latest retry request.
 	Retry string
+	// Abandon is an id that a person has given up deleting.
+	Abandon string
 	// Trigger identifies everything that a try depends on. When it changes, back-off ends.
 	Trigger   string
 	Abilities Abilities
@@ -149,7 +151,9 @@ type Verdict struct {
 	Problem *condition.Problem
 	// InEffect says that the problem concerns only cleaning up.
 	InEffect bool
-	// Gone says that a deletion is complete.
+	// Warnings describe the failed creates that the broker has not deleted.
+	Warnings []string
+	// Gone says that a deletion is complete, apart from the ids that were given up on.
 	Gone bool
 	// Wake is when to run again. Zero means not until something changes.
 	Wake time.Time

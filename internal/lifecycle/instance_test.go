@@ -92,16 +92,16 @@ func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
 	r.expect("Delete, gone", fails(osb.Failed))
 }
 
-func TestALateCreateThatArrivedIsKeptUntilItsOwnDeleteIsConfirmed(t *testing.T) {
+func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {
 	r := settling(t)
 	r.run(accepted)
 	r.sleep()
 	r.run(state(osb.StateFailed))
-	for range 10 {
+	for !r.verdict.Gone {
 		r.sleep()
 		r.run(fails(osb.Failed))
 	}
-	if !r.record.Live() {
+	if len(r.record.TakeGivenUp()) != 1 {
 		t.Error("the id was forgotten")
 	}
 }

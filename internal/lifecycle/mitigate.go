@@ -3,17 +3,12 @@ package lifecycle
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
-const (
-	// maxNewAttempts bounds the creates after the first, since each may be billed.
-	maxNewAttempts = 3
-	// lateTimeouts is how many request time-outs an unanswered create is given to arrive.
-	lateTimeouts = 4
-)
+// maxNewAttempts bounds the creates after the first, since each may be billed.
+const maxNewAttempts = 3
 
 // mayMitigate reports whether a failed create may be deleted with no user asking for it.
 // A binding holds no data. An instance holds none only if nobody can ever have used it.
@@ -80,6 +75,27 @@ func (e *engine) condemn(r *Resource) {
 	e.record.Dashboard, e.record.Metadata = "", nil
 }
 
+// CleanupFailing reports whether the last try to delete the resource, or to poll its deletion, failed.
+func (r *Resource) CleanupFailing() bool {
+	return r.Pace != nil || r.Operation != nil && r.Operation.Progress.Trouble != ""
+}
+
+// cleanUp returns the next call that deletes an id which is out of use. A failed create that the
+// broker will not delete is a warning, since nothing that the user wants depends on it.
+func (e *engine) cleanUp(r *Resource) *Call {
+	if r.Role != Orphan || !r.CleanupFailing() {
+		return e.remove(r)
+	}
+	others := e.verdict.Problem
+	e.verdict.Problem = nil
+	call := e.remove(r)
+	if own := e.verdict.Problem; own != nil {
+		e.verdict.Warnings = append(e.verdict.Warnings, own.Message)
+	}
+	e.verdict.Problem = others
+	return call
+}
+
 // mayAttempt reports whether a create may start under a new id, and if not, says why.
 func (e *engine) mayAttempt() bool {
 	a, rotating := e.record.Attempts, e.record.Find(Current) != nil
@@ -87,17 +103,25 @@ func (e *engine) mayAttempt() bool {
 	if a.Cause != "" {
 		doing = fmt.Sprintf("%s failed %d time(s), last with: %s", doing, a.Count, a.Cause)
 	}
-	uncleared := slices.ContainsFunc(e.record.Resources, func(r Resource) bool {
-		return r.Role == Orphan && (r.State == MayExist || r.State == Exists)
+	// A new attempt waits for a clean-up that is going well, and for no other.
+	clearing := slices.ContainsFunc(e.record.Resources, func(r Resource) bool {
+		return r.Role == Orphan && (r.State == MayExist || r.State == Exists) && !r.GivenUp && !r.CleanupFailing()
 	})
-	switch {
-	case uncleared && !rotating:
+	orphan := e.record.Find(Orphan)
+	switch full := len(e.record.Resources) >= maxResources; {
+	case clearing && !rotating:
 		e.report(condition.Wait(condition.Mitigating, "%s; cleaning up before the next attempt", doing))
-	case len(e.record.Resources) >= maxResources:
+	case full && orphan != nil && orphan.CleanupFailing():
+		e.report(condition.Stall(condition.AttemptsExhausted,
+			"%s. There is no room for another id until one of the %d earlier ids is deleted%s", doing, maxResources, e.abandonHint(orphan)))
+	case full:
 		e.report(condition.Wait(reason, "%s waits until one of the %d earlier ids is deleted", doing, maxResources))
 	case a.Count > maxNewAttempts && !rotating:
-		e.report(condition.Stall(condition.AttemptsExhausted,
-			"%s. Nothing is left at the broker. Change the spec, or try again with: %s", doing, e.command("retry")))
+		left := "Nothing is left at the broker"
+		if orphan != nil {
+			left = "The broker has not confirmed the end of every failed id"
+		}
+		e.report(condition.Stall(condition.AttemptsExhausted, "%s. %s. Change the spec, or try again with: %s", doing, left, e.command("retry")))
 	case e.due(a.Next):
 		return true
 	case a.Count > maxNewAttempts:
@@ -108,9 +132,4 @@ func (e *engine) mayAttempt() bool {
 		e.report(condition.Wait(reason, "%s. Next attempt at %s", doing, condition.Time(a.Next)))
 	}
 	return false
-}
-
-// mayArriveLate notes a create that was never answered: a delete could overtake it.
-func (e *engine) mayArriveLate(r *Resource, sent time.Time) {
-	r.LateUntil = sent.Add(lateTimeouts * e.Abilities.Timeout)
 }

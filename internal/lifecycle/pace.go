@@ -136,7 +136,3 @@ func (e *engine) waiting(r *Resource) bool {
 	e.report(&problem)
 	return true
 }
-
-func (e *engine) abandonHint(r *Resource) string {
-	return fmt.Sprintf(". To give up and leave %s at the broker: %s", e.record.ID(r), e.command("abandon"))
-}

@@ -89,7 +89,7 @@ func (e *engine) progress(r *Resource) *condition.Problem {
 		message += "; next poll at " + condition.Time(p.NotBefore)
 	}
 	message += "; deadline " + condition.Time(op.Deadline(e.Abilities))
-	if e.Delete && (op.Uncancellable || op.Progress.Trouble != "") {
+	if (e.Delete || r.Abandonable()) && (op.Uncancellable || op.Progress.Trouble != "") {
 		message += e.abandonHint(r)
 	}
 	return condition.Wait(reason, "%s", message)
@@ -158,6 +158,7 @@ func (e *engine) ended(r *Resource, why string, damage osb.Damage) {
 	default:
 		_, doing := e.doing(r, Delete)
 		e.backOff(r, *condition.Wait(condition.OperationFailed, "%s failed: %s", doing, why), true)
+		e.noteRefusal(r)
 	}
 }
 
@@ -168,7 +169,9 @@ func (e *engine) expired(r *Resource, answered bool) {
 	e.event(condition.OperationTimedOut, "%s", why)
 	switch {
 	case op.Action != Create || e.Delete || r.Role != Candidate:
-		r.Doubt = r.Doubt || op.Action == Update
+		if op.Action == Update {
+			r.Doubt, r.OtherPlan = true, e.record.OtherPlanOf(r)
+		}
 		e.ended(r, why, osb.Damage{})
 	case answered || e.Kind == Binding:
 		// The operation stays, as the mark of a create that is merely slow.

@@ -40,6 +40,8 @@ type Record struct {
 	Retry string `json:"retry,omitempty"`
 	// Unchecked says that the instance went before its record, an annotation, was checked against the broker's rules.
 	Unchecked bool `json:"unchecked,omitempty"`
+	// PendingReceipts holds the data of the receipts that an earlier instance of this name left unwritten.
+	PendingReceipts []map[string]string `json:"pendingReceipts,omitempty"`
 	// Answered is kept in the status alone.
 	Answered Answered `json:"answered,omitzero"`
 	// Updates counts an instance's updates, so that its bindings know when to look again.
@@ -183,6 +185,8 @@ type Resource struct {
 	Operation *Operation `json:"operation,omitempty"`
 	// DeleteSent bars every later create with this id.
 	DeleteSent bool `json:"deleteSent,omitempty"`
+	// GivenUp says that no more deletes are sent. The id stays until [Record.TakeGivenUp] hands it on.
+	GivenUp bool `json:"givenUp,omitempty"`
 	// LateUntil is how long an unanswered create might still arrive at the broker.
 	LateUntil time.Time `json:"lateUntil,omitzero"`
 	// Predates says that a reply hinted at a resource older than the request. It bars mitigation.
@@ -196,6 +200,10 @@ type Resource struct {
 	Change *Change `json:"change,omitempty"`
 	// Doubt says that the broker may differ from Sent, so that the next update must send everything.
 	Doubt bool `json:"doubt,omitempty"`
+	// LateUpdate describes the updates that were never answered, while one might still arrive.
+	LateUpdate LateUpdate `json:"lateUpdate,omitzero"`
+	// OtherPlan is the plan of an update whose outcome is unknown. It counts towards quota too.
+	OtherPlan v1.CatalogEntry `json:"otherPlan,omitzero"`
 	// Barred is the digest of an update that must not be sent again unasked.
 	Barred string `json:"barred,omitempty"`
 	// Drift names what the broker describes differently, and DriftPlan is the other plan's id.
@@ -231,6 +239,14 @@ type Change struct {
 	Request Request `json:"request"`
 }
 
+// A LateUpdate stands for one or more updates that were never answered.
+type LateUpdate struct {
+	// Until is when none of them can arrive any more.
+	Until time.Time `json:"until"`
+	// Of is the digest of what they asked for. It is empty if they differ.
+	Of string `json:"of,omitempty"`
+}
+
 // Sending is a request that is about to be sent, or was.
 type Sending struct {
 	Action Action    `json:"action"`
@@ -260,6 +276,8 @@ type Progress struct {
 type Pace struct {
 	Failures int       `json:"failures,omitempty"`
 	Next     time.Time `json:"next,omitzero"`
+	// Refusals counts the failures that were the broker's own answer to a delete.
+	Refusals int `json:"refusals,omitempty"`
 	// Trigger identifies the inputs of the last try. When they change, the wait ends.
 	Trigger string            `json:"trigger"`
 	Problem condition.Problem `json:"problem"`

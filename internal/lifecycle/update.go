@@ -3,6 +3,7 @@ package lifecycle
 import (
 	"time"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -43,10 +44,10 @@ func (e *engine) update(r *Resource) *Call {
 		e.report(e.Blocked)
 		return nil
 	}
-	want := *e.Want
+	want, settling := *e.Want, e.awaitLateUpdate(r)
 	if want.Plan.ID == r.DriftPlan {
 		// The spec follows a change that was made outside, so there is nothing to ask for.
-		e.record.Plan, r.Drift, r.DriftPlan = want.Plan, nil, ""
+		e.record.Plan, r.Drift, r.DriftPlan, r.OtherPlan = want.Plan, nil, "", v1.CatalogEntry{}
 		e.record.Updates++
 	}
 	newPlan := want.Plan.ID != e.record.Plan.ID
@@ -65,6 +66,7 @@ func (e *engine) update(r *Resource) *Call {
 	switch {
 	case !newPlan && !newParameters && !upgrade && !newContext && !r.Doubt && !repair:
 		r.Pace, r.Barred, r.Failure = nil, "", ""
+		e.report(settling)
 		return nil
 	case r.Barred == e.barOn(want):
 		e.report(condition.Stall(condition.UpdateFailed,
@@ -94,9 +96,13 @@ func (e *engine) updated(r *Resource, out Outcome, sent time.Time) {
 
 	e.noteDamage(r, err.Damage)
 	rule, change := ruleFor(err), *r.Change
-	if rule.update == unknown {
-		r.Doubt = true
-	} else if err.Kind == osb.Refused && change.digest() == (Change{Plan: e.record.Plan, Request: r.Sent}).digest() {
+	switch {
+	case rule.update == unknown && err.Status/100 == 2:
+		// The reply cannot be read, but it shows that the request has arrived.
+		r.Doubt, r.OtherPlan = true, e.record.OtherPlanOf(r)
+	case rule.update == unknown:
+		e.updateUnanswered(r, sent)
+	case err.Kind == osb.Refused && change.digest() == (Change{Plan: e.record.Plan, Request: r.Sent}).digest():
 		// The broker sees nothing to put right, and asking again would never end.
 		r.Doubt = false
 	}
@@ -113,6 +119,9 @@ func (e *engine) commitChange(r *Resource) {
 	e.record.Plan, e.record.Asked.Plan, r.Sent = r.Change.Plan, r.Change.Asked, r.Change.Request
 	r.Change, r.Doubt, r.Barred, r.Failure, r.Health, r.Drift, r.Pace = nil, false, "", "", "", nil, nil
 	r.DriftPlan = ""
+	if r.LateUpdate.Until.IsZero() || r.OtherPlan.ID == e.record.Plan.ID {
+		r.OtherPlan = v1.CatalogEntry{}
+	}
 	e.record.Updates++
 	e.event(condition.Updated, "updated %s, on plan %s", e.record.ID(r), e.record.Plan.Name)
 }

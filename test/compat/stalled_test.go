@@ -1,6 +1,7 @@
 package compat
 
 import (
+	"fmt"
 	"strings"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -85,26 +86,29 @@ func fullQuota(s *site) {
 	s.wantAtBroker(second.Status.ExternalID)
 }
 
+// orphan is the one case in which an upgrade causes a call. The first release made no new attempt while the
+// broker would not delete the failed one, which could be for ever. The attempt that the user asked for now goes ahead.
 func orphan(s *site) {
 	s.Broker.Next(fb.Provision).AfterWork().Reply(500, "")
 	outage := putOff(s.Broker.Every(fb.Deprovision), 503)
 	db := s.Instance("db")
 	s.Create(db)
 	s.WaitFor(db, "the delete of the orphan to be put off", func() bool {
-		return strings.Contains(harness.Condition(db, v1.ConditionReady).Message, "not today")
+		return strings.Contains(fmt.Sprint(db.Status.Conditions, db.Status.Warnings), "not today")
 	})
 	failed := s.Broker.LiveInstances()[0].ID
 
-	s.upgrade()
+	s.await(upgraded)
 
+	s.WaitReady(db)
+	s.reconcileAll()
+	s.wantChanges(fb.Provision, fb.Deprovision, fb.Provision)
+	s.wantAtBroker(failed, db.Status.ExternalID)
 	outage.Clear()
 	s.Retry(db)
-	s.WaitReady(db)
-	s.wantChanges(fb.Deprovision, fb.Provision)
+	s.Eventually("the end of the orphan", func() bool { return len(s.Broker.LiveInstances()) == 1 })
+	s.wantChanges(fb.Deprovision)
 	s.wantAtBroker(db.Status.ExternalID)
-	if db.Status.ExternalID == failed {
-		s.T.Errorf("the new attempt has the id of the orphan, %s", failed)
-	}
 }
 
 func orphanBeingDeleted(s *site) {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"slices"
 	"net/http"
 	"testing"
 	"time"
@@ -122,7 +123,7 @@ func TestTellingErrorStaysVisibleBehindRateLimitsWhoseRetryAfterIsObeyed(t *test
 }
 
 func TestFailedUpdateIsSentAgainOnlyIfItIsStillWantedOrInDoubt(t *testing.T) {
-	shared := newRig(t, rigOptions{})
+	shared := newRig(t, rigOptions{spec: `{"timeout":"3s"}`})
 	for _, c := range []struct {
 		cannedReply
 		inDoubt bool
@@ -148,7 +149,12 @@ func TestFailedUpdateIsSentAgainOnlyIfItIsStillWantedOrInDoubt(t *testing.T) {
 			r.equal("ready", condition.IsReady(c.shownBy(in).Status.CommonStatus), true)
 			in.edit(`{"parameters":{"size":1}}`)
 			in.settled()
-			r.equal("parameters sent", in.sent(faultybroker.Update), want)
+			sent := in.sent(faultybroker.Update)
+			if c.name == "gateway" {
+				// It could have arrived late, so the spec is sent again once that time has passed.
+				sent = slices.Compact(sent)
+			}
+			r.equal("parameters sent", sent, want)
 			r.equal("parameters at the broker", string(in.held().Parameters), `{"size":1}`)
 			in.called(0, faultybroker.Deprovision)
 		})

@@ -128,8 +128,12 @@ func (s *sim) advance(d time.Duration) {
 		if req.action == lifecycle.Create && s.fact(req.id).deleteSent {
 			s.reach("a create that arrives after its delete")
 		}
-		if req.action == lifecycle.Update {
-			s.fact(req.id).mayDiffer = true
+		if svc := s.services[req.id]; req.action == lifecycle.Update && svc != nil {
+			if svc.settings != req.settings {
+				s.reach("a late update that changes the service")
+			}
+			// A broker takes only the version that is on offer, so a late copy cannot downgrade.
+			req.settings.Maintenance = svc.settings.Maintenance
 		}
 		s.serve(req)
 		return true

@@ -22,6 +22,8 @@ type object struct {
 	spec                settings
 	adopt               string
 	retry               int
+	// abandon is an id that a person has given up on.
+	abandon string
 	// unreadable stands for a missing parameter Secret, and withdrawn for an instance no longer shared.
 	unreadable, withdrawn bool
 	claimed, deleting     bool
@@ -105,6 +107,11 @@ func (s *sim) reconcile() {
 	if current := record.Find(lifecycle.Current); current != nil && !in.Delete && !stale {
 		s.use(record.ID(current))
 	}
+	// The controller hands these on to a receipt or an event.
+	for _, id := range record.TakeGivenUp() {
+		s.checkGivenUp(id)
+		s.dirty = s.dirty || !verdict.Gone
+	}
 	if err = errors.Join(err, r.save(record)); err == nil && verdict.Gone {
 		err = r.release()
 	}
@@ -156,7 +163,7 @@ func (r *reconcile) input(record *lifecycle.Record) lifecycle.Input {
 	o := r.seen
 	r.deleting = o.deleting || o.withdrawn
 	in := lifecycle.Input{
-		Kind: r.kind, Delete: r.deleting, Abilities: r.abilities, Upgrade: true, Retry: count(o.retry),
+		Kind: r.kind, Delete: r.deleting, Abilities: r.abilities, Upgrade: true, Retry: count(o.retry), Abandon: o.abandon,
 		Trigger: strconv.Itoa(o.generation), Stored: map[string]osb.BindingMetadata{},
 	}
 	request := lifecycle.Request{Parameters: fingerprints[o.spec.Parameters], Rotate: count(o.spec.Rotate), Maintenance: o.spec.Maintenance}

@@ -87,6 +87,16 @@ func (s *sim) checkRecorded() {
 	}
 }
 
+// checkGivenUp checks that Chandler gives up by itself only on an id that was never in use.
+func (s *sim) checkGivenUp(id string) {
+	f := s.fact(id)
+	if _, used := s.released[id]; id != s.object.abandon && !f.mayDiffer && (f.holdsData || used || s.inUse.id == id) {
+		s.fatalf("leak: %s was in use, and its delete was given up", id)
+	}
+	f.mayLeak = true
+	s.reach("a failed id that is given up")
+}
+
 // use notes that the object is Ready with this id.
 func (s *sim) use(id string) {
 	f := s.fact(id)
@@ -239,6 +249,8 @@ func (s *sim) settle() {
 			return
 		case !s.idle() && (wake.IsZero() || problem == nil || problem.Stalled):
 			s.advance(5 * maxPolling)
+		case problem == nil && len(s.verdict.Warnings) > 0 && s.Never410:
+			person.act(s, &condition.Problem{Message: s.verdict.Warnings[0]})
 		case problem == nil && len(s.decode(s.object.status).Resources) == 1:
 			s.checkAsWanted()
 			s.reach("an end: ready")
@@ -292,7 +304,13 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 		s.reach("a way out: retry")
 	case says("chandler retry") && s.refusals == p.refusals:
 		s.fatalf("stuck: the broker did not refuse the retry (%d calls), and still: %s", s.calls-p.calls, problem.Message)
+	case says("--id") && s.Never410:
+		_, s.object.abandon, _ = strings.Cut(problem.Message, "--id ")
+		s.reach("a way out: abandon one id")
 	case says("chandler abandon") && s.Never410:
+		if !s.object.deleting && !s.object.withdrawn {
+			s.fatalf("the advice would delete an object that is wanted: %s", problem.Message)
+		}
 		s.abandon()
 		s.reach("a way out: abandon")
 	case says("put the spec back") && s.NoUpdates && p.retries == 2:

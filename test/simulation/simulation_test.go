@@ -39,7 +39,7 @@ func TestMain(m *testing.M) {
 
 func TestInstancesAreNeverDestroyedLeakedOrStuck(t *testing.T) {
 	simulate(t, lifecycle.Instance, "an orphan mitigation", "Updated", "UpdateFailed", "InstanceUnusable", "InstanceMissing",
-		"CreateUnconfirmed", "a way out: the old parameters", "a way out: delete")
+		"CreateUnconfirmed", "a way out: the old parameters", "a way out: delete", "a late update that changes the service")
 }
 
 func TestBindingsAreNeverRevokedEarlyLeakedOrStuck(t *testing.T) {
@@ -74,6 +74,7 @@ func simulate(t *testing.T, kind lifecycle.Kind, wanted ...string) {
 		"a create that arrives after its delete", "a crash between two steps", "a held call", "a stale read", "a stale write",
 		"a write that worked and said otherwise", "an outcome saved from memory", "a reattached record", "an etcd rollback",
 		"an adoption", "a way out: retry", "a way out: abandon", "an end: gone", "an end: as wanted",
+		"a way out: abandon one id", "a failed id that is given up",
 	) {
 		if reached[state] == 0 {
 			t.Errorf("no history reached %q", state)
