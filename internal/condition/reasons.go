@@ -99,13 +99,15 @@ const (
 
 // Transitions that only events report.
 const (
-	Updated       Reason = "Updated"
-	Rotated       Reason = "Rotated"
-	Deprovisioned Reason = "Deprovisioned"
-	Unbound       Reason = "Unbound"
-	Retained      Reason = "Retained"
-	Abandoned     Reason = "Abandoned"
-	Reattached    Reason = "Reattached"
-	Adopted       Reason = "Adopted"
-	Relinked      Reason = "Relinked"
+	Updated         Reason = "Updated"
+	Rotated         Reason = "Rotated"
+	Deprovisioned   Reason = "Deprovisioned"
+	Unbound         Reason = "Unbound"
+	Retained        Reason = "Retained"
+	Abandoned       Reason = "Abandoned"
+	Reattached      Reason = "Reattached"
+	Adopted         Reason = "Adopted"
+	Relinked        Reason = "Relinked"
+	LeftAtBroker    Reason = "LeftAtBroker"
+	ReceiptRestored Reason = "ReceiptRestored"
 )

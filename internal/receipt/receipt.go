@@ -6,6 +6,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"maps"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,9 @@ const (
 	Abandoned Reason = "Abandoned"
 	// Vanished: it went without waiting for its finalizer.
 	Vanished Reason = "Vanished"
+	// CreateFailed: its create failed, and the broker never confirmed its delete. It may not exist, so
+	// it holds up no new instance and takes no quota.
+	CreateFailed Reason = "CreateFailed"
 	// Granted: an operator vouched for a service that Chandler did not create.
 	Granted Reason = "Granted"
 	// Migrated: Service Catalog created it.
@@ -44,6 +48,8 @@ type Receipt struct {
 	Broker types.NamespacedName
 	Class  v1.CatalogEntry
 	Plan   v1.CatalogEntry
+	// OtherPlan is set if the service was changing to that plan, and may have got there.
+	OtherPlan v1.CatalogEntry
 	// Instance is the namespace that may adopt the id, and the name of the last or present holder.
 	Instance types.NamespacedName
 	Reason   Reason
@@ -80,6 +86,9 @@ func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
 	if r.FormerCluster != "" {
 		data["formerCluster"] = r.FormerCluster
 	}
+	if r.OtherPlan.ID != "" {
+		data["otherPlanID"], data["otherPlan"] = r.OtherPlan.ID, r.OtherPlan.Name
+	}
 	return &corev1.ConfigMap{
 		ObjectMeta: metav1.ObjectMeta{
 			Namespace: globalNamespace, Name: Name(r.ID), Labels: map[string]string{Label: r.Instance.Namespace},
@@ -88,12 +97,30 @@ func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
 	}
 }
 
+// Overwrite puts the receipt in a stored ConfigMap, and keeps what others have added to that.
+func (r Receipt) Overwrite(stored *corev1.ConfigMap) {
+	want := r.ConfigMap(stored.Namespace)
+	if stored.Data == nil {
+		stored.Data = map[string]string{}
+	}
+	delete(stored.Data, "otherPlanID")
+	delete(stored.Data, "otherPlan")
+	maps.Copy(stored.Data, want.Data)
+	metav1.SetMetaDataLabel(&stored.ObjectMeta, Label, r.Instance.Namespace)
+}
+
+// FromData reads the data of a receipt's ConfigMap.
+func FromData(data map[string]string) (Receipt, error) {
+	return Parse(&corev1.ConfigMap{ObjectMeta: metav1.ObjectMeta{Name: Name(data["id"])}, Data: data})
+}
+
 // Parse reads a stored receipt.
 func Parse(cm *corev1.ConfigMap) (Receipt, error) {
 	if v, err := strconv.Atoi(cm.Data["version"]); err != nil || v < 1 || v > version {
 		return Receipt{}, fmt.Errorf("receipt %s has version %q, and this release reads up to version %d", cm.Name, cm.Data["version"], version)
 	}
 	r := Receipt{Adopted: cm.Data["adopted"] == "true", Unchecked: cm.Data["unchecked"] == "true", FormerCluster: cm.Data["formerCluster"]}
+	r.OtherPlan = v1.CatalogEntry{ID: cm.Data["otherPlanID"], Name: cm.Data["otherPlan"]}
 	for key, value := range r.fields() {
 		*value = cm.Data[key]
 	}

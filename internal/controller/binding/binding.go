@@ -80,7 +80,10 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	if w.parent, err = w.findParent(ctx); err != nil {
 		return remote.Result{}, err
 	}
-	unchecked := w.checkRecord()
+	unchecked, err := w.checkRecord(ctx)
+	if err != nil {
+		return remote.Result{}, err
+	}
 	if w.Deleting() {
 		if result, left, err := w.leave(ctx, unchecked); left || err != nil {
 			return result, err
@@ -95,7 +98,11 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 		return remote.Result{Report: condition.Report{Ready: !in.Delete && condition.IsReady(w.binding.Status.CommonStatus)}}, err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
-	w.Describe(in.Abilities)
+	if ids := w.Record.TakeGivenUp(); len(ids) > 0 {
+		w.Note(condition.LeftAtBroker, "broker %s did not delete binding %s of instance %s, and Chandler has stopped asking",
+			w.Record.Broker.Name, strings.Join(ids, ", "), w.Record.Instance.ID)
+	}
+	w.Describe(in.Abilities, verdict)
 	result := remote.Result{Wake: verdict.Wake, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
 	switch {
 	case verdict.Gone && err == nil:
@@ -109,10 +116,10 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 // leave lets a deleted binding go with no call, where that is what the deletion means.
 func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result remote.Result, left bool, err error) {
 	if !w.Record.Live() {
-		return result, false, nil
+		return remote.Result{Release: true}, unchecked != nil, nil
 	}
 	ids := strings.Join(w.Record.LiveIDs(), ", ")
-	going, err := w.TypeIsGoing(ctx, lifecycle.Binding)
+	going, err := w.DeletedWithItsType(ctx, w.binding)
 	switch {
 	case w.Abandoned():
 		if result, err = w.cleanUp(ctx); result.Release {

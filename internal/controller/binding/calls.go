@@ -13,7 +13,17 @@ import (
 
 // Prepare implements remote.Calls.
 func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
-	if call.Action != lifecycle.Create || call.Repeat {
+	if !w.Deleting() {
+		// The service can move to another namespace while earlier calls run.
+		p, err := w.knownParent(ctx, record)
+		if problem := p.Moved(record); problem != nil || err != nil {
+			return problem, err
+		}
+	}
+	if call.Action != lifecycle.Create {
+		return nil, nil
+	}
+	if call.Repeat && (w.offer.Plan == nil || w.offer.Plan.Spec.Bindable) {
 		return nil, nil
 	}
 	// The binding has the instance's turn now, so this look is not overtaken by a deprovision.

@@ -93,7 +93,7 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 			result.Reason, result.Message = condition.Unverified, result.Message+", and the broker has not confirmed them"
 		}
 	}
-	w.describeRotation(&result, c, reply)
+	w.describeRotation(&result, c, reply, err == nil)
 	w.describeExposure(&result, c.exposure, shortfalls)
 	return result, errors.Join(failure, withoutProblems(err))
 }

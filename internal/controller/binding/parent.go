@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
@@ -15,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/trust"
 )
 
 // parent is what a binding may know of its instance.
@@ -25,15 +27,20 @@ type parent struct {
 	record lifecycle.Record
 	// problem says why nothing can be bound now.
 	problem *condition.Problem
+	// open says that the instance is in the binding's namespace, or is shared with that.
+	open bool
 	// withdrawn says that the instance's owners no longer allow this binding.
 	withdrawn bool
 }
 
-// parentChanged passes over changes to an instance's annotations, which tell a binding nothing.
+// parentChanged passes over changes to an instance's annotations and messages, which tell a binding
+// nothing. A message can name the bindings, so each one that went would wake all the others.
 var parentChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 	was, is := e.ObjectOld.(*v1.ServiceInstance), e.ObjectNew.(*v1.ServiceInstance)
 	return was.UID != is.UID || was.Generation != is.Generation || was.Status.Record != is.Status.Record ||
-		!slices.Equal(was.Status.Conditions, is.Status.Conditions)
+		!slices.EqualFunc(was.Status.Conditions, is.Status.Conditions, func(a, b metav1.Condition) bool {
+			return a.Type == b.Type && a.Status == b.Status && a.Reason == b.Reason
+		})
 }}
 
 // findParent looks up the instance that the binding is bound to, or else the one that it asks for.
@@ -43,6 +50,7 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 		p.name = types.NamespacedName(w.Record.Instance.Name)
 	}
 	local := p.name.Namespace == w.Name.Namespace
+	p.open = local
 	// One message for "absent" and "not shared" tells nothing of another team's namespace.
 	notShared := condition.Stall(condition.NotShared,
 		"no instance %s is shared with namespace %s; its owners must name that namespace in its spec.shareWith", p.name, w.Name.Namespace)
@@ -66,13 +74,14 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 			p.id, p.record = record.ID(current), record
 		}
 	}
+	p.open = local || slices.Contains(instance.Spec.ShareWith, v1.Share{Namespace: w.Name.Namespace})
 	switch headline := condition.Headline(instance.Status.CommonStatus); {
-	case !local && !slices.Contains(instance.Spec.ShareWith, v1.Share{Namespace: w.Name.Namespace}):
+	case !p.open:
 		p.problem, p.withdrawn = notShared, true
 	case instance.DeletionTimestamp != nil:
 		p.problem = condition.Stall(condition.WaitingForInstance, "instance %s is being deleted; delete this binding, or name another instance", p.name)
 		if !local {
-			going, err := w.TypeIsGoing(ctx, lifecycle.Instance)
+			going, err := w.DeletedWithItsType(ctx, instance)
 			p.withdrawn = !going
 			return p, err
 		}
@@ -94,23 +103,28 @@ func (b *body) Destination(ctx context.Context, s *remote.Subject) types.Namespa
 	return types.NamespacedName(cluster.UseOf(instance).Broker)
 }
 
-// checkRecord says why a record that came from the annotation cannot be trusted yet: users can
-// write one, and it names an instance's id outright.
-func (w *work) checkRecord() *condition.Problem {
-	record, p := w.Record, w.parent
-	adopted := slices.ContainsFunc(record.Resources, func(r lifecycle.Resource) bool { return r.Adopted != "" })
-	local := p.name.Namespace == w.Name.Namespace
-	switch {
-	case w.Trusted || !record.Live():
-	case p.id == record.Instance.ID && p.record.Broker == record.Broker && (local || !adopted):
-	case w.Deleting() && !adopted && (record.Broker.Namespace == w.GlobalNamespace || record.Broker.Namespace == w.Name.Namespace):
-		// Its ids can only be its own, so deleting them harms nobody.
-	case p.id == "" || p.withdrawn:
-		return p.problem
-	default:
-		return condition.Stall(condition.RecordRejected,
-			"the record is not of a binding to instance %s as it is now. Create the binding again without the annotation %s", p.name, v1.RecordAnnotation)
+// checkRecord says why the binding may not act on its record.
+func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
+	review, err := w.Review(ctx)
+	if err != nil {
+		return nil, err
 	}
-	w.Trusted = true
-	return nil
+	p, err := w.knownParent(ctx, w.Record)
+	if err != nil {
+		return nil, err
+	}
+	record, problem := review.Binding(w.Record, p)
+	if problem == nil {
+		w.Accept(record)
+	}
+	return problem, nil
+}
+
+// knownParent returns what the cluster knows of the instance and the service that a record names.
+func (w *work) knownParent(ctx context.Context, record lifecycle.Record) (p trust.Parent, err error) {
+	p = trust.Parent{ID: w.parent.id, Broker: w.parent.record.Broker, Open: w.parent.open, Problem: w.parent.problem}
+	if id := record.Instance.ID; id != "" {
+		p.Evidence, _, err = w.Evidence(ctx, w.ReceiptReader(), id, w.binding)
+	}
+	return p, err
 }

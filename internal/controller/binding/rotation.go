@@ -58,7 +58,7 @@ func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
 
 // describeRotation fills in the times of the status, and reports a rollout that is waited for
 // and credentials that have expired.
-func (w *work) describeRotation(result *remote.Result, c children, reply osb.Binding) {
+func (w *work) describeRotation(result *remote.Result, c children, reply osb.Binding, delivered bool) {
 	status, expires := &w.binding.Status, reply.Metadata.ExpiresAt
 	status.ExpiresAt, status.NextRotation = nil, nil
 	if next := lifecycle.NextRotation(&w.Record, reply.Metadata, w.schedule().Every, w.Speedup); !next.IsZero() {
@@ -83,5 +83,7 @@ func (w *work) describeRotation(result *remote.Result, c children, reply osb.Bin
 		}
 	}
 	// The next reconcile starts the overlap, and a Secret that needed no change would bring none.
-	result.WakeBy(time.Now().Add(time.Second))
+	if delivered {
+		result.WakeBy(time.Now().Add(time.Second))
+	}
 }

@@ -153,7 +153,11 @@ func (c *Cluster) Keys(obj client.Object) []Key {
 		return catalogKeys(local(o.Spec.Broker), o.Spec.Class.ID, o.Spec.ID)
 	case *v1.ServiceInstance:
 		keys := append(c.recordKeys(o), sourceKeys(o.Namespace, o.Spec.ParametersFrom)...)
-		for _, id := range []string{o.Spec.ExternalID, o.Status.ExternalID} {
+		ids := []string{o.Spec.ExternalID, o.Status.ExternalID}
+		if record, ok := sharedRecordOf(o); ok {
+			ids = append(ids, record.LiveIDs()...)
+		}
+		for _, id := range slices.Compact(ids) {
 			if id != "" {
 				keys = append(keys, ExternalIDKey(id))
 			}

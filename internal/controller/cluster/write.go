@@ -29,8 +29,8 @@ func kindOf(obj runtime.Object) string { return reflect.TypeOf(obj).Elem().Name(
 // resourceOf returns the resource of a broker, an instance or a binding.
 func resourceOf(obj runtime.Object) string { return strings.ToLower(kindOf(obj)) + "s" }
 
-// MergePatch patches one of Chandler's objects, and returns its new version.
-func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byte) (string, error) {
+// MergePatch patches one of Chandler's objects, and returns its metadata as that was stored.
+func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byte) (metav1.ObjectMeta, error) {
 	return c.write(ctx, c.writer.Patch(types.MergePatchType).Body(patch), obj)
 }
 
@@ -53,13 +53,14 @@ func (c *Cluster) PutStatus(ctx context.Context, obj client.Object) (string, err
 	if err != nil {
 		return "", err
 	}
-	return c.write(ctx, c.writer.Put().SetHeader("Content-Type", runtime.ContentTypeJSON).SubResource("status").Body(body), obj)
+	stored, err := c.write(ctx, c.writer.Put().SetHeader("Content-Type", runtime.ContentTypeJSON).SubResource("status").Body(body), obj)
+	return stored.ResourceVersion, err
 }
 
 // write asks for no more than metadata in reply, which spares both ends the JSON of the whole object.
-func (c *Cluster) write(ctx context.Context, request *rest.Request, obj client.Object) (string, error) {
+func (c *Cluster) write(ctx context.Context, request *rest.Request, obj client.Object) (metav1.ObjectMeta, error) {
 	var reply metav1.PartialObjectMetadata
 	err := request.Namespace(obj.GetNamespace()).Resource(resourceOf(obj)).Name(obj.GetName()).
 		SetHeader("Accept", runtime.ContentTypeProtobuf+";as=PartialObjectMetadata;g=meta.k8s.io;v=v1").Do(ctx).Into(&reply)
-	return reply.ResourceVersion, err
+	return reply.ObjectMeta, err
 }

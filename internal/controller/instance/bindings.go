@@ -4,7 +4,6 @@ import (
 	"context"
 	"slices"
 
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
@@ -21,24 +20,25 @@ func (w *work) checkNoBindings(ctx context.Context, id string) (*condition.Probl
 		return nil, err
 	}
 	var bound []string
-	for i := range bindings.Items {
-		b := &bindings.Items[i]
-		if !w.binds(b, id) && w.Deleting() {
-			// The cache may be behind a bind that has just begun.
-			name, live := client.ObjectKeyFromObject(b), &v1.ServiceBinding{}
-			if err := w.Live.Get(ctx, name, live); apierrors.IsNotFound(err) {
-				continue
-			} else if err != nil {
-				return nil, err
-			}
-			b = live
-		}
+	note := func(b *v1.ServiceBinding) {
 		switch {
 		case !w.binds(b, id):
 		case b.Namespace == w.Name.Namespace:
 			bound = append(bound, b.Name)
 		default:
 			bound = append(bound, b.Namespace+"/"+b.Name)
+		}
+	}
+	for i := range bindings.Items {
+		note(&bindings.Items[i])
+	}
+	// The cache may be behind a bind that has just begun. That matters only if it shows no other.
+	for i := 0; i < len(bindings.Items) && len(bound) == 0 && w.Deleting(); i++ {
+		live := &v1.ServiceBinding{}
+		if err := w.Live.Get(ctx, client.ObjectKeyFromObject(&bindings.Items[i]), live); client.IgnoreNotFound(err) != nil {
+			return nil, err
+		} else if err == nil {
+			note(live)
 		}
 	}
 	if len(bound) == 0 {

@@ -18,6 +18,9 @@ import (
 
 // Prepare implements remote.Calls.
 func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+	if problem, err := w.checkHolder(ctx, record, call.ID); problem != nil || err != nil {
+		return problem, err
+	}
 	switch call.Action {
 	case lifecycle.Create:
 		w.toSend = w.parameters

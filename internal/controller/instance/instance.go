@@ -3,6 +3,7 @@ package instance
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -18,11 +19,12 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/quota"
 )
 
 // Setup adds the loop to a manager.
 func Setup(mgr ctrl.Manager, shared remote.Shared) error {
-	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]claim{}, last: map[string]map[string]holding{}}}
+	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]quota.Claim{}, last: map[string]map[string]holding{}}}
 	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
 	return b.loop.Builder(mgr).
 		Watches(&corev1.ConfigMap{}, cluster.Waking(b.forReceipt)).
@@ -51,6 +53,10 @@ type work struct {
 	parameters parameters.Set
 	// toSend is the parameters of the call that was last prepared.
 	toSend parameters.Set
+	// orphansWithReceipts are the record's failed ids that have a receipt already.
+	orphansWithReceipts []string
+	// receiptFailure is why the receipt that the instance holds could not be kept up to date.
+	receiptFailure error
 }
 
 func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
@@ -58,10 +64,13 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	b.settleReservation(ctx, w.instance, w.Record)
 	var err error
 	if w.namespace, err = w.Namespace(ctx); err != nil {
-		return w.unchanged(nil), err
+		return w.unchanged(remote.Result{}), err
+	}
+	if result, waits, err := w.writePendingReceipts(ctx); waits {
+		return result, err
 	}
 	if problem, err := w.checkRecord(ctx); err != nil {
-		return w.unchanged(nil), err
+		return w.unchanged(remote.Result{}), err
 	} else if problem != nil {
 		return w.disowned(ctx, problem), nil
 	}
@@ -72,13 +81,16 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	}
 	in, err := w.input(ctx)
 	if err != nil {
-		return w.unchanged(nil), err
+		return w.unchanged(remote.Result{}), err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
-	if verdict.Gone && err == nil {
+	handedOn, unwritten := w.settleFailedIDs(ctx)
+	if err = errors.Join(err, unwritten); verdict.Gone && !handedOn {
+		return w.unchanged(remote.AwaitReceipts(err)), err
+	} else if verdict.Gone && err == nil {
 		return w.deprovisioned(ctx)
 	}
-	return w.describe(verdict), err
+	return w.describe(verdict), errors.Join(err, w.receiptFailure)
 }
 
 // disowned is the result for an instance that may not act on its record.
@@ -94,14 +106,14 @@ func (w *work) deprovisioned(ctx context.Context) (remote.Result, error) {
 	if id := w.instance.Status.ExternalID; id != "" {
 		w.Note(condition.Deprovisioned, "%s is gone from the broker", id)
 	}
-	w.Describe(lifecycle.Abilities{})
-	return remote.Result{Release: true}, w.discardReceipt(ctx)
+	w.Describe(lifecycle.Abilities{}, lifecycle.Verdict{})
+	return remote.Result{Release: true}, w.discardReceipt(ctx, w.Record.Held)
 }
 
 // describe fills in the status, and says whether the service is usable.
 func (w *work) describe(verdict lifecycle.Verdict) remote.Result {
 	record, status := &w.Record, &w.instance.Status
-	w.Describe(w.offer.Abilities(lifecycle.Instance))
+	w.Describe(w.offer.Abilities(lifecycle.Instance), verdict)
 	status.Broker, status.Class, status.Plan, status.Metadata, status.Maintenance = nil, nil, nil, nil, nil
 	if len(record.Resources) > 0 {
 		status.Broker = &v1.Reference{Namespace: record.Broker.Namespace, Name: record.Broker.Name}

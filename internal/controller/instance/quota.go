@@ -2,6 +2,7 @@ package instance
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,20 +19,16 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/quota"
 	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/trust"
 )
-
-// A claim is a service, or a move to a plan, that counts towards a quota.
-type claim struct {
-	broker      lifecycle.Name
-	class, plan v1.CatalogEntry
-}
 
 // reservations holds the claims that were admitted and that the cache may not show yet. Counting
 // and reserving under its one lock is what holds a quota when many instances come at once.
 type reservations struct {
 	sync.Mutex
-	claims map[types.NamespacedName]claim
+	claims map[types.NamespacedName]quota.Claim
 	// last holds what each instance was last seen to have, by namespace and name. An instance that
 	// vanishes leaves the cache before any loop hears of it, and counts from here until its receipt does.
 	last map[string]map[string]holding
@@ -39,7 +36,7 @@ type reservations struct {
 
 type holding struct {
 	uid    types.UID
-	claims []claim
+	claims []quota.Claim
 }
 
 // remember needs the lock.
@@ -67,10 +64,10 @@ func (w *work) offerOf(ctx context.Context, plan *v1.ServicePlan) (v1.PlanOffer,
 }
 
 // specOf returns what the rules filter on. A plan that the catalog lacks counts as a paid one.
-func (w *work) specOf(ctx context.Context, c claim) (v1.ServicePlanSpec, error) {
-	plan, err := w.PlanOf(ctx, lifecycle.Record{Broker: c.broker, Service: c.class}, c.plan.ID)
+func (w *work) specOf(ctx context.Context, c quota.Claim) (v1.ServicePlanSpec, error) {
+	plan, err := w.PlanOf(ctx, lifecycle.Record{Broker: c.Broker, Service: c.Class}, c.Plan.ID)
 	if plan == nil {
-		return v1.ServicePlanSpec{Class: c.class, CatalogEntry: c.plan}, err
+		return v1.ServicePlanSpec{Class: c.Class, CatalogEntry: c.Plan}, err
 	}
 	return plan.Spec, nil
 }
@@ -82,7 +79,7 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 	if len(rules) == 0 {
 		return nil, nil
 	}
-	wanted := claim{record.Broker, record.Service, plan}
+	wanted := quota.Claim{Broker: record.Broker, Class: record.Service, Plan: plan}
 	known, err := w.PlanOf(ctx, record, plan.ID)
 	if known == nil {
 		// The broker goes by the ids, and the names beside them could be made up.
@@ -101,10 +98,10 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 	if offer.MaxInstances == nil {
 		return nil, nil
 	}
-	quota := catalog.Quota{Rules: rules, NamespaceLabels: w.namespace.Labels, Offer: offer}
-	if w.Trusted && record.Find(lifecycle.Current) != nil {
+	limit := catalog.Quota{Rules: rules, NamespaceLabels: w.namespace.Labels, Offer: offer}
+	if record.Find(lifecycle.Current) != nil {
 		// A move between two plans of one rule takes no more of its quota.
-		if from, err := w.specOf(ctx, claim{record.Broker, record.Service, record.Plan}); err != nil || quota.Covers(from) {
+		if from, err := w.specOf(ctx, quota.Claim{Broker: record.Broker, Class: record.Service, Plan: record.Plan}); err != nil || limit.Covers(from) {
 			return nil, err
 		}
 	}
@@ -112,7 +109,7 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 	reserved := &w.body.reserved
 	reserved.Lock()
 	defer reserved.Unlock()
-	holders, err := w.holders(ctx, quota, record)
+	holders, err := w.holders(ctx, limit, record)
 	if err != nil {
 		return nil, err
 	}
@@ -144,36 +141,41 @@ func (w *work) admitRestored(ctx context.Context, record lifecycle.Record) (*con
 }
 
 // holders names the other instances, and the receipts, that take up a quota.
-func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycle.Record) ([]string, error) {
-	claims := map[string][]claim{}
+func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycle.Record) ([]string, error) {
+	var (
+		instances v1.ServiceInstanceList
+		stored    corev1.ConfigMapList
+	)
+	if err := errors.Join(
+		w.Client.List(ctx, &instances, client.InNamespace(w.Name.Namespace), client.UnsafeDisableDeepCopy),
+		w.Client.List(ctx, &stored, client.InNamespace(w.GlobalNamespace), client.MatchingLabels{receipt.Label: w.Name.Namespace}, client.UnsafeDisableDeepCopy),
+	); err != nil {
+		return nil, err
+	}
+	var others []quota.Instance
+	cached := map[types.UID]bool{}
+	for i := range instances.Items {
+		instance := &instances.Items[i]
+		cached[instance.UID] = true
+		if its, ok := cluster.RecordOf(instance); ok && instance.Name != w.Name.Name {
+			others = append(others, quota.Instance{Name: instance.Name, Record: its, Accepted: cluster.SourceOf(instance) == trust.Status})
+		}
+	}
+	var receipts []receipt.Receipt
+	for i := range stored.Items {
+		if r, err := receipt.Parse(&stored.Items[i]); err == nil && r.ID != record.Held {
+			receipts = append(receipts, r)
+		}
+	}
+	claims := quota.Usage(others, receipts)
 	for name, c := range w.body.reserved.claims {
 		if name.Namespace == w.Name.Namespace {
 			claims[name.Name] = append(claims[name.Name], c)
 		}
 	}
-	var instances v1.ServiceInstanceList
-	if err := w.Client.List(ctx, &instances, client.InNamespace(w.Name.Namespace), client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	cached := map[types.UID]bool{}
-	for i := range instances.Items {
-		instance := &instances.Items[i]
-		claims[instance.Name], cached[instance.UID] = append(claims[instance.Name], claimsOf(instance)...), true
-	}
 	for name, last := range w.body.reserved.last[w.Name.Namespace] {
 		if !cached[last.uid] {
 			claims[name] = append(claims[name], last.claims...)
-		}
-	}
-	var receipts corev1.ConfigMapList
-	if err := w.Client.List(ctx, &receipts, client.InNamespace(w.GlobalNamespace), client.MatchingLabels{receipt.Label: w.Name.Namespace}, client.UnsafeDisableDeepCopy); err != nil {
-		return nil, err
-	}
-	for i := range receipts.Items {
-		// An adopted receipt gives way to its instance's own record, which follows plan changes.
-		r, err := receipt.Parse(&receipts.Items[i])
-		if err == nil && r.ID != record.Held && (!r.Adopted || len(claims[r.Instance.Name]) == 0) {
-			claims["receipt "+r.ID] = []claim{{lifecycle.Name(r.Broker), r.Class, r.Plan}}
 		}
 	}
 	delete(claims, w.Name.Name)
@@ -185,7 +187,7 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycl
 			if err != nil {
 				return nil, err
 			}
-			if c.broker == record.Broker && quota.Covers(spec) {
+			if c.Broker == record.Broker && limit.Covers(spec) {
 				holders = append(holders, name)
 				break
 			}
@@ -195,23 +197,10 @@ func (w *work) holders(ctx context.Context, quota catalog.Quota, record lifecycl
 }
 
 // claimsOf returns what an instance has or may have. The record in its status wins over the
-// annotation, so no edit hides a service. Failed attempts that are only being watched do not count.
-func claimsOf(instance client.Object) []claim {
+// annotation, so no edit hides a service.
+func claimsOf(instance client.Object) []quota.Claim {
 	record, _ := cluster.RecordOf(instance)
-	return claimsIn(record)
-}
-
-func claimsIn(record lifecycle.Record) []claim {
-	var claims []claim
-	for _, r := range record.Resources {
-		if r.State == lifecycle.MayExist || r.State == lifecycle.Exists {
-			claims = append(claims, claim{record.Broker, record.Service, record.Plan})
-		}
-		if r.Change != nil {
-			claims = append(claims, claim{record.Broker, record.Service, r.Change.Plan})
-		}
-	}
-	return claims
+	return quota.ClaimsIn(record)
 }
 
 // settleReservation drops the instance's reservation once the cache tells the whole story: a
@@ -220,7 +209,7 @@ func (b *body) settleReservation(ctx context.Context, instance client.Object, re
 	name := client.ObjectKeyFromObject(instance)
 	b.reserved.Lock()
 	buried := b.reserved.last[name.Namespace][name.Name].uid
-	b.reserved.remember(name, holding{instance.GetUID(), claimsIn(record)})
+	b.reserved.remember(name, holding{instance.GetUID(), quota.ClaimsIn(record)})
 	c, ok := b.reserved.claims[name]
 	// Until the status has a copy, an edit of the annotation could hide the service.
 	if ok = ok && (!record.Live() || cluster.StatusOf(instance).Record != ""); ok {

@@ -1,10 +1,8 @@
 package instance
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -16,13 +14,13 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/remote"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/receipt"
 	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/internal/trust"
 )
 
 // retain lets a deleted instance go without its service, where that is what the deletion means.
@@ -31,7 +29,7 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 		return result, false, nil
 	}
 	spec, reason, event := w.instance.Spec, receipt.Retained, condition.Retained
-	going, err := w.TypeIsGoing(ctx, lifecycle.Instance)
+	going, err := w.DeletedWithItsType(ctx, w.instance)
 	switch {
 	case w.Abandoned():
 		reason, event = receipt.Abandoned, condition.Abandoned
@@ -41,46 +39,112 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 	case spec.DeletionProtection || remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record):
 		for _, id := range w.Record.LiveIDs() {
 			if problem, err := w.checkNoBindings(ctx, id); problem != nil || err != nil {
-				return w.unchanged(problem), true, err
+				return w.unchanged(remote.Blocked(problem)), true, err
 			}
 		}
 	default:
 		return result, false, nil
 	}
 
-	if written, err := leaveReceipts(ctx, w.Cluster, w.Record, reason); !written || err != nil {
-		result = w.unchanged(condition.Wait(condition.Queued, "writing a receipt"))
-		result.Wake = time.Now().Add(time.Second)
-		return result, true, err
+	if written, err := w.body.leaveReceipts(ctx, w.instance, w.body.receiptsFor(w.instance, trust.Status, w.Record, reason)); !written || err != nil {
+		return w.unchanged(remote.AwaitReceipts(err)), true, err
 	}
 	w.Leave(ctx, event, "%s stays at broker %s; see: chandler get receipts", some(w.Record.LiveIDs()), w.Record.Broker.Name)
 	return remote.Result{Release: true}, true, nil
 }
 
 // unchanged reports a wait that leaves the service as usable as it was.
-func (w *work) unchanged(problem *condition.Problem) remote.Result {
-	result := remote.Blocked(problem)
+func (w *work) unchanged(result remote.Result) remote.Result {
 	result.Ready = condition.IsReady(w.instance.Status.CommonStatus)
 	return result
 }
 
-// Vanished implements remote.Body.
-func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
-	// Anyone can write an annotation, so one that was never checked earns no receipt for an id
-	// that could be someone else's.
-	if cluster.StatusOf(obj).Record == "" {
-		record.Unchecked, record.FormerCluster = true, ""
-		record.Resources = slices.DeleteFunc(record.Clone().Resources, func(r lifecycle.Resource) bool { return r.Adopted != "" })
-		if record.Broker.Namespace != b.GlobalNamespace && record.Broker.Namespace != obj.GetNamespace() {
-			return true, nil
+// settleFailedIDs writes a receipt for each id that was given up on, and then drops it from the record.
+// It reports whether none is left. It also discards the receipts of failed ids that the broker has deleted.
+func (w *work) settleFailedIDs(ctx context.Context) (bool, error) {
+	for _, id := range w.orphansWithReceipts {
+		if !slices.Contains(w.Record.LiveIDs(), id) {
+			if err := w.discardReceipt(ctx, id); err != nil {
+				return false, err
+			}
 		}
 	}
-	written, err := leaveReceipts(ctx, b.Cluster, record, receipt.Vanished)
-	if written {
+	rest := w.Record.Clone()
+	ids := rest.TakeGivenUp()
+	if len(ids) == 0 {
+		return true, nil
+	}
+	receipts := slices.DeleteFunc(w.body.receiptsFor(w.instance, trust.Status, w.Record, receipt.CreateFailed),
+		func(r receipt.Receipt) bool { return !slices.Contains(ids, r.ID) })
+	if written, err := w.body.leaveReceipts(ctx, w.instance, receipts); !written || err != nil {
+		return false, err
+	}
+	if slices.Contains(ids, rest.Held) {
+		rest.Held = ""
+	}
+	if w.Record = rest; slices.Contains(ids, w.instance.Status.ExternalID) {
+		w.instance.Status.ExternalID = ""
+	}
+	w.Note(condition.LeftAtBroker, "broker %s did not delete %s, whose create failed and which may not exist; see: chandler get receipts",
+		rest.Broker.Name, some(ids))
+	return true, nil
+}
+
+// writePendingReceipts writes what an earlier instance of this name left unwritten. Until that is done
+// the instance waits, or it would order a new, empty service in place of the one that is kept.
+func (w *work) writePendingReceipts(ctx context.Context) (result remote.Result, waits bool, err error) {
+	if !w.Trusted || len(w.Record.PendingReceipts) == 0 {
+		return result, false, nil
+	}
+	receipts := pendingIn(w.Record)
+	var ids []string
+	for _, r := range receipts {
+		ids = append(ids, r.ID)
+	}
+	switch written, err := w.body.leaveReceipts(ctx, w.instance, receipts); {
+	case err != nil && w.Abandoned():
+		w.Leave(ctx, condition.Abandoned, "an earlier instance of this name left %s, and no receipt could be written", strings.Join(ids, ", "))
+	case err != nil:
+		return result, true, fmt.Errorf("an earlier instance of this name left service %s at its broker, and nothing is ordered until that has a receipt. "+
+			"An operator must let Chandler write ConfigMaps in namespace %s: %w", some(ids), w.GlobalNamespace, err)
+	case !written:
+		return remote.AwaitReceipts(nil), true, nil
+	}
+	w.Record.PendingReceipts = nil
+	return result, false, nil
+}
+
+func pendingIn(record lifecycle.Record) (receipts []receipt.Receipt) {
+	for _, data := range record.PendingReceipts {
+		if r, err := receipt.FromData(data); err == nil {
+			receipts = append(receipts, r)
+		}
+	}
+	return receipts
+}
+
+// Vanished implements remote.Body.
+func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
+	source := cluster.SourceOf(obj)
+	receipts := b.receiptsFor(obj, source, record, receipt.Vanished)
+	if source == trust.Status {
+		receipts = append(pendingIn(record), receipts...)
+	}
+	written, err := b.leaveReceipts(ctx, obj, receipts)
+	if err != nil {
+		unwritten := &remote.UnwrittenError{Err: err}
+		for _, r := range receipts {
+			if stored := r.ConfigMap(""); !r.Unchecked || stored.Size() <= maxUncheckedBytes {
+				unwritten.Receipts = append(unwritten.Receipts, stored.Data)
+			}
+		}
+		return false, unwritten
+	}
+	if written && len(receipts) > 0 {
 		log.FromContext(ctx).Info("the instance went without its finalizer, and its service stays at the broker",
 			"ids", record.LiveIDs(), "broker", record.Broker.Name)
 	}
-	return written, err
+	return written, nil
 }
 
 // AbandonUnread implements remote.Body. The status still says enough for a receipt.
@@ -89,40 +153,34 @@ func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, erro
 	if id == "" || use.Service.ID == "" || use.Plan.ID == "" {
 		return true, nil
 	}
-	return leaveReceipts(ctx, b.Cluster, lifecycle.Record{
-		Holder: lifecycle.Holder{Namespace: obj.GetNamespace(), Name: obj.GetName()},
-		Broker: use.Broker, Service: use.Service, Plan: use.Plan,
-		Resources: []lifecycle.Resource{{Adopted: id, State: lifecycle.MayExist}},
-	}, receipt.Abandoned)
+	return b.leaveReceipts(ctx, obj, []receipt.Receipt{{
+		ID: id, Broker: types.NamespacedName(use.Broker), Class: use.Service, Plan: use.Plan,
+		Instance: client.ObjectKeyFromObject(obj), Reason: receipt.Abandoned,
+	}})
 }
 
-// leaveReceipts writes a receipt for each id that the record holds. It reports true only once
-// the cache shows them, so that a new instance of the same name cannot miss one.
-func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Record, reason receipt.Reason) (bool, error) {
-	holder, written := types.NamespacedName{Namespace: record.Holder.Namespace, Name: record.Holder.Name}, true
-	for i := range record.Resources {
-		r := &record.Resources[i]
-		if !r.Live() {
-			continue
-		}
-		want := receipt.Receipt{
-			ID: record.ID(r), Broker: types.NamespacedName(record.Broker), Class: record.Service, Plan: record.Plan,
-			Instance: holder, Reason: reason,
-		}
-		if r.PlanID != "" && r.PlanID != want.Plan.ID {
-			want.Plan = v1.CatalogEntry{ID: r.PlanID}
-		}
-		old, stored, err := findReceipt(ctx, c, want.ID)
+func (b *body) receiptsFor(obj client.Object, source trust.Source, record lifecycle.Record, reason receipt.Reason) []receipt.Receipt {
+	return trust.Review{
+		Filter: trust.Filter{Kind: lifecycle.Instance, Now: time.Now()}, Source: source, GlobalNamespace: b.GlobalNamespace,
+		Self: lifecycle.Holder{Cluster: b.ID, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: string(obj.GetUID())},
+	}.ReceiptsFor(record, reason)
+}
+
+// leaveReceipts writes the receipts of an instance that leaves services behind. It reports true only
+// once the cache shows them, so that a new instance of the same name cannot miss one.
+func (b *body) leaveReceipts(ctx context.Context, leaver client.Object, receipts []receipt.Receipt) (bool, error) {
+	written := true
+	for _, left := range receipts {
+		ev, stored, err := b.Evidence(ctx, b.Client, left.ID, leaver)
 		if err != nil {
 			return false, err
 		}
-		want.FormerCluster = cmp.Or(record.FormerCluster, old.FormerCluster)
-		want.Unchecked = record.Unchecked || old.Unchecked || r.Role == lifecycle.Orphan
-		if stored != nil && (old == want || old.Instance != holder) {
+		want, needed := trust.Merge(left, ev)
+		if !needed {
 			continue
 		}
-		if stored == nil && record.Unchecked {
-			if room, err := roomForUnchecked(ctx, c, want); err != nil {
+		if stored == nil && want.Unchecked {
+			if room, err := roomForUnchecked(ctx, b.Cluster, want); err != nil {
 				return false, err
 			} else if !room {
 				log.FromContext(ctx).Info("the record was never checked, and is too large or one too many, so this line is the only receipt",
@@ -130,8 +188,8 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 				continue
 			}
 		}
-		switch err := putReceipt(ctx, c, want, stored); {
-		case stored == nil && (apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)):
+		switch err := putReceipt(ctx, b.Cluster, want, stored); {
+		case stored == nil && globalNamespaceIsGoing(err):
 			// That namespace waits for its brokers, which wait for this instance.
 			log.FromContext(ctx).Error(err, "the global namespace is going, so this line is the only receipt", "receipt", want.ConfigMap("").Data)
 		case client.IgnoreAlreadyExists(err) != nil:
@@ -141,6 +199,11 @@ func leaveReceipts(ctx context.Context, c *cluster.Cluster, record lifecycle.Rec
 		}
 	}
 	return written, nil
+}
+
+// globalNamespaceIsGoing reports whether that is why a receipt could not be created.
+func globalNamespaceIsGoing(err error) bool {
+	return apierrors.IsNotFound(err) || apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause)
 }
 
 // A tenant can make up any number of records, so the receipts of unchecked ones are bounded.
@@ -161,29 +224,13 @@ func roomForUnchecked(ctx context.Context, c *cluster.Cluster, r receipt.Receipt
 	return unchecked < maxUncheckedReceipts && r.ConfigMap("").Size() <= maxUncheckedBytes, err
 }
 
-// findReceipt returns the receipt for an id and its ConfigMap, which is nil if there is none.
-// One that cannot be read grants nothing.
-func findReceipt(ctx context.Context, c *cluster.Cluster, id string) (receipt.Receipt, *corev1.ConfigMap, error) {
-	stored := &corev1.ConfigMap{}
-	if err := c.Client.Get(ctx, types.NamespacedName{Namespace: c.GlobalNamespace, Name: receipt.Name(id)}, stored); err != nil {
-		return receipt.Receipt{}, nil, client.IgnoreNotFound(err)
-	}
-	found, err := receipt.Parse(stored)
-	if err != nil {
-		log.FromContext(ctx).Error(err, "reading a receipt")
-	}
-	return found, stored, nil
-}
-
 // putReceipt writes a receipt over the stored one, under a version check.
 func putReceipt(ctx context.Context, c *cluster.Cluster, r receipt.Receipt, stored *corev1.ConfigMap) error {
-	want := r.ConfigMap(c.GlobalNamespace)
 	var err error
 	if stored == nil {
-		err = c.Client.Create(ctx, want)
+		err = c.Client.Create(ctx, r.ConfigMap(c.GlobalNamespace))
 	} else {
-		maps.Copy(stored.Data, want.Data)
-		maps.Copy(stored.Labels, want.Labels)
+		r.Overwrite(stored)
 		err = c.Client.Update(ctx, stored)
 	}
 	if err != nil {
@@ -192,6 +239,7 @@ func putReceipt(ctx context.Context, c *cluster.Cluster, r receipt.Receipt, stor
 	return nil
 }
 
+// receipts returns those of the services that earlier instances of this name kept.
 func (w *work) receipts(ctx context.Context) ([]receipt.Receipt, error) {
 	var list corev1.ConfigMapList
 	if err := w.List(ctx, &list, cluster.InstanceKey(w.Name)); err != nil {
@@ -199,7 +247,7 @@ func (w *work) receipts(ctx context.Context) ([]receipt.Receipt, error) {
 	}
 	var receipts []receipt.Receipt
 	for i := range list.Items {
-		if r, err := receipt.Parse(&list.Items[i]); err == nil {
+		if r, err := receipt.Parse(&list.Items[i]); err == nil && r.Reason != receipt.CreateFailed {
 			receipts = append(receipts, r)
 		}
 	}
@@ -207,11 +255,11 @@ func (w *work) receipts(ctx context.Context) ([]receipt.Receipt, error) {
 }
 
 // discardReceipt deletes the receipt of a service that this instance held and has deleted.
-func (w *work) discardReceipt(ctx context.Context) error {
-	if w.Record.Held == "" {
+func (w *work) discardReceipt(ctx context.Context, id string) error {
+	if id == "" {
 		return nil
 	}
-	err := w.Client.Delete(ctx, receipt.Receipt{ID: w.Record.Held}.ConfigMap(w.GlobalNamespace))
+	err := w.Client.Delete(ctx, receipt.Receipt{ID: id}.ConfigMap(w.GlobalNamespace))
 	return client.IgnoreNotFound(err)
 }
 

@@ -104,8 +104,10 @@ func (b *body) Destination(ctx context.Context, s *remote.Subject) (broker types
 	w := &work{Subject: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
 	spec := w.instance.Spec
 	if spec.ExternalID != "" {
-		r, _, _ := findReceipt(ctx, w.Cluster, spec.ExternalID)
-		return r.Broker
+		if ev, _, _ := w.Evidence(ctx, w.Client, spec.ExternalID, w.instance); ev.Receipt != nil {
+			return ev.Receipt.Broker
+		}
+		return broker
 	}
 	var err error
 	if w.namespace, err = w.Namespace(ctx); err != nil {

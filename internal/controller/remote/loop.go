@@ -4,6 +4,7 @@ package remote
 
 import (
 	"context"
+	"fmt"
 	"sync"
 	"time"
 
@@ -112,8 +113,9 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 
 	s := &Subject{Loop: l, Name: req.NamespacedName, Object: l.body.New(), state: l.stateOf(req.NamespacedName), stop: stop}
 	defer s.leaveQueues()
-	if done, err := l.bury(ctx, s.state); !done || err != nil {
-		return retry(time.Second, err)
+	done, unburied := l.bury(ctx, s.state)
+	if !done && (unburied == nil || apierrors.IsConflict(unburied)) {
+		return retry(time.Second, nil)
 	}
 	if s.state.overtaken != nil {
 		return s.deleteOvertaken(ctx)
@@ -121,6 +123,9 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	if fresh, err := s.read(ctx); apierrors.IsNotFound(err) {
 		s.state.operating = false
 		s.state.leaveShard()
+		if unburied != nil {
+			return ctrl.Result{}, unburied
+		}
 		// Until the watch tells of the deletion, it is not known what the object left behind.
 		if tracker, ok := l.body.(Tracker); ok && s.state.watched.uid == "" {
 			tracker.Gone(ctx, s.Name)
@@ -130,25 +135,41 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	} else if !fresh || err != nil {
 		return retry(staleLimit, err)
 	}
-	return s.work(ctx)
+	result, err := s.work(ctx, unburied)
+	if unburied != nil {
+		return ctrl.Result{}, unburied
+	}
+	return result, err
 }
 
-// work reconciles the object that was read.
-func (s *Subject) work(ctx context.Context) (ctrl.Result, error) {
+// work reconciles the object that was read. unburied is the failure to deal with an earlier one of its name.
+func (s *Subject) work(ctx context.Context, unburied error) (ctrl.Result, error) {
 	// An outcome that is not yet saved keeps its broker here.
 	if s.state.stay == nil && !s.enter(ctx, s.home(ctx)) {
 		s.leaveToOthers(ctx)
 		return ctrl.Result{}, nil
 	}
 
+	if wait := s.backingOff(); wait > 0 {
+		return retry(wait, nil)
+	}
+
 	if kept := cluster.StatusOf(s.Object).RestoredRecord; kept != "" && cluster.EncodedRecord(s.Object) == "" {
-		return retry(time.Second, s.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: kept}, s.Object.GetFinalizers()))
+		err := s.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: kept}, s.Object.GetFinalizers())
+		if s.problemOf(err) != nil {
+			s.reportFailure(err)
+			s.backOff(time.Time{})
+		}
+		return retry(time.Second, err)
 	}
 
 	s.state.operating = false
-	result, owned := s.identify(ctx)
-	var err error
-	if owned {
+	result, owned, err := s.identify(ctx)
+	switch {
+	case !owned:
+	case unburied != nil && !s.inherit(unburied):
+		err = fmt.Errorf("cleaning up after an earlier %s of this name, which went without its finalizer: %w", s.kind, unburied)
+	default:
 		result, err = s.body.Reconcile(ctx, s)
 	}
 	return s.finish(ctx, result, err)

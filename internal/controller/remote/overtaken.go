@@ -42,7 +42,7 @@ func (st *state) noteIfOvertaken(ctx context.Context, gone departure) {
 func (s *Subject) deleteOvertaken(ctx context.Context) (ctrl.Result, error) {
 	st := s.state
 	s.Object, s.stored = st.overtaken, copyOf(st.overtaken)
-	_, err := s.work(ctx)
+	_, err := s.work(ctx, nil)
 	headline := condition.Headline(cluster.StatusOf(s.Object).CommonStatus)
 	switch {
 	case st.released == s.Object.GetUID():
@@ -55,12 +55,4 @@ func (s *Subject) deleteOvertaken(ctx context.Context) (ctrl.Result, error) {
 	}
 	st.overtaken, st.unsaved, st.operating = nil, nil, false
 	return retry(time.Millisecond, nil)
-}
-
-// write stores a change, unless the object lives in memory alone, and returns the new version.
-func (s *Subject) write(send func() (string, error)) (string, error) {
-	if s.state.overtaken != nil {
-		return s.Object.GetResourceVersion(), nil
-	}
-	return send()
 }

@@ -38,7 +38,7 @@ type Calls interface {
 // Run drives the lifecycle engine, and leaves its outcome in s.Record.
 func (s *Subject) Run(ctx context.Context, offer Offer, in lifecycle.Input, calls Calls) (lifecycle.Verdict, error) {
 	in.Kind, in.Retry = s.kind, s.Object.GetAnnotations()[v1.RetryAnnotation]
-	if in.Retry != "" {
+	if in.Abandon = s.AbandonedID(); in.Retry != "" {
 		in.Retry = lifecycle.Digest(in.Retry)
 	}
 	in.Trigger = lifecycle.Digest(in.Trigger, strconv.FormatInt(s.Object.GetGeneration(), 10), offer.trigger())

@@ -10,6 +10,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/event"
 
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
 // newborn is how old an object can be when the watch shows its creation. An older one has come
@@ -40,6 +41,10 @@ type departure struct {
 	client.Object
 	// at is when the watch showed the deletion. It is zero if the object was merely found missing.
 	at time.Time
+	// unsaved is a later record than the object holds, if this process has one.
+	unsaved *lifecycle.Record
+	// reported says that an event has told of the failure to deal with it.
+	reported bool
 }
 
 func newSightings(now func() time.Time) *sightings {

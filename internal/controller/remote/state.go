@@ -1,7 +1,6 @@
 package remote
 
 import (
-	"context"
 	"slices"
 	"time"
 
@@ -27,8 +26,11 @@ type state struct {
 	unsavedOver string
 	// called says that this process announced a call under a version check, and has not saved since.
 	// Its record is then the latest, whatever a user has done to the annotation meanwhile.
-	called bool
-	unsaid []lifecycle.Event
+	called  bool
+	unsaid  []lifecycle.Event
+	backoff backoff
+	// typeSeen holds when a CRD was last found not to be going, by the uid of the deleted object that it was asked for.
+	typeSeen map[types.UID]time.Time
 	// queuedSince is when a wait began that the status does not show yet.
 	queuedSince time.Time
 	// turn names the instance whose turn the object waits for, or keeps while it is operating.
@@ -99,7 +101,7 @@ func (st *state) meet(obj client.Object) bool {
 	if !st.watched.read {
 		st.watched.read = true
 		st.uid, st.released, st.unsaved, st.unsaid, st.superseded = obj.GetUID(), "", nil, nil, nil
-		st.called, st.stamp, st.guarded = false, 0, time.Time{}
+		st.called, st.stamp, st.guarded, st.typeSeen = false, 0, time.Time{}, nil
 		st.leaveShard()
 		st.memory = lifecycle.Memory{Witnessed: st.watched.newborn && cluster.EncodedRecord(obj) == ""}
 	}
@@ -114,24 +116,4 @@ func (l *Loop) drop(name types.NamespacedName) {
 	if st := l.states[name]; st != nil && st.watched.uid == "" {
 		delete(l.states, name)
 	}
-}
-
-// bury deals with the objects of this name that vanished, before any successor is looked at.
-func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
-	for len(st.vanished) > 0 {
-		obj := st.vanished[0].Object
-		record, ok := cluster.RecordOf(obj)
-		if st.uid == obj.GetUID() && st.unsaved != nil {
-			record, ok = *st.unsaved, true
-		}
-		ok = ok && (cluster.StatusOf(obj).Record != "" || record.Unclaimed(record.Holder, l.Key) == "")
-		if ok && record.Holder.Cluster == l.ID && record.Live() && l.Shard.Concerns(ctx, brokerName(record)) {
-			if done, err := l.body.Vanished(ctx, obj, record); !done || err != nil {
-				return false, err
-			}
-			st.noteIfOvertaken(ctx, st.vanished[0])
-		}
-		st.vanished = slices.Delete(st.vanished, 0, 1)
-	}
-	return true, nil
 }

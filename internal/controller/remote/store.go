@@ -3,37 +3,38 @@ package remote
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
-	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
 // saveIntent stores a record that announces a call. The copy that counts goes first, so that the
-// annotation never holds an intent that a crash then takes back.
+// annotation never holds an intent that a crash then takes back. Only a create needs the annotation
+// and the finalizer: for any other call the status is enough, so that a deletion can always go on.
 func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
-	if status := cluster.StatusOf(s.Object); status.Record != "" {
+	status := cluster.StatusOf(s.Object)
+	if status.Record != "" {
 		status.Record = record.Encode()
 		if err := s.writeStatus(ctx); err != nil {
 			return err
 		}
 	}
 	err := s.writeAnnotation(ctx, record)
+	creating := slices.ContainsFunc(record.Resources, func(r lifecycle.Resource) bool { return r.Sending != nil && r.Sending.Action == lifecycle.Create })
+	if status.Record != "" && !creating && !apierrors.IsConflict(err) && !apierrors.IsNotFound(err) {
+		// Saving the outcome meets the same failure, and reports it.
+		err = nil
+	}
 	s.state.called = s.state.called || err == nil
 	return err
 }
@@ -64,20 +65,29 @@ func (s *Subject) patchMetadata(ctx context.Context, annotations map[string]stri
 		return err
 	}
 	defer s.Load.writing()()
-	version, err := s.write(func() (string, error) { return s.MergePatch(ctx, s.Object, patch) })
-	if err != nil {
-		return fmt.Errorf("saving the record: %w", err)
+	stored := metav1.ObjectMeta{ResourceVersion: s.Object.GetResourceVersion(), Annotations: annotations, Finalizers: finalizers}
+	if s.state.overtaken == nil {
+		if stored, err = s.MergePatch(ctx, s.Object, patch); err != nil {
+			return explainRefusal(fmt.Errorf("writing the record and the finalizer: %w", err))
+		}
 	}
 	merged := map[string]string{}
 	maps.Copy(merged, s.Object.GetAnnotations())
-	maps.Copy(merged, annotations)
-	s.wrote(s.Object.GetResourceVersion(), version)
-	for _, obj := range []client.Object{s.Object, s.stored} {
-		obj.SetResourceVersion(version)
-		obj.SetAnnotations(merged)
-		obj.SetFinalizers(finalizers)
+	for key, value := range annotations {
+		if merged[key] = stored.Annotations[key]; merged[key] != value {
+			err = altered("the annotation " + key)
+		}
 	}
-	return nil
+	if slices.Contains(stored.Finalizers, v1.Finalizer) != slices.Contains(finalizers, v1.Finalizer) {
+		err = altered("the entry " + v1.Finalizer + " of metadata.finalizers")
+	}
+	s.wrote(s.Object.GetResourceVersion(), stored.ResourceVersion)
+	for _, obj := range []client.Object{s.Object, s.stored} {
+		obj.SetResourceVersion(stored.ResourceVersion)
+		obj.SetAnnotations(merged)
+		obj.SetFinalizers(stored.Finalizers)
+	}
+	return err
 }
 
 // writeStatus stores the status under a version check, unless it is there.
@@ -85,12 +95,19 @@ func (s *Subject) writeStatus(ctx context.Context) error {
 	if sameStatus(s.Object, s.stored) {
 		return nil
 	}
-	if cluster.StatusOf(s.Object).Record != cluster.StatusOf(s.stored).Record {
+	newRecord := cluster.StatusOf(s.Object).Record != cluster.StatusOf(s.stored).Record
+	if newRecord {
 		defer s.Load.writing()()
 	}
-	version, err := s.write(func() (string, error) { return s.PutStatus(ctx, s.Object) })
-	if err != nil {
-		return fmt.Errorf("saving the status: %w", err)
+	version := s.Object.GetResourceVersion()
+	if s.state.overtaken == nil {
+		var err error
+		if version, err = s.PutStatus(ctx, s.Object); err != nil {
+			return explainRefusal(fmt.Errorf("saving the status: %w", err))
+		}
+		if newRecord && version == s.Object.GetResourceVersion() {
+			return altered("status.record")
+		}
 	}
 	s.wrote(s.Object.GetResourceVersion(), version)
 	s.Object.SetResourceVersion(version)
@@ -118,72 +135,6 @@ func (s *Subject) wrote(before, after string) {
 	}
 }
 
-// finish is the one exit of a reconcile: it turns the result into the record, the conditions,
-// events and a requeue.
-func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctrl.Result, error) {
-	now, status := time.Now(), cluster.StatusOf(s.Object)
-	was := condition.Headline(status.CommonStatus)
-	if failure != nil && !apierrors.IsConflict(failure) && s.stop.Err() == nil {
-		result.Problem = condition.Worst(condition.Wait(condition.WriteFailed, "%v; trying again", failure), result.Problem)
-	}
-	if !s.tooSoonToSay(&result, condition.Reason(was.Reason), now) && !result.Release && (failure == nil || result.Problem != nil) {
-		condition.Set(&status.CommonStatus, s.Object.GetGeneration(), now, result.Report)
-	}
-
-	s.keepRestored(result.Problem)
-	if err := s.save(ctx); err != nil {
-		failure = errors.Join(failure, err)
-	} else {
-		s.announce(ctx, was)
-		if result.Release && failure == nil {
-			failure = s.release(ctx)
-		}
-	}
-
-	switch {
-	case apierrors.IsConflict(failure) || apierrors.IsNotFound(failure):
-		// Most likely the object changed meanwhile, and its event comes sooner than this.
-		return ctrl.Result{RequeueAfter: time.Second}, nil
-	case failure != nil:
-		if !result.Wake.IsZero() {
-			s.waker.WakeAfter(s.Name, max(time.Until(result.Wake), time.Second))
-		}
-		return ctrl.Result{}, failure
-	case result.Wake.IsZero():
-		return ctrl.Result{}, nil
-	}
-	return ctrl.Result{RequeueAfter: max(time.Until(result.Wake), time.Millisecond), Priority: new(timerPriority)}, nil
-}
-
-// keepRestored copies a record that waits to be accepted, unless the way on is to remove it.
-func (s *Subject) keepRestored(problem *condition.Problem) {
-	status := cluster.StatusOf(s.Object)
-	status.RestoredRecord = ""
-	refused := problem != nil && (problem.Reason == condition.Copied || problem.Reason == condition.RecordRejected)
-	if !s.Trusted && !refused && status.Record == "" {
-		status.RestoredRecord = s.Object.GetAnnotations()[v1.RecordAnnotation]
-	}
-}
-
-// save stores the outcome. The annotation goes first, so that a backup of an object that says
-// Ready knows that it is. An outcome that cannot be stored is kept for the next reconcile.
-func (s *Subject) save(ctx context.Context) error {
-	if !s.Trusted || cluster.EncodedRecord(s.stored) == "" && len(s.Record.Resources) == 0 {
-		return s.writeStatus(ctx)
-	}
-	err := s.writeAnnotation(ctx, s.Record)
-	if err == nil {
-		cluster.StatusOf(s.Object).Record = s.Record.Encode()
-		err = s.writeStatus(ctx)
-	}
-	if err != nil {
-		s.state.unsaved, s.state.unsavedOver, s.state.unsaid = &s.Record, cluster.EncodedRecord(s.stored), s.events
-		return err
-	}
-	s.state.unsaved, s.state.called = nil, false
-	return s.spendClaim(ctx)
-}
-
 // spendClaim removes a claim that has taken effect. An etcd snapshot keeps uids, and would replay it.
 func (s *Subject) spendClaim(ctx context.Context) error {
 	if !s.requested(v1.ClaimAnnotation) || s.Deleting() {
@@ -195,7 +146,7 @@ func (s *Subject) spendClaim(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("removing the claim: %w", err)
 	}
-	s.wrote(version, patched)
+	s.wrote(version, patched.ResourceVersion)
 	return nil
 }
 
@@ -214,50 +165,3 @@ func (s *Subject) release(ctx context.Context) error {
 	}
 	return err
 }
-
-// announce logs the transitions of a reconcile, and makes events of them.
-func (s *Subject) announce(ctx context.Context, was metav1.Condition) {
-	say := func(eventType string, reason condition.Reason, message string) {
-		log.FromContext(ctx).Info(message, "reason", reason)
-		s.Events.Emit(s.Object, eventType, reason, message)
-	}
-	if s.Trusted {
-		for _, event := range s.events {
-			say(corev1.EventTypeNormal, event.Reason, event.Message)
-			if event.Reason == condition.Mitigating {
-				s.Metrics.Mitigated(brokerName(s.Record), s.kind)
-			}
-		}
-	}
-	s.events = nil
-	is := condition.Headline(cluster.StatusOf(s.Object).CommonStatus)
-	reason := condition.Reason(is.Reason)
-	switch {
-	case is.Reason == was.Reason && is.Type == was.Type:
-	case reason == condition.Queued || strings.HasPrefix(is.Reason, "WaitingFor") && !s.Deleting():
-	case is.Type == v1.ConditionStalled || is.Type == v1.ConditionDrifted || strings.HasPrefix(is.Reason, "Broker"):
-		say(corev1.EventTypeWarning, reason, is.Message)
-	default:
-		say(corev1.EventTypeNormal, reason, is.Message)
-	}
-}
-
-// Describe fills in the status fields that instances and bindings share.
-func (s *Subject) Describe(abilities lifecycle.Abilities) {
-	status := cluster.StatusOf(s.Object)
-	status.ExternalID, status.Operation, status.Warnings = "", nil, s.Record.Warnings
-	if main := s.Record.Main(); main != nil {
-		status.ExternalID = s.Record.ID(main)
-	}
-	for _, r := range s.Record.Resources {
-		if op := r.Operation; op != nil {
-			status.Operation = &v1.Operation{
-				Type: v1.OperationType(op.Action), Description: op.Progress.Description,
-				StartedAt: Timestamp(op.Started), Deadline: Timestamp(op.Deadline(abilities)),
-			}
-		}
-	}
-}
-
-// Timestamp returns a time as it will read back from a status.
-func Timestamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }

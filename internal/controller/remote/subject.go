@@ -17,6 +17,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/internal/trust"
 )
 
 // staleLimit is how long the cache is given to show this process's own write.
@@ -28,8 +29,8 @@ type Subject struct {
 	Name   types.NamespacedName
 	Object client.Object
 	Record lifecycle.Record
-	// Trusted says that the record is known to be Chandler's own work. One that came from the
-	// annotation is not saved until the body has checked it and set this.
+	// Trusted says that the record is Chandler's own work for this very object. Any other is not
+	// saved until the body has reviewed it and called [Subject.Accept].
 	Trusted bool
 	// Apart says that a binding has no share in the turns of the instance that its record names.
 	Apart bool
@@ -88,20 +89,61 @@ func (s *Subject) requested(annotation string) bool {
 // Command returns the command line that applies a verb to the object.
 func (s *Subject) Command(verb string) string { return lifecycle.Command(verb, s.kind, s.Self()) }
 
-// identify loads the record and reports whether the object may act on it.
-func (s *Subject) identify(ctx context.Context) (Result, bool) {
+// AbandonedID returns the one id that a person has given up deleting, if any.
+func (s *Subject) AbandonedID() string {
+	if id, ok := strings.CutPrefix(s.Object.GetAnnotations()[v1.AbandonAnnotation], string(s.Object.GetUID())+"/"); ok {
+		return id
+	}
+	return ""
+}
+
+// Review returns the question whether the object may act on its record.
+func (s *Subject) Review(ctx context.Context) (trust.Review, error) {
+	review := trust.Review{
+		Filter: trust.Filter{Kind: s.kind, Now: time.Now()},
+		Self:   s.Self(), Source: trust.Status, Deleting: s.Deleting(), GlobalNamespace: s.GlobalNamespace,
+	}
+	if s.Trusted {
+		return review, nil
+	}
+	// A status with this uid is not trusted only if it is another cluster's.
+	review.Source = min(cluster.SourceOf(s.Object), trust.RestoredStatus)
+	offer, err := s.OfferOf(ctx, s.Record)
+	review.Timeout = offer.Abilities(s.kind).Timeout
+	return review, err
+}
+
+// ReceiptReader returns where to read the receipts for a review. A record is accepted for good, so
+// that decision must not rest on a cache that is behind.
+func (s *Subject) ReceiptReader() client.Reader {
+	if s.Trusted {
+		return s.Client
+	}
+	return s.Live
+}
+
+// Accept takes the record that a review allowed.
+func (s *Subject) Accept(record lifecycle.Record) {
+	if s.Record.Holder != record.Holder && record.Live() {
+		s.Note(condition.Reattached, "took over %s from a backup, with no create call", strings.Join(record.LiveIDs(), ", "))
+	}
+	s.Record, s.Trusted = record, true
+}
+
+// identify loads the record and reports whether it could be the object's.
+func (s *Subject) identify(ctx context.Context) (Result, bool, error) {
 	encoded, self := cluster.EncodedRecord(s.Object), s.Self()
 	inStatus := cluster.StatusOf(s.Object).Record != ""
 	if st := s.state; st.unsaved != nil && (encoded == st.unsavedOver || st.called && !inStatus) {
 		s.Record, s.Trusted, s.events = st.unsaved.Clone(), true, st.unsaid
 		// The write that failed may have been the version check that this time rests on.
 		s.Record.Answered.At = time.Time{}
-		return Result{}, true
+		return Result{}, true, nil
 	}
 	s.state.unsaved, s.state.called = nil, false
 	if encoded == "" {
 		s.Record, s.Trusted = lifecycle.Record{Holder: self}, true
-		return Result{}, true
+		return Result{}, true, nil
 	}
 
 	record, err := cluster.DecodeRecord(encoded)
@@ -111,19 +153,15 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 	if err != nil {
 		if s.Abandoned() {
 			if done, err := s.body.AbandonUnread(ctx, s.Object); !done || err != nil {
-				result := Blocked(condition.Wait(condition.Queued, "writing a receipt"))
-				if result.Wake = time.Now().Add(time.Second); err != nil {
-					result.Problem = condition.Wait(condition.WriteFailed, "%v; trying again", err)
-				}
-				return result, false
+				return AwaitReceipts(err), false, err
 			}
 			s.Leave(ctx, condition.Abandoned, "its record cannot be read, and its last known id is %q", cluster.StatusOf(s.Object).ExternalID)
-			return Result{Release: true}, false
+			return Result{Release: true}, false, nil
 		}
 		return Blocked(condition.Stall(condition.RecordUnreadable,
 			"the record cannot be read: %v. Nothing is sent to the broker. Run the release that wrote it, or restore the "+
 				"annotation %s from a backup. To let the object go and leave what it has at the broker: %s",
-			err, v1.RecordAnnotation, s.Command("abandon"))), false
+			err, v1.RecordAnnotation, s.Command("abandon"))), false, nil
 	}
 
 	standing, holder := record.Standing(self), record.Holder
@@ -147,21 +185,27 @@ func (s *Subject) identify(ctx context.Context) (Result, bool) {
 		problem = condition.Stall(condition.HeldElsewhere,
 			"this was restored from cluster %s, which may still use it, so nothing is sent to the broker, even on deletion. "+
 				"Once that cluster has let go, take it over with: %s", holder.Cluster, s.Command("claim"))
-	case standing != lifecycle.Own:
-		if record.Reattach(self); standing == lifecycle.Elsewhere {
-			record.Claim = lifecycle.ClaimOf(self, s.Key)
-		}
-		s.Note(condition.Reattached, "took over %s from a backup, with no create call", strings.Join(record.LiveIDs(), ", "))
+	case standing == lifecycle.Elsewhere:
+		record.Claim = lifecycle.ClaimOf(self, s.Key)
 	}
 	if problem == nil {
-		s.Record, s.Trusted = record, inStatus
-		return Result{}, true
+		s.Record, s.Trusted = record, inStatus && standing == lifecycle.Own
+		return Result{}, true, nil
 	}
 	if s.Deleting() {
 		s.Leave(ctx, problem.Reason, "its record belongs to %s/%s in cluster %s", holder.Namespace, holder.Name, holder.Cluster)
-		return Result{Release: true}, false
+		return Result{Release: true}, false, nil
 	}
-	return Blocked(problem), false
+	return Blocked(problem), false, nil
+}
+
+// AwaitReceipts returns the result for an instance whose receipts the cache does not show yet, or failed with err.
+func AwaitReceipts(err error) Result {
+	result := Blocked(condition.Wait(condition.Queued, "writing a receipt"))
+	if err == nil {
+		result.Wake = time.Now().Add(time.Second)
+	}
+	return result
 }
 
 // Note records a transition, which becomes an event once the record is saved.

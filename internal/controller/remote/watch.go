@@ -44,7 +44,7 @@ func (l *Loop) Builder(mgr ctrl.Manager) *builder.Builder {
 				l.queue = newQueue(priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter }))
 				return l.queue
 			},
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](250*time.Millisecond, 30*time.Second),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstFailureWait, lastFailureWait),
 		}).
 		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings, predicate.Funcs{CreateFunc: l.hurry})).
 		WatchesRawSource(l.waker).

@@ -14,7 +14,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -253,35 +252,16 @@ func (s *Secret) write(ctx context.Context) error {
 	}
 	want := s.wanted()
 	err := WriteSecret(ctx, s.owner.Client, s.current, want)
-	if err == nil {
-		s.current = want
+	if _, stored := errors.AsType[*alteredError](err); err != nil && !stored {
+		return err
+	}
+	s.current = want
+	for _, key := range slices.Sorted(maps.Keys(want.Data)) {
+		if _, ours := s.rendered.Data[key]; !ours && err == nil {
+			err = &alteredError{"data." + key}
+		}
 	}
 	return err
-}
-
-// WriteSecret turns a Secret as it was read, or nil for none, into want, unless it has changed since.
-func WriteSecret(ctx context.Context, c client.Client, current, want *corev1.Secret) error {
-	switch {
-	case current == nil:
-		return c.Create(ctx, want)
-	case !ptr.Deref(current.Immutable, false) || sameData(current.Data, want.Data):
-		// A patch, because the cached copy lacks kubectl's annotation.
-		return c.Patch(ctx, want, client.MergeFromWithOptions(current, client.MergeFromWithOptimisticLock{}))
-	case len(current.Finalizers) > 0:
-		return condition.Stall(condition.SecretConflict,
-			"it is immutable, and its finalizers (%s) keep it from being replaced; remove them", strings.Join(current.Finalizers, ", "))
-	}
-	want.ObjectMeta = metav1.ObjectMeta{
-		Namespace: want.Namespace, Name: want.Name, Labels: want.Labels, Annotations: want.Annotations, OwnerReferences: want.OwnerReferences,
-	}
-	// Admission comes before the clash of names, so this shows whether the replacement would be let in.
-	if err := c.Create(ctx, want.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
-		return err
-	}
-	if err := c.Delete(ctx, current, client.Preconditions{UID: &current.UID, ResourceVersion: &current.ResourceVersion}); err != nil {
-		return err
-	}
-	return c.Create(ctx, want)
 }
 
 // Cleanup implements control.Function.

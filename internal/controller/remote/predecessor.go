@@ -1,0 +1,77 @@
+package remote
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/trust"
+)
+
+// An UnwrittenError is the failure to write the receipts of an instance that has vanished.
+type UnwrittenError struct {
+	Err error
+	// Receipts holds the data of each.
+	Receipts []map[string]string
+}
+
+func (e *UnwrittenError) Error() string { return e.Err.Error() }
+func (e *UnwrittenError) Unwrap() error { return e.Err }
+
+// bury deals with the objects of this name that vanished, before any successor is looked at.
+func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
+	for len(st.vanished) > 0 {
+		gone := &st.vanished[0]
+		obj, source := gone.Object, cluster.SourceOf(gone.Object)
+		record, ok := cluster.RecordOf(obj)
+		if st.uid == obj.GetUID() && st.unsaved != nil {
+			// A successor's first reconcile resets the state, and this may have to be tried again after it.
+			gone.unsaved = st.unsaved
+		}
+		if gone.unsaved != nil {
+			record, ok = *gone.unsaved, true
+		}
+		ok = ok && (source != trust.Annotation || record.Unclaimed(record.Holder, l.Key) == "") && record.Holder.Cluster == l.ID
+		if ok && (record.Live() && l.Shard.Concerns(ctx, brokerName(record)) || len(record.PendingReceipts) > 0) {
+			done, err := l.body.Vanished(ctx, obj, record)
+			if err != nil && !gone.reported && !apierrors.IsConflict(err) {
+				gone.reported = true
+				l.Events.Emit(obj, corev1.EventTypeWarning, condition.WriteFailed,
+					fmt.Sprintf("it went without its finalizer, and left %s at broker %s: %v", strings.Join(record.LiveIDs(), ", "), record.Broker.Name, err))
+			}
+			if !done || err != nil {
+				return false, err
+			}
+			st.noteIfOvertaken(ctx, *gone)
+		}
+		st.vanished = slices.Delete(st.vanished, 0, 1)
+	}
+	return true, nil
+}
+
+// maxPendingReceipts bounds what a record takes over from the instances before it.
+const maxPendingReceipts = 32
+
+// inherit takes a vanished instance's unwritten receipts into the record, where a restart cannot lose
+// them. It reports false if the failure is of another kind, or the record cannot be saved yet.
+func (s *Subject) inherit(failure error) bool {
+	unwritten, ok := errors.AsType[*UnwrittenError](failure)
+	if !ok || !s.Trusted {
+		return false
+	}
+	pending := slices.Clone(s.Record.PendingReceipts)
+	for _, data := range unwritten.Receipts {
+		if len(pending) < maxPendingReceipts && !slices.ContainsFunc(pending, func(other map[string]string) bool { return other["id"] == data["id"] }) {
+			pending = append(pending, data)
+		}
+	}
+	s.Record.PendingReceipts = pending
+	return true
+}
