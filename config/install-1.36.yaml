@@ -2793,7 +2793,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -2830,8 +2830,9 @@ spec:
     reason: Forbidden
   variables:
   - expression: '[''claim'', ''abandon''].filter(verb, object.metadata.?annotations[?(''chandler.dev/''
-      + verb)].orValue('''') == dyn(oldObject.metadata).uid && oldObject.metadata.?annotations[?(''chandler.dev/''
-      + verb)].orValue('''') != dyn(oldObject.metadata).uid)'
+      + verb)].orValue('''').startsWith(string(dyn(oldObject.metadata).uid)) && object.metadata.?annotations[?(''chandler.dev/''
+      + verb)].orValue('''') != oldObject.metadata.?annotations[?(''chandler.dev/''
+      + verb)].orValue(''''))'
     name: asked
 ---
 # Source: chandler/templates/policies.yaml

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -101,7 +100,9 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 		done.Caveats = append(done.Caveats, fmt.Sprintf("the service has plan %q, and %s asks for plan %q, so the broker is asked to change it",
 			cmp.Or(plan.Name, plan.ID), a.ref, a.instance.Spec.Plan))
 	}
-	want.Unchecked = false
+	if want.Unchecked = false; want.Reason == receipt.CreateFailed {
+		want.Reason = receipt.Granted
+	}
 	done.Receipt = want
 	if err := a.writeInstance(ctx, client.NewDryRunClient(c.api), want); err != nil {
 		return Adoption{}, err
@@ -154,7 +155,7 @@ func (a *adoption) chooseID(ctx context.Context) (string, error) {
 	}
 	var ids []string
 	for _, r := range receipts.Items {
-		if r.Instance.Name == a.Name {
+		if r.Instance.Name == a.Name && r.Reason != receipt.CreateFailed {
 			ids = append(ids, r.ID)
 		}
 	}
@@ -253,12 +254,11 @@ func (a *adoption) checkFree(ctx context.Context, r receipt.Receipt) error {
 }
 
 func (a *adoption) writeReceipt(ctx context.Context, r receipt.Receipt, stored *corev1.ConfigMap) error {
-	want, do := r.ConfigMap(a.globalNamespace), "grant service "+r.ID
+	do := "grant service " + r.ID
 	if stored == nil {
-		return explain(a.api.Create(ctx, want), do, a.operator())
+		return explain(a.api.Create(ctx, r.ConfigMap(a.globalNamespace)), do, a.operator())
 	}
-	maps.Copy(stored.Data, want.Data)
-	metav1.SetMetaDataLabel(&stored.ObjectMeta, receipt.Label, want.Labels[receipt.Label])
+	r.Overwrite(stored)
 	return explain(a.api.Update(ctx, stored), do, a.operator())
 }
 

@@ -16,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/receipt"
 )
 
 // Severity is how bad a finding is, or the outcome of a check.
@@ -72,11 +73,13 @@ type doctor struct {
 	now time.Time
 	// used holds the brokers of the instances that were examined.
 	used map[Ref]bool
+	// examined are the instances, once their check has run.
+	examined []*v1.ServiceInstance
 }
 
 // Diagnose examines the installation and its objects. A check that the caller's rights do not cover is skipped.
 func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
-	d := &doctor{c, e, time.Now(), map[Ref]bool{}}
+	d := &doctor{Client: c, Examination: e, now: time.Now(), used: map[Ref]bool{}}
 	if err := c.checkNamespace(ctx, e.Namespace); err != nil {
 		return nil, err
 	}
@@ -116,6 +119,7 @@ func (d *doctor) instances(ctx context.Context, check *Check) error {
 		d.Namespace = d.Fallback
 		instances, err = d.Instances(ctx, d.Namespace, "")
 	}
+	d.examined = instances
 	examine(d, check, instances, func(instance *v1.ServiceInstance) []Finding {
 		broker := cluster.UseOf(instance).Broker
 		d.used[Ref{Broker, broker.Namespace, broker.Name}] = true
@@ -194,9 +198,12 @@ func (d *doctor) receipts(ctx context.Context, check *Check) error {
 		if name == "" {
 			name = "NAME"
 		}
+		message := fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name)
+		if r.Reason == receipt.CreateFailed {
+			message = fmt.Sprintf("the create of a service of class %q failed, and broker %s did not delete it; ask there whether it exists", r.Class.Name, r.Broker.Name)
+		}
 		check.Findings = append(check.Findings, Finding{
-			Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason),
-			fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name),
+			Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason), message,
 			fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id),
 		})
 	}
@@ -204,6 +211,9 @@ func (d *doctor) receipts(ctx context.Context, check *Check) error {
 		check.Findings = append(check.Findings, Finding{
 			Warning, "Namespace", "", d.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
 		})
+	}
+	if err == nil {
+		check.Findings = append(check.Findings, holderFindings(d.examined, list.Items)...)
 	}
 	check.Summary = "no service is left without an instance"
 	return err
@@ -216,8 +226,9 @@ func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T)
 		if StateOf(obj).Phase == Ready {
 			ready++
 		}
-		findings := append(d.holdUp(obj), more(obj)...)
-		for _, finding := range slices.CompactFunc(findings, func(a, b Finding) bool { return a.Reason == b.Reason }) {
+		findings := slices.Concat(d.holdUp(obj), more(obj))
+		findings = slices.CompactFunc(findings, func(a, b Finding) bool { return a.Reason == b.Reason })
+		for _, finding := range append(findings, failedIDFindings(obj)...) {
 			if finding.Severity == "" {
 				finding.Severity = Warning
 			}

@@ -50,69 +50,6 @@ func (c *Client) Retry(ctx context.Context, ref Ref) error {
 	return explain(err, "retry "+ref.String(), c.keeperOf(ref))
 }
 
-// An Abandonment is what giving up on an object would leave at its broker.
-type Abandonment struct {
-	Ref Ref
-	// IDs may still exist at the broker.
-	IDs []string
-	// Broker and, for a binding, InstanceID say where. They are empty if the record does not tell.
-	Broker, InstanceID string
-	// Unreadable says that the record cannot be read, so that IDs may be incomplete.
-	Unreadable bool
-
-	object client.Object
-}
-
-func abandonmentOf(ref Ref, obj client.Object) Abandonment {
-	a := Abandonment{Ref: ref, object: obj, Unreadable: cluster.Unreadable(obj)}
-	if record, ok := cluster.RecordOf(obj); ok {
-		a.IDs, a.Broker, a.InstanceID = record.LiveIDs(), record.Broker.Name, record.Instance.ID
-	} else if id := cluster.StatusOf(obj).ExternalID; a.Unreadable && id != "" {
-		a.IDs, a.Broker = []string{id}, cluster.UseOf(obj).Broker.Name
-	}
-	return a
-}
-
-// PlanAbandon says what abandoning an instance or a binding would leave behind. It changes nothing,
-// and fails if the object could not be deleted.
-func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) {
-	if ref.Kind == Broker {
-		return Abandonment{}, errors.New("a broker cannot be abandoned; it goes once its instances and bindings have")
-	}
-	obj, err := c.get(ctx, ref)
-	if err != nil {
-		return Abandonment{}, err
-	}
-	if obj.GetDeletionTimestamp() == nil {
-		err = c.api.Delete(ctx, obj, client.DryRunAll)
-	}
-	return abandonmentOf(ref, obj), explain(err, "abandon "+ref.String(), c.keeperOf(ref))
-}
-
-// Abandon deletes the planned object with no call to its broker, and returns what is left there.
-func (c *Client) Abandon(ctx context.Context, plan Abandonment) (Abandonment, error) {
-	obj, do := plan.object, "abandon "+plan.Ref.String()
-	uid := obj.GetUID()
-	// The request goes first: a deletion without it would reach the broker.
-	if err := c.annotate(ctx, obj, v1.AbandonAnnotation, new(string(uid))); err != nil {
-		return plan, explain(err, do, "someone who may patch and abandon "+plan.Ref.Kind.resource()+", such as an operator,")
-	}
-	left := abandonmentOf(plan.Ref, obj)
-	if obj.GetDeletionTimestamp() != nil {
-		return left, nil
-	}
-	err := client.IgnoreNotFound(c.api.Delete(ctx, obj, client.Preconditions{UID: &uid}))
-	if err == nil {
-		return left, nil
-	}
-	// Left in place, the request would turn a later, ordinary deletion into a leak.
-	err = explain(err, do, c.keeperOf(plan.Ref))
-	if client.IgnoreNotFound(c.annotate(context.WithoutCancel(ctx), obj, v1.AbandonAnnotation, nil)) != nil {
-		err = fmt.Errorf("%w. Its annotation %s is still set; run the command again, or remove that", err, v1.AbandonAnnotation)
-	}
-	return left, err
-}
-
 // claimable reports whether an object waits for a claim, or was restored so lately that the
 // controller has yet to say. Claiming one that turns out to be this cluster's does nothing.
 func claimable(obj client.Object) bool {

@@ -45,7 +45,7 @@ func (r *removal) remove(ctx context.Context, s *session, refs ...actions.Ref) e
 	var err error
 	if r.abandon {
 		// Scripts for svcat answer this question through a pipe.
-		err = s.abandon(ctx, r.yes, s.ask, refs...)
+		err = s.abandon(ctx, s.PlanAbandon, r.yes, s.ask, refs...)
 	} else {
 		err = r.delete(ctx, s, refs)
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -62,6 +63,7 @@ func retrying(ref *actions.Ref, cmd *cobra.Command) *cobra.Command {
 func abandonCommand() *cobra.Command {
 	var (
 		ref  actions.Ref
+		id   string
 		yes  bool
 		wait waiting
 	)
@@ -69,17 +71,25 @@ func abandonCommand() *cobra.Command {
 		Use:   "abandon instance|binding NAME",
 		Short: "Delete an object and leave what it has at the broker",
 		Long: "Delete an instance or a binding with no call to its broker, and print the ids that stay there.\n" +
-			"An instance leaves a receipt. A binding's Secret is deleted, but its credentials are not revoked.",
-		Example:           "  chandler abandon instance orders -n shop",
+			"An instance leaves a receipt. A binding's Secret is deleted, but its credentials are not revoked.\n" +
+			"With --id the object stays as it is, and only that id is left: a failed create, or replaced credentials, that the broker does not delete.",
+		Example:           "  chandler abandon instance orders -n shop\n  chandler abandon binding orders -n shop --id 7b0e5c1a-52f3-5d6e-8c41-0f9a2d3b6e75",
 		Args:              refInto(&ref, actions.Instance, actions.Binding),
 		ValidArgsFunction: completeRef(actions.Instance, actions.Binding),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
-		if err := s.abandon(ctx, yes, s.confirm, ref); err != nil {
+		plan := s.PlanAbandon
+		if s.cmd.Flags().Changed("id") {
+			plan = func(ctx context.Context, ref actions.Ref) (actions.Abandonment, error) {
+				return s.PlanAbandonID(ctx, ref, id)
+			}
+		}
+		if err := s.abandon(ctx, plan, yes, s.confirm, ref); err != nil {
 			return err
 		}
 		return wait.untilSettled(ctx, s, ref)
 	})
+	cmd.Flags().StringVar(&id, "id", "", "Give up on this one id, and keep the object and what it uses")
 	yesFlag(cmd, &yes)
 	wait.addFlags(cmd)
 	dryRunFlag(cmd)
@@ -87,31 +97,61 @@ func abandonCommand() *cobra.Command {
 }
 
 // abandon gives up on objects, after one question for them all.
-func (s *session) abandon(ctx context.Context, yes bool, confirm func(context.Context, string) error, refs ...actions.Ref) error {
+func (s *session) abandon(ctx context.Context, planFor func(context.Context, actions.Ref) (actions.Abandonment, error),
+	yes bool, confirm func(context.Context, string) error, refs ...actions.Ref,
+) error {
 	var (
 		plans        []actions.Abandonment
 		consequences []string
 	)
 	for _, ref := range refs {
-		plan, err := s.PlanAbandon(ctx, ref)
+		plan, err := planFor(ctx, ref)
 		if err != nil {
 			return err
 		}
-		plans, consequences = append(plans, plan), append(consequences, fmt.Sprintf("deletes %s and leaves %s", ref, leftBehind(plan)))
+		verb := "deletes"
+		if plan.OneID {
+			verb = "keeps"
+		}
+		plans, consequences = append(plans, plan), append(consequences, fmt.Sprintf("%s %s and leaves %s", verb, ref, leftBehind(plan)))
 	}
 	if !yes && !s.dryRun() {
 		if err := confirm(ctx, "this "+strings.Join(consequences, "; it ")); err != nil {
 			return err
 		}
 	}
-	for _, plan := range plans {
-		left, err := s.Abandon(ctx, plan)
-		if err != nil {
-			return err
+	var failures []error
+	for i, plan := range plans {
+		var err error
+		if plans[i], err = s.Abandon(ctx, plan); err != nil {
+			plans, failures = plans[:i], append(failures, err)
+			break
 		}
-		s.did("%s is abandoned, and leaves %s", plan.Ref, leftBehind(left))
 	}
-	return nil
+	deadline := time.Now().Add(actions.AbandonPatience)
+	for _, left := range plans {
+		failures = append(failures, s.sayAbandoned(ctx, left, deadline))
+	}
+	return errors.Join(failures...)
+}
+
+// sayAbandoned says that a request has been carried out only once it has.
+func (s *session) sayAbandoned(ctx context.Context, left actions.Abandonment, deadline time.Time) (err error) {
+	done := s.dryRun()
+	if !done {
+		done, err = s.AwaitAbandon(ctx, left, deadline)
+	}
+	switch {
+	case err != nil:
+	case !done:
+		s.did("%s is marked to leave %s", left.Ref, leftBehind(left))
+		s.warn("the controller has not acted on that yet; check that it runs: chandler doctor")
+	case left.OneID:
+		s.did("%s stays, and leaves %s", left.Ref, leftBehind(left))
+	default:
+		s.did("%s is abandoned, and leaves %s", left.Ref, leftBehind(left))
+	}
+	return err
 }
 
 func leftBehind(a actions.Abandonment) string {

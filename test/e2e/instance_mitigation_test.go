@@ -30,12 +30,23 @@ func TestFailedCreateIsDeletedAndTriedUnderANewID(t *testing.T) {
 	}
 }
 
-func TestNewAttemptWaitsUntilTheOrphanIsConfirmedGone(t *testing.T) {
+func TestNewAttemptWaitsForACleanUpThatIsUnderWay(t *testing.T) {
 	r := newRig(t, rigOptions{})
 	r.Next(faultybroker.Provision).AfterWork().Reply(500, ``)
-	r.Next(faultybroker.Deprovision).Times(2).Reply(503, ``)
+	r.Next(faultybroker.Deprovision).Async(faultybroker.Async{Polls: 4})
 	in := r.ready("orders", `{}`)
-	r.equal("answers", in.statuses(faultybroker.Provision, faultybroker.Deprovision), []int{500, 503, 503, 200, 201})
+	r.equal("answers", in.statuses(faultybroker.Provision, faultybroker.Deprovision, faultybroker.PollInstance), []int{500, 202, 200, 200, 200, 200, 200, 201})
+}
+
+func TestOrphanIsStillDeletedAfterTheNewAttemptHasWorked(t *testing.T) {
+	r := newRig(t, rigOptions{})
+	r.Next(faultybroker.Provision).AfterWork().Reply(500, ``)
+	outage := r.Every(faultybroker.Deprovision).Reply(503, ``)
+	in := r.ready("orders", `{}`)
+	r.equal("ids alive", in.life(), []bool{true, true})
+	outage.Clear()
+	r.e.WaitFor(in.object, "the warning to end", func() bool { return len(r.LiveInstances()) == 1 && len(in.object.Status.Warnings) == 0 })
+	r.equal("ids alive afterwards", in.life(), []bool{false, true})
 }
 
 func TestManualMitigationKeepsTheFailedCreateUntilAskedTo(t *testing.T) {

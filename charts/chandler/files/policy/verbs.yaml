@@ -1,10 +1,11 @@
 # Claiming and abandoning each need a verb of their own. A request counts only if it names the object's uid, which a new object cannot.
+# One to abandon a single id is the uid, a slash and that id.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   name: verbs.chandler.dev
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -24,8 +25,8 @@ spec:
   - name: asked
     expression: >-
       ['claim', 'abandon'].filter(verb,
-      object.metadata.?annotations[?('chandler.dev/' + verb)].orValue('') == dyn(oldObject.metadata).uid &&
-      oldObject.metadata.?annotations[?('chandler.dev/' + verb)].orValue('') != dyn(oldObject.metadata).uid)
+      object.metadata.?annotations[?('chandler.dev/' + verb)].orValue('').startsWith(string(dyn(oldObject.metadata).uid)) &&
+      object.metadata.?annotations[?('chandler.dev/' + verb)].orValue('') != oldObject.metadata.?annotations[?('chandler.dev/' + verb)].orValue(''))
   validations:
   - expression: >-
       !('claim' in variables.asked) || authorizer.requestResource.check('claim').allowed()
