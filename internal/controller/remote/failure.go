@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 )
 
@@ -59,7 +60,7 @@ func (s *Subject) backOff(wake time.Time) {
 
 // problemOf returns what the status says of a failure, or nil for one that is not worth telling.
 func (s *Subject) problemOf(failure error) *condition.Problem {
-	if failure == nil || apierrors.IsConflict(failure) || s.stop.Err() != nil {
+	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, cluster.ErrNoSlot) || s.stop.Err() != nil {
 		return nil
 	}
 	if refused, ok := errors.AsType[*refusedError](failure); ok {

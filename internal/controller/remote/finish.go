@@ -41,6 +41,8 @@ func (s *Subject) finish(ctx context.Context, result Result, failure error) (ctr
 	case apierrors.IsConflict(failure) || apierrors.IsNotFound(failure):
 		// Most likely the object changed meanwhile, and its event comes sooner than this.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
+	case errors.Is(failure, cluster.ErrNoSlot) && err == nil:
+		return ctrl.Result{}, nil
 	case failure != nil:
 		if !sameStatus(s.Object, s.stored) || condition.Headline(cluster.StatusOf(s.stored).CommonStatus).Reason != string(condition.WriteFailed) {
 			s.reportFailure(failure)

@@ -4,6 +4,7 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -104,6 +105,17 @@ func NewLoop(shared Shared, kind lifecycle.Kind, waker *cluster.Waker, body Body
 
 // Reconcile implements reconcile.Reconciler.
 func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, error) {
+	stop, end := l.Budget.Begin(stop, cluster.Waiter{Waker: l.waker, Name: req.NamespacedName})
+	defer end()
+	result, err := l.reconcile(stop, req)
+	if cluster.AwaitsSlot(stop) {
+		// The budget wakes the object, and the whole reconcile is then repeated.
+		return ctrl.Result{}, nil
+	}
+	return result, err
+}
+
+func (l *Loop) reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, error) {
 	ctx, cancel := withGrace(stop)
 	defer cancel()
 	if req.NamespacedName == unsettled {
@@ -114,7 +126,7 @@ func (l *Loop) Reconcile(stop context.Context, req ctrl.Request) (ctrl.Result, e
 	s := &Subject{Loop: l, Name: req.NamespacedName, Object: l.body.New(), state: l.stateOf(req.NamespacedName), stop: stop}
 	defer s.leaveQueues()
 	done, unburied := l.bury(ctx, s.state)
-	if !done && (unburied == nil || apierrors.IsConflict(unburied)) {
+	if !done && (unburied == nil || apierrors.IsConflict(unburied) || errors.Is(unburied, cluster.ErrNoSlot)) {
 		return retry(time.Second, nil)
 	}
 	if s.state.overtaken != nil {
@@ -163,6 +175,7 @@ func (s *Subject) work(ctx context.Context, unburied error) (ctrl.Result, error)
 		return retry(time.Second, err)
 	}
 
+	operating := s.state.operating
 	s.state.operating = false
 	result, owned, err := s.identify(ctx)
 	switch {
@@ -171,6 +184,10 @@ func (s *Subject) work(ctx context.Context, unburied error) (ctrl.Result, error)
 		err = fmt.Errorf("cleaning up after an earlier %s of this name, which went without its finalizer: %w", s.kind, unburied)
 	default:
 		result, err = s.body.Reconcile(ctx, s)
+	}
+	if errors.Is(err, cluster.ErrNoSlot) {
+		// This is no failure and no news: the conditions stay, and an operation keeps its turn.
+		result.Problem, s.state.operating = nil, s.state.operating || operating
 	}
 	return s.finish(ctx, result, err)
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -211,6 +212,9 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 	started, done := time.Now(), make(chan error, 1)
 	go func() {
 		done <- w.connection.Do(w.ctx, func(ctx context.Context) (err error) {
+			if w.broker.Namespace != w.GlobalNamespace {
+				ctx = limits.WithReplyLimit(ctx, limits.PrivateReply)
+			}
 			if w.requester != nil {
 				ctx = osb.WithIdentity(ctx, *w.requester)
 			}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 // state is what this process remembers of one name. A crash loses it, and that is always safe.
@@ -57,11 +58,19 @@ type state struct {
 	secrets []string
 }
 
-// rememberSecrets keeps the values just sent, and a bounded number of earlier ones.
+// rememberSecrets keeps the values just sent, and then earlier ones, as far as they fit in limits.Large.
 func (st *state) rememberSecrets(sent []string) {
-	const maxEarlier = 64
-	earlier := slices.DeleteFunc(st.secrets, func(s string) bool { return slices.Contains(sent, s) })
-	st.secrets = slices.Concat(earlier[max(0, len(earlier)-maxEarlier):], sent)
+	// entryBytes is what each value costs beyond its text.
+	const entryBytes = 64
+	var kept []string
+	room := limits.Large
+	for _, secret := range slices.Backward(slices.Concat(st.secrets, sent)) {
+		if size := len(secret) + entryBytes; size <= room && !slices.Contains(kept, secret) {
+			kept, room = append(kept, secret), room-size
+		}
+	}
+	slices.Reverse(kept)
+	st.secrets = kept
 }
 
 // An arrival is an object that the watch announced. The zero value stands for none.

@@ -21,7 +21,7 @@ import (
 
 // ownerAnnotation holds "namespace/binding/name". The child's own name is in it, so that a copy
 // that someone makes of a child is not taken for one.
-const ownerAnnotation = "chandler.dev/owner"
+const ownerAnnotation = cluster.OwnerAnnotation
 
 const bindingKind = "ServiceBinding"
 

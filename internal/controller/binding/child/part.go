@@ -10,12 +10,15 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/dynamic"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
 // errLeaveAlone is a plan to change nothing, while another part reports why.
@@ -96,23 +99,30 @@ func (p *part) note(name string, obj *object) {
 	}
 }
 
-// readLive finds the objects at the API server. An absent type has none.
+// readLive finds the objects at the API server. An absent type has none. Anyone can label
+// any number of large objects, so those are found only by a name that is recorded or claimed.
 func (p *part) readLive(ctx context.Context) error {
-	list, err := p.api().List(ctx, metav1.ListOptions{LabelSelector: cluster.BindingLabel + "=" + p.owner.Label()})
+	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+		return p.api().List(ctx, opts)
+	}
+	list, err := cluster.ListInPages(ctx, page, metav1.ListOptions{LabelSelector: cluster.BindingLabel + "=" + p.owner.Label()}, cluster.Trim)
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
 	p.found, p.sensed = nil, false
 	if err == nil {
-		for i := range list.Items {
-			p.found = append(p.found, &list.Items[i])
+		items := list.(*unstructured.UnstructuredList).Items
+		for i := range items {
+			if !cluster.Trimmed(&items[i]) {
+				p.found = append(p.found, &items[i])
+			}
 		}
 	}
 	for _, r := range p.recorded() {
 		if p.find(r.Name) != nil {
 			continue
 		}
-		if obj, err := p.api().Get(ctx, r.Name, metav1.GetOptions{}); client.IgnoreNotFound(err) != nil {
+		if obj, err := p.get(ctx, r.Name); client.IgnoreNotFound(err) != nil {
 			return err
 		} else if err == nil && p.holds(obj) {
 			p.note(r.Name, obj)
@@ -122,6 +132,15 @@ func (p *part) readLive(ctx context.Context) error {
 	return nil
 }
 
+// get reads one object whole, within the memory budget.
+func (p *part) get(ctx context.Context, name string) (*object, error) {
+	obj, err := p.api().Get(ctx, name, metav1.GetOptions{})
+	if err == nil && limits.SizeOf(obj) > limits.Large {
+		err = cluster.Reserve(ctx)
+	}
+	return obj, err
+}
+
 // Sense implements control.Function.
 func (p *part) Sense(ctx context.Context) error {
 	if !p.live {
@@ -129,7 +148,7 @@ func (p *part) Sense(ctx context.Context) error {
 		if err != nil {
 			return p.unwatched(err)
 		}
-		p.found = cached
+		p.found = slices.DeleteFunc(cached, func(obj *object) bool { return cluster.Trimmed(obj) })
 		complete := !slices.ContainsFunc(p.recorded(), func(r v1.ExposedObject) bool {
 			obj := p.find(r.Name)
 			return obj == nil || obj.GetUID() != r.UID
@@ -195,7 +214,7 @@ func (p *part) claim(ctx context.Context, name, wayOut string) (*object, error) 
 	p.name = name
 	obj := p.find(name)
 	if obj == nil && p.live {
-		existing, err := p.api().Get(ctx, name, metav1.GetOptions{})
+		existing, err := p.get(ctx, name)
 		if client.IgnoreNotFound(err) != nil {
 			return nil, refusal(err)
 		}

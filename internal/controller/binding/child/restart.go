@@ -9,6 +9,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/utils/ptr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -73,10 +74,19 @@ func (r *Restart) Sense(ctx context.Context) error {
 	}
 	err := r.owner.Live.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
 	if err == nil {
-		r.workload = workload
+		r.workload = withoutBulk(workload)
 	}
 	r.absent = apierrors.IsNotFound(err)
 	return client.IgnoreNotFound(err)
+}
+
+// withoutBulk drops what a restart does not read, since a binding holds all its workloads at once.
+func withoutBulk(workload client.Object) client.Object {
+	template := templateOf(workload)
+	*template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: template.Annotations}}
+	workload.SetManagedFields(nil)
+	workload.SetAnnotations(nil)
+	return workload
 }
 
 // Compare implements control.Function. A workload that was never rolled is taken to have the
@@ -103,7 +113,7 @@ func (r *Restart) Respond(ctx context.Context) error {
 	template := templateOf(r.workload)
 	template.Annotations = with(template.Annotations, r.annotation(), r.owner.Revision(r.secret.Current()))
 	err := r.owner.Client.Patch(ctx, r.workload, patch)
-	if err != nil {
+	if withoutBulk(r.workload); err != nil {
 		r.workload = nil
 	}
 	if apierrors.IsNotFound(err) {

@@ -10,12 +10,14 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/dynamic"
-	"k8s.io/client-go/dynamic/dynamicinformer"
 	toolscache "k8s.io/client-go/tools/cache"
 	"k8s.io/client-go/util/workqueue"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
@@ -44,17 +46,17 @@ type Watches struct{ services, slices, ingresses, monitors *kindWatch }
 
 // NewWatches returns watches that start with the loop that is given their sources.
 func NewWatches(c *cluster.Cluster, api dynamic.Interface) *Watches {
-	watch := func(kind, group, resource string) *kindWatch {
+	of := func(kind, group, resource string) *kindWatch {
 		return &kindWatch{
 			cluster: c, api: api, kind: kind, resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
 			tried: make(chan struct{}), err: errUntried,
 		}
 	}
 	return &Watches{
-		services:  watch("Service", "", "services"),
-		slices:    watch("EndpointSlice", "discovery.k8s.io", "endpointslices"),
-		ingresses: watch("Ingress", "networking.k8s.io", "ingresses"),
-		monitors:  watch("ServiceMonitor", "monitoring.coreos.com", "servicemonitors"),
+		services:  of("Service", "", "services"),
+		slices:    of("EndpointSlice", "discovery.k8s.io", "endpointslices"),
+		ingresses: of("Ingress", "networking.k8s.io", "ingresses"),
+		monitors:  of("ServiceMonitor", "monitoring.coreos.com", "servicemonitors"),
 	}
 }
 
@@ -125,12 +127,24 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 	}
 	probe.Stop()
 
-	informer := dynamicinformer.NewFilteredDynamicInformer(w.api, w.resource, metav1.NamespaceAll, 0,
-		toolscache.Indexers{byLabel: func(item any) ([]string, error) {
-			obj := item.(*object)
-			return []string{obj.GetNamespace() + "/" + obj.GetLabels()[cluster.BindingLabel]}, nil
-		}},
-		func(opts *metav1.ListOptions) { opts.LabelSelector = cluster.BindingLabel }).Informer()
+	api := w.api.Resource(w.resource)
+	shrink := func(obj client.Object) {
+		obj.SetManagedFields(nil)
+		cluster.Trim(obj)
+	}
+	informer := cluster.NewInformer(&toolscache.ListWatch{
+		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
+			opts.LabelSelector = cluster.BindingLabel
+			return api.List(ctx, opts)
+		},
+		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
+			opts.LabelSelector = cluster.BindingLabel
+			return api.Watch(ctx, opts)
+		},
+	}, &object{}, 0, toolscache.Indexers{byLabel: func(item any) ([]string, error) {
+		obj := item.(*object)
+		return []string{obj.GetNamespace() + "/" + obj.GetLabels()[cluster.BindingLabel]}, nil
+	}}, shrink)
 	wake := func(item any) { wakeOwner(queue, item) }
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
 		AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(before, after any) { wake(before); wake(after) },
@@ -138,7 +152,7 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 	err = errors.Join(err,
 		informer.SetTransform(func(item any) (any, error) {
 			if obj, ok := item.(*object); ok {
-				obj.SetManagedFields(nil)
+				shrink(obj)
 			}
 			return item, nil
 		}),
