@@ -230,7 +230,7 @@ func (r *reconcile) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.P
 
 // Save writes the copy that counts first.
 func (r *reconcile) Save(record lifecycle.Record) error {
-	if r.seen.status != "" {
+	if r.seen.encoded() != "" {
 		if err := r.write(r.seen.annotation, record.Encode()); err != nil {
 			return err
 		}

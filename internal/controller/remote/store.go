@@ -23,7 +23,8 @@ import (
 // and the finalizer: for any other call the status is enough, so that a deletion can always go on.
 func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
 	status := cluster.StatusOf(s.Object)
-	if status.Record != "" {
+	// A record that was just accepted from the annotation goes there too, or an edit could hide this call.
+	if cluster.EncodedRecord(s.stored) != "" {
 		status.Record = record.Encode()
 		if err := s.writeStatus(ctx); err != nil {
 			return err
