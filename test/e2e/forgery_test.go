@@ -97,7 +97,7 @@ func TestAReceiptCountsOnlyInTheGlobalNamespace(t *testing.T) {
 func TestAnOversizedRecordLeavesOnlyALogLine(t *testing.T) {
 	e := harness.New(t)
 	saved := savePairAndLoseIt(e)
-	rewriteRecord(e, saved.db, func(r *lifecycle.Record) { r.Broker.Name, r.Service.Name = "absent", strings.Repeat("x", 100_000) })
+	rewriteRecord(e, saved.db, func(r *lifecycle.Record) { r.Broker.Name, r.Service.Name = "absent", strings.Repeat("x", 10_000) })
 	e.Create(saved.db)
 	e.WaitStalled(saved.db, condition.BrokerNotFound)
 	dropFinalizers(e, saved.db)

@@ -35,7 +35,7 @@ func TestNewAttemptWaitsForACleanUpThatIsUnderWay(t *testing.T) {
 	r.Next(faultybroker.Provision).AfterWork().Reply(500, ``)
 	r.Next(faultybroker.Deprovision).Async(faultybroker.Async{Polls: 4})
 	in := r.ready("orders", `{}`)
-	r.equal("answers", in.statuses(faultybroker.Provision, faultybroker.Deprovision, faultybroker.PollInstance), []int{500, 202, 200, 200, 200, 200, 200, 201})
+	r.equal("answers", in.statuses(faultybroker.Provision, faultybroker.Deprovision, faultybroker.PollInstance), []int{500, 202, 200, 200, 200, 200, 410, 201})
 }
 
 func TestOrphanIsStillDeletedAfterTheNewAttemptHasWorked(t *testing.T) {

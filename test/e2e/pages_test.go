@@ -2,9 +2,12 @@ package e2e
 
 import (
 	"net/http"
+	"strings"
 	"testing"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -41,17 +44,25 @@ func TestAProxysGonePageToAPollEndsNoDeletion(t *testing.T) {
 	wantAtBroker(e)
 }
 
+// fetchFourTimes ends each wait for the next fetch, until there have been four or a new bind. Three of
+// the broker's own 404s would count as proof, and the fourth fetch shows that the third was weighed.
+func fetchFourTimes(e *harness.Env, app *v1.ServiceBinding, proxy *fb.Script) {
+	e.T.Helper()
+	for proxy.Hits() < 4 && e.Broker.Count(fb.Bind) == 1 {
+		e.Retry(app)
+		e.WaitFor(app, "the retry to be acted on", func() bool {
+			return strings.Contains(app.Status.Record, lifecycle.Digest(app.Annotations[v1.RetryAnnotation]))
+		})
+	}
+}
+
 func TestAProxysNotFoundPageReplacesNoCredentials(t *testing.T) {
 	e := harness.New(t)
 	saved := savePairAndLoseIt(e)
 	proxy := e.Broker.Every(fb.FetchBinding).Reply(http.StatusNotFound, proxyPage)
 	e.Create(saved.secrets...)
 	e.Create(saved.db, saved.app)
-	// Three of the broker's own would count as proof, and the fourth shows that the third was weighed.
-	e.Eventually("four fetches, or a new bind", func() bool {
-		e.Retry(saved.app)
-		return proxy.Hits() >= 4 || e.Broker.Count(fb.Bind) > 1
-	})
+	fetchFourTimes(e, saved.app, proxy)
 	e.Get(saved.app)
 	if ready := harness.Condition(saved.app, "Ready"); ready.Status != "True" || e.Broker.Count(fb.Bind) > 1 {
 		t.Fatalf("the binding was taken for lost after %d binds: %s", e.Broker.Count(fb.Bind), saved.app.Status.Conditions[0].Message)
@@ -67,10 +78,7 @@ func TestAProxysNotFoundPageReplacesNoCredentialsWhoseCopyIsLost(t *testing.T) {
 	saved := savePairAndLoseIt(e)
 	proxy := e.Broker.Every(fb.FetchBinding).Reply(http.StatusNotFound, proxyPage)
 	e.Create(saved.db, saved.app)
-	e.Eventually("four fetches, or a new bind", func() bool {
-		e.Retry(saved.app)
-		return proxy.Hits() >= 4 || e.Broker.Count(fb.Bind) > 1
-	})
+	fetchFourTimes(e, saved.app, proxy)
 	proxy.Clear()
 	e.Retry(saved.app)
 	wantReattached(e, saved, condition.Provisioned, condition.Bound)

@@ -59,7 +59,8 @@ func refuseAll(*admissionv1.AdmissionRequest) (patch, refusal string) {
 }
 
 func TestADeletionGoesOnWhileAWebhookRefusesUpdatesAndSaysWhyItCannotEnd(t *testing.T) {
-	e := harness.New(t)
+	t.Parallel()
+	e := harness.Fast(t).New(t)
 	db, kept := e.Provision("db"), e.Provision("kept")
 	hook := e.Intercept(e.Namespace, refuseAll, "serviceinstances")
 	e.Delete(db)
@@ -67,8 +68,6 @@ func TestADeletionGoesOnWhileAWebhookRefusesUpdatesAndSaysWhyItCannotEnd(t *test
 	e.WaitStalled(db, condition.WriteFailed, "frozen for the holidays")
 	e.Eventually("the deprovision", func() bool { return len(e.Broker.LiveInstances()) == 1 })
 	hook.Off()
-	e.Retry(db)
-	e.Retry(kept)
 	e.WaitGone(db, kept)
 	e.WantCalls(fb.Deprovision, 1)
 }

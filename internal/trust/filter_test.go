@@ -1,0 +1,137 @@
+package trust_test
+
+import (
+	"encoding/json"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/trust"
+)
+
+var (
+	noon   = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
+	future = noon.AddDate(50, 0, 0)
+)
+
+// fill gives every field a value, so that one which is added to the format is covered too.
+func fill(v reflect.Value) {
+	switch v.Interface().(type) {
+	case time.Time:
+		v.Set(reflect.ValueOf(future))
+		return
+	case json.RawMessage:
+		v.SetBytes([]byte("{}"))
+		return
+	}
+	switch v.Kind() {
+	case reflect.String:
+		v.SetString("https://x")
+	case reflect.Bool:
+		v.SetBool(true)
+	case reflect.Int, reflect.Int64:
+		v.SetInt(1)
+	case reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		fill(v.Elem())
+	case reflect.Slice:
+		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
+		fill(v.Index(0))
+	case reflect.Map:
+		v.Set(reflect.MakeMap(v.Type()))
+	default:
+		for _, field := range v.Fields() {
+			fill(field)
+		}
+	}
+}
+
+func fullRecord(role lifecycle.Role) lifecycle.Record {
+	var record lifecycle.Record
+	fill(reflect.ValueOf(&record).Elem())
+	r := &record.Resources[0]
+	r.Role, r.State, r.Sending.Action, r.Operation.Action = role, lifecycle.MayExist, lifecycle.Create, lifecycle.Create
+	return record
+}
+
+// fieldsSet names the fields of a struct that are not zero.
+func fieldsSet[T lifecycle.Record | lifecycle.Resource](of T) (names []string) {
+	for field, value := range reflect.ValueOf(of).Fields() {
+		if !value.IsZero() {
+			names = append(names, field.Name)
+		}
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+func apply(t *testing.T, kind lifecycle.Kind, claimed lifecycle.Record) lifecycle.Record {
+	t.Helper()
+	record, err := trust.Filter{Kind: kind, Now: noon, Timeout: time.Minute}.Apply(claimed)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return record
+}
+
+func TestAnAnnotationKeepsOnlyTheAllowedFields(t *testing.T) {
+	want := func(got []string, lists ...[]string) {
+		t.Helper()
+		if diff := cmp.Diff(slices.Sorted(slices.Values(slices.Concat(lists...))), got); diff != "" {
+			t.Errorf("the fields that were kept (-want +got):\n%s", diff)
+		}
+	}
+	ofRecords := []string{"Version", "Holder", "Claim", "Broker", "Service", "Plan", "Minted", "Retry", "Attempts", "Resources"}
+	want(fieldsSet(apply(t, lifecycle.Instance, fullRecord(lifecycle.Current))), ofRecords, []string{"Asked", "Defaults", "Updates", "Metadata", "Dashboard"})
+	want(fieldsSet(apply(t, lifecycle.Binding, fullRecord(lifecycle.Current))), ofRecords, []string{"Instance", "Held", "Stale"})
+
+	ofResources := []string{"Seed", "Adopted", "Role", "State", "Failure", "LateUntil", "DeleteSent"}
+	for _, c := range []struct {
+		kind lifecycle.Kind
+		role lifecycle.Role
+		more []string
+	}{
+		{lifecycle.Instance, lifecycle.Candidate, []string{"Sent", "Stage", "Predates", "Vouched", "Sending", "Operation"}},
+		{lifecycle.Instance, lifecycle.Current, []string{"Sent", "Created", "Health", "Doubt", "OtherPlan", "Barred", "LateUpdate"}},
+		{lifecycle.Instance, lifecycle.Orphan, []string{"PlanID"}},
+		{lifecycle.Binding, lifecycle.Current, []string{"Sent", "Created", "Health"}},
+		{lifecycle.Binding, lifecycle.Retired, []string{"Sent", "Created", "Replaced"}},
+	} {
+		want(fieldsSet(apply(t, c.kind, fullRecord(c.role)).Resources[0]), ofResources, c.more)
+	}
+}
+
+func TestAnAnnotationCannotPutAnythingOff(t *testing.T) {
+	r := apply(t, lifecycle.Instance, fullRecord(lifecycle.Candidate)).Resources[0]
+	if !r.Operation.Started.Equal(noon) || !r.Sending.At.Equal(noon) || r.Operation.Uncancellable || !r.LateUntil.Equal(noon.Add(4*time.Minute)) {
+		t.Errorf("got %+v with %+v and %+v", r, r.Operation, r.Sending)
+	}
+}
+
+func TestAnAnnotationsDashboardMustBeAWebAddress(t *testing.T) {
+	claimed := fullRecord(lifecycle.Current)
+	claimed.Dashboard = "javascript:alert(1)"
+	if got := apply(t, lifecycle.Instance, claimed).Dashboard; got != "" {
+		t.Errorf("the dashboard is %q", got)
+	}
+}
+
+func TestARecordThatChandlerCannotHaveWrittenIsRefused(t *testing.T) {
+	for name, edit := range map[string]func(*lifecycle.Record){
+		"a second service": func(r *lifecycle.Record) {
+			r.Resources = append(r.Resources, fullRecord(lifecycle.Candidate).Resources...)
+		},
+		"a retired instance":    func(r *lifecycle.Record) { r.Resources[0].Role = lifecycle.Retired },
+		"a count near overflow": func(r *lifecycle.Record) { r.Minted = 1<<31 - 1 },
+		"huge defaults":         func(r *lifecycle.Record) { r.Defaults = make([]byte, 17<<10) },
+	} {
+		claimed := fullRecord(lifecycle.Current)
+		edit(&claimed)
+		if _, err := (trust.Filter{Kind: lifecycle.Instance, Now: noon}).Apply(claimed); err == nil {
+			t.Errorf("%s is allowed", name)
+		}
+	}
+}
