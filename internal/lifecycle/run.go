@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"errors"
 	"maps"
 	"time"
 
@@ -11,6 +12,9 @@ import (
 // maxCalls ends a run early, so that one object cannot keep a worker.
 const maxCalls = 8
 
+// ErrNotSent is wrapped by a [World] that held a call back after its intent was saved.
+var ErrNotSent = errors.New("the call was not sent")
+
 // A World does the I/O that a run needs.
 type World interface {
 	Now() time.Time
@@ -19,7 +23,8 @@ type World interface {
 	Admit(Record, Call) (*condition.Problem, error)
 	// Save stores the record, and fails if the object has changed since it was read.
 	Save(Record) error
-	// Send makes the call that was last admitted. It fails only if credentials could not be kept.
+	// Send makes the call that was last admitted. It fails only if credentials could not be kept,
+	// or if the controller itself held the call back or cut it short.
 	Send(Record, Call) (Outcome, error)
 }
 
@@ -70,6 +75,10 @@ func Run(world World, record Record, in Input, memory *Memory) (Record, Verdict,
 		outcome, err := world.Send(e.record, *call)
 		if err != nil {
 			e.hold(*call, nil)
+			// A mitigation stays on record as sent, for the same reason as above.
+			if errors.Is(err, ErrNotSent) && !call.Mitigation {
+				return before, e.verdict, err
+			}
 			return e.record, e.verdict, err
 		}
 		e.now = stamp(world.Now())

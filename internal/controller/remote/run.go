@@ -15,6 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/lease"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/text"
@@ -241,6 +242,13 @@ func (w *world) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 	if err != nil && w.ctx.Err() != nil {
 		// The call was cut short by a stop, which says nothing about the broker.
 		return outcome, w.ctx.Err()
+	}
+	if errors.Is(err, lease.ErrNotHeld) {
+		// Nor does the end of the lease say anything about the broker.
+		if osb.KindOf(err) == osb.Unreachable {
+			return outcome, fmt.Errorf("%w: %w", lifecycle.ErrNotSent, lease.ErrNotHeld)
+		}
+		return outcome, err
 	}
 	w.measure(record, call, started, outcome, err)
 
