@@ -40,6 +40,20 @@ func (r *Record) EncodeDurable() string {
 	return c.Encode()
 }
 
+// EncodeEssentials returns the record without the long texts that only its own object needs, for a cache.
+func (r *Record) EncodeEssentials() string {
+	c := r.Clone()
+	c.Defaults, c.Metadata, c.Warnings, c.Dashboard = nil, nil, nil, ""
+	for i := range c.Resources {
+		res := &c.Resources[i]
+		res.Pace, res.Drift, res.Failure, res.Sent.Parameters.Parts = nil, nil, "", ""
+		if op := res.Operation; op != nil {
+			op.Token, op.Progress = "", Progress{}
+		}
+	}
+	return c.Encode()
+}
+
 // Decode reads a record, and refuses one that is damaged or comes from a newer release.
 func Decode(encoded string) (Record, error) {
 	var r Record

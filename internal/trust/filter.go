@@ -9,10 +9,15 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/limits"
 )
 
-// maxCount keeps a record's counters far from overflowing, which would make it unreadable.
-const maxCount = 1 << 30
+// These keep a record far from what would make it unreadable once Chandler has added to it.
+const (
+	maxCount = 1 << 30
+	// maxEssentials bounds [lifecycle.Record.EncodeEssentials].
+	maxEssentials = limits.Large / 2
+)
 
 // A Filter is the list of what a record may say when only an annotation tells of it.
 type Filter struct {
@@ -60,6 +65,8 @@ func (f Filter) checkShape(r lifecycle.Record) error {
 		return errors.New("it lists more than one service")
 	case max(r.Minted, r.Updates, r.Stale, r.Attempts.Count) > maxCount:
 		return errors.New("it holds an impossible count")
+	case len(r.EncodeEssentials()) > maxEssentials:
+		return errors.New("it is too long")
 	case len(r.Defaults) > catalog.MaxDefaults:
 		return fmt.Errorf("its default parameters take more than %d KiB", catalog.MaxDefaults>>10)
 	}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -126,6 +127,7 @@ func TestARecordThatChandlerCannotHaveWrittenIsRefused(t *testing.T) {
 		},
 		"a retired instance":    func(r *lifecycle.Record) { r.Resources[0].Role = lifecycle.Retired },
 		"a count near overflow": func(r *lifecycle.Record) { r.Minted = 1<<31 - 1 },
+		"a long name":           func(r *lifecycle.Record) { r.Asked.Class = strings.Repeat("x", 17<<10) },
 		"huge defaults":         func(r *lifecycle.Record) { r.Defaults = make([]byte, 17<<10) },
 	} {
 		claimed := fullRecord(lifecycle.Current)

@@ -246,6 +246,20 @@ func TestAnEditedRecordThatVanishesCannotRewriteAReceipt(t *testing.T) {
 	wantNoSecondLarge(e)
 }
 
+func TestAnInstanceWhoseRecordCannotBeReadStillTakesQuota(t *testing.T) {
+	e := withOneLarge(harness.Unregistered(t))
+	db := e.Instance("db")
+	db.Spec.Plan = fb.LargePlan
+	e.Create(db)
+	e.WaitReady(db)
+	e.WaitFor(db, "the status to be written", func() bool {
+		db.Status.Record = "{"
+		return e.Client.Status().Update(t.Context(), db) == nil
+	})
+	e.WaitStalled(db, condition.RecordUnreadable)
+	wantNoSecondLarge(e)
+}
+
 func TestRetainingDuringAPlanChangeFreesNoQuota(t *testing.T) {
 	e := withOneLarge(harness.Unregistered(t))
 	db, work := e.Provision("db"), e.Broker.Next(fb.Update).Async(fb.Async{Held: true})

@@ -88,21 +88,8 @@ func decodeLong(encoded string) (*lifecycle.Record, error) {
 		return &lifecycle.Record{}, errLongRecord
 	}
 	record, err := lifecycle.Decode(encoded)
-	if err == nil && len(encoded) > limits.Large && len(essentials(record.Clone())) > limits.Large {
+	if err == nil && len(encoded) > limits.Large && len(record.EncodeEssentials()) > limits.Large {
 		return &lifecycle.Record{}, errLongRecord
 	}
 	return &record, err
-}
-
-// essentials encodes a record without the long texts that only its own object needs. It changes the record.
-func essentials(record lifecycle.Record) string {
-	record.Defaults, record.Metadata, record.Warnings, record.Dashboard = nil, nil, nil, ""
-	for i := range record.Resources {
-		r := &record.Resources[i]
-		r.Pace, r.Drift, r.Failure, r.Sent.Parameters.Parts = nil, nil, "", ""
-		if op := r.Operation; op != nil {
-			op.Token, op.Progress = "", lifecycle.Progress{}
-		}
-	}
-	return record.Encode()
 }

@@ -141,7 +141,7 @@ func trimRecord(obj client.Object, encoded string) string {
 		return encoded
 	}
 	if record, err := DecodeRecord(encoded); err == nil {
-		return essentials(record)
+		return record.EncodeEssentials()
 	}
 	use, err := json.Marshal(UseOf(obj))
 	if err != nil || len(use) > maxPart {

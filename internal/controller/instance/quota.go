@@ -168,6 +168,13 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 		}
 	}
 	claims := quota.Usage(others, receipts)
+	for i := range instances.Items {
+		// A record that cannot be read may stand for a live service.
+		if instance := &instances.Items[i]; cluster.Unreadable(instance) && instance.Status.ExternalID != "" {
+			use := cluster.UseOf(instance)
+			claims[instance.Name] = []quota.Claim{{Broker: use.Broker, Class: use.Service, Plan: use.Plan}}
+		}
+	}
 	for name, c := range w.body.reserved.claims {
 		if name.Namespace == w.Name.Namespace {
 			claims[name.Name] = append(claims[name.Name], c)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/limits"
 	"github.com/chandler-catalog/chandler/internal/trust"
 )
 
@@ -56,8 +57,8 @@ func (l *Loop) bury(ctx context.Context, st *state) (bool, error) {
 	return true, nil
 }
 
-// maxPendingReceipts bounds what a record takes over from the instances before it.
-const maxPendingReceipts = 32
+// maxPendingBytes bounds the essentials of a record that takes over receipts, so that it stays readable.
+const maxPendingBytes = limits.Large / 2
 
 // inherit takes a vanished instance's unwritten receipts into the record, where a restart cannot lose
 // them. It reports false if the failure is of another kind, or the record cannot be saved yet.
@@ -66,12 +67,13 @@ func (s *Subject) inherit(failure error) bool {
 	if !ok || !s.Trusted {
 		return false
 	}
-	pending := slices.Clone(s.Record.PendingReceipts)
 	for _, data := range unwritten.Receipts {
-		if len(pending) < maxPendingReceipts && !slices.ContainsFunc(pending, func(other map[string]string) bool { return other["id"] == data["id"] }) {
-			pending = append(pending, data)
+		grown := s.Record.Clone()
+		grown.PendingReceipts = append(slices.Clone(grown.PendingReceipts), data)
+		known := slices.ContainsFunc(s.Record.PendingReceipts, func(other map[string]string) bool { return other["id"] == data["id"] })
+		if !known && len(grown.EncodeEssentials()) <= maxPendingBytes {
+			s.Record = grown
 		}
 	}
-	s.Record.PendingReceipts = pending
 	return true
 }
