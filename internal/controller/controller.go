@@ -105,7 +105,7 @@ func (p *process) runTerm(ctx context.Context) error {
 	mgr, lock, err := p.assemble(term, stop)
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil //nolint:nilerr // A stop during the start is no failure.
+			return nil // A stop during the start is no failure.
 		}
 		return err
 	}
