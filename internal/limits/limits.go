@@ -10,9 +10,10 @@ const (
 	// Large is the size from which an object is not cached whole, and an input needs a slot of the
 	// controller's memory budget.
 	Large = 32 << 10
-	// PrivateCatalog and PrivateReply bound what is read from a tenant's own broker.
+	// PrivateCatalog bounds the catalog of a tenant's own broker.
 	PrivateCatalog = 1 << 20
-	PrivateReply   = 128 << 10
+	// PrivateReply bounds its other replies.
+	PrivateReply = 128 << 10
 )
 
 var decoding sync.Mutex

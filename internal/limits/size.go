@@ -41,4 +41,4 @@ func referred(v reflect.Value) int {
 	return size
 }
 
-func sizeOfType(t reflect.Type) int { return int(t.Size()) } //nolint:gosec // No type is that large.
+func sizeOfType(t reflect.Type) int { return int(t.Size()) }

@@ -80,7 +80,7 @@ func newCgroup(t *testing.T) (string, error) {
 	if _, err := os.Stat(filepath.Join(parent, "cgroup.procs")); err != nil {
 		return "", err
 	}
-	child, err := os.MkdirTemp(parent, "chandler-limits-")
+	child, err := os.MkdirTemp(parent, "chandler-limits-") //nolint:usetesting // This folder is a cgroup.
 	if err != nil {
 		return "", err
 	}
