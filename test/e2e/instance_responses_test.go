@@ -1,8 +1,8 @@
 package e2e
 
 import (
-	"slices"
 	"net/http"
+	"slices"
 	"testing"
 	"time"
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -153,5 +154,34 @@ func TestAWebhookThatAnnotatesEverySecretIsNoObstacle(t *testing.T) {
 	secret := &corev1.Secret{ObjectMeta: e.Meta("app")}
 	if e.Get(secret); secret.Annotations["stamp"] == "" {
 		t.Error("the webhook did not stamp the Secret")
+	}
+}
+
+func TestAWebhookThatStripsABrokersFinalizersIsNamedAndBackedOffFrom(t *testing.T) {
+	e := harness.Unregistered(t)
+	var writes atomic.Int32
+	strip := func(name string) harness.Admission {
+		return func(r *admissionv1.AdmissionRequest) (patch, refusal string) {
+			if r.Name != name || !strings.Contains(string(r.Object.Raw), `"finalizers":[`) {
+				return "", ""
+			}
+			writes.Add(1)
+			// The stamp makes each write a change, which wakes the controller.
+			return fmt.Sprintf(`[{"op":"remove","path":"/metadata/finalizers"},{"op":"add","path":"/metadata/labels","value":{"stamp":%q}}]`, r.UID), ""
+		}
+	}
+	broker := e.Broker.Object
+	hook := e.Intercept(harness.GlobalNamespace, strip(broker.Name), "servicebrokers")
+	e.Intercept(harness.GlobalNamespace, strip(e.Broker.Login.Name), "secrets")
+	started := time.Now()
+	e.Create(e.Broker.Login, broker)
+	e.WaitReason(broker, condition.WriteFailed, "metadata.finalizers")
+	hook.Off()
+	e.Retry(broker)
+	e.Provision("db")
+	e.WaitEvent(broker, condition.WriteFailed, e.Broker.Login.Name, "metadata.finalizers")
+	// Each of the two is tried at once, and then at most once a second.
+	if n, took := int(writes.Load()), time.Since(started); n > 2+2*int(took/time.Second) {
+		t.Errorf("%d writes in %s", n, took)
 	}
 }

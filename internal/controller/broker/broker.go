@@ -12,6 +12,7 @@ import (
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/controllerutil"
@@ -37,10 +38,18 @@ type reconciler struct {
 	leaseDroppedAt atomic.Pointer[time.Time]
 	// secrets wakes the loop that holds brokers' Secrets.
 	secrets cluster.Waker
+	// failedWrites holds each finalizerWrite that is backed off from, and the causes that an event has told of.
+	failedWrites *lru.Cache
 }
 
 // Reconcile is cheap unless a fetch is due or something needs mending, so anything may wake it.
-func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Result, failure error) {
+	defer func() {
+		// A problem is in the status already.
+		if _, shown := errors.AsType[*condition.Problem](failure); !shown {
+			r.warn(ctx, req.NamespacedName, failure)
+		}
+	}()
 	fetchCtx, done := r.memory.interruptible(ctx, req.NamespacedName)
 	defer done()
 	waiter, queued := cluster.Waiter{Waker: r.Brokers, Name: req.NamespacedName}, false
@@ -69,8 +78,8 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (ctrl.Resu
 			return ctrl.Result{}, settled(err)
 		}
 	} else if r.pool.Serves(b.Namespace) {
-		if err := r.setFinalizer(ctx, b, true); err != nil {
-			return ctrl.Result{}, settled(err)
+		if err := r.setFinalizer(ctx, r.Brokers, b, true); err != nil {
+			return ctrl.Result{}, r.sayUnheld(ctx, b, settled(err))
 		}
 	}
 
@@ -105,19 +114,6 @@ func settled(err error) error {
 	return err
 }
 
-func (r *reconciler) setFinalizer(ctx context.Context, obj client.Object, present bool) error {
-	if controllerutil.ContainsFinalizer(obj, v1.Finalizer) == present {
-		return nil
-	}
-	patch := client.MergeFromWithOptions(obj.DeepCopyObject().(client.Object), client.MergeFromWithOptimisticLock{})
-	if present {
-		controllerutil.AddFinalizer(obj, v1.Finalizer)
-	} else {
-		controllerutil.RemoveFinalizer(obj, v1.Finalizer)
-	}
-	return r.Client.Patch(ctx, obj, patch)
-}
-
 // letGo ends the deletion of a broker that nothing uses. It makes no call.
 func (r *reconciler) letGo(ctx context.Context, b *v1.ServiceBroker) (gone bool, err error) {
 	name := client.ObjectKeyFromObject(b)
@@ -135,7 +131,7 @@ func (r *reconciler) letGo(ctx context.Context, b *v1.ServiceBroker) (gone bool,
 			return false, fmt.Errorf("deleting the broker's classes and plans: %w", err)
 		}
 	}
-	return true, r.setFinalizer(ctx, b, false)
+	return true, r.setFinalizer(ctx, r.Brokers, b, false)
 }
 
 // clearUp treats the entries of a broker that no longer exists as having left its catalog.

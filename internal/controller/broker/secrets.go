@@ -15,7 +15,7 @@ import (
 
 // holdSecret keeps the finalizer on a Secret for just as long as a broker in use names it. It is a
 // loop of its own, keyed by the Secret, so it needs no broker to exist and waits for no fetch.
-func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (_ ctrl.Result, failure error) {
 	secret := cluster.Partial("Secret")
 	found, err := r.SecretMeta(ctx, req.NamespacedName)
 	if err != nil {
@@ -26,6 +26,11 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Res
 	if err != nil {
 		return ctrl.Result{}, err
 	}
+	defer func(named []types.NamespacedName) {
+		for _, broker := range named {
+			r.warn(ctx, broker, failure)
+		}
+	}(brokers)
 	serves := func(broker types.NamespacedName) bool { return r.Shard.Serves(ctx, broker) }
 	if !slices.ContainsFunc(brokers, serves) && (len(brokers) > 0 || !r.Shard.TakesStrays()) {
 		return ctrl.Result{}, nil
@@ -36,7 +41,7 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Res
 			return ctrl.Result{}, err
 		}
 		if used {
-			return ctrl.Result{}, settled(r.setFinalizer(ctx, secret, true))
+			return ctrl.Result{}, settled(r.setFinalizer(ctx, &r.secrets, secret, true))
 		}
 	}
 	if !slices.Contains(secret.Finalizers, v1.Finalizer) {
@@ -48,7 +53,7 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (ctrl.Res
 	if used, err := r.surelyUsed(ctx, brokers...); used || err != nil {
 		return ctrl.Result{}, err
 	}
-	return ctrl.Result{}, settled(r.setFinalizer(ctx, secret, false))
+	return ctrl.Result{}, settled(r.setFinalizer(ctx, &r.secrets, secret, false))
 }
 
 func brokersNaming(ctx context.Context, reader client.Reader, secret types.NamespacedName) ([]types.NamespacedName, error) {

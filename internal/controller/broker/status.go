@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -58,6 +59,21 @@ func (r *reconciler) announce(ctx context.Context, b *v1.ServiceBroker) error {
 	before := b.DeepCopy()
 	condition.Set(&b.Status.CommonStatus, b.Generation, time.Now(), condition.Report{Problem: fetching})
 	return r.patchStatus(ctx, before, b)
+}
+
+// sayUnheld reports the failure to give a broker its finalizer, without which it takes no new instances. It returns the failure.
+func (r *reconciler) sayUnheld(ctx context.Context, b *v1.ServiceBroker, failure error) error {
+	if failure == nil {
+		return nil
+	}
+	after := b.DeepCopy()
+	condition.Set(&after.Status.CommonStatus, b.Generation, time.Now(), condition.Report{
+		Ready: b.Status.Catalog != nil, Problem: condition.Wait(condition.WriteFailed, "%v; trying again", failure),
+	})
+	if equality.Semantic.DeepEqual(b.Status, after.Status) {
+		return failure
+	}
+	return errors.Join(failure, settled(r.patchStatus(ctx, b, after)))
 }
 
 func (r *reconciler) patchStatus(ctx context.Context, before, after *v1.ServiceBroker) error {

@@ -8,6 +8,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/workqueue"
+	"k8s.io/utils/lru"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller"
@@ -35,7 +36,7 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 	if err := mgr.Add(pool); err != nil {
 		return err
 	}
-	r := &reconciler{Cluster: c, pool: pool, metrics: m}
+	r := &reconciler{Cluster: c, pool: pool, metrics: m, failedWrites: lru.New(maxFailedWrites)}
 	pool.Listen(r.wakeWithSecrets)
 	limiter := func() workqueue.TypedRateLimiter[reconcile.Request] {
 		return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
