@@ -41,5 +41,9 @@ func (c capped) Info(level int, message string, pairs ...any) {
 }
 
 func (c capped) Error(err error, message string, pairs ...any) {
+	// controller-runtime reports the lease that a clean stop gives up as lost.
+	if message == "error received after stop sequence was engaged" && err != nil && err.Error() == "leader election lost" {
+		return
+	}
 	c.LogSink.Error(err, message, slices.Concat(c.values, pairs)...)
 }
