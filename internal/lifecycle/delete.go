@@ -35,7 +35,7 @@ func (e *engine) remove(r *Resource) *Call {
 	if (r.State == Deleted || r.State == Unseen) && !e.due(r.LateUntil) {
 		if e.Delete {
 			e.report(condition.Wait(condition.Settling,
-				"%s is deleted, but a create that was never answered could still arrive; checking once more at %s",
+				"%s is deleted, but a request that was never answered could still arrive; checking once more at %s",
 				e.record.ID(r), condition.Time(r.LateUntil)))
 		}
 		return nil

@@ -38,6 +38,18 @@ func TestALateCopyOfTheSameUpdateNeedsNoRepeat(t *testing.T) {
 	r.expect("ready")
 }
 
+func TestADeleteIsRepeatedIfItsPollCouldBeAboutALateUpdate(t *testing.T) {
+	r := readyInstance(t)
+	r.in.Want.Plan = large
+	r.run(fails(osb.Unknown))
+	r.in.Delete, r.in.Trigger = true, "2"
+	r.run(accepted)
+	r.sleep()
+	r.expect("Poll, waits Settling", state(osb.StateSucceeded))
+	r.sleep()
+	r.expect("Delete, gone", fails(osb.Gone))
+}
+
 func TestOnlyTheBrokersOwnRefusalsEndTheDeleteOfAFailedID(t *testing.T) {
 	for name, c := range map[string]struct {
 		err     osb.Error

@@ -132,6 +132,10 @@ func (e *engine) succeeded(r *Resource) {
 	r.Operation, r.Pace = nil, nil
 	delete(e.memory.polls, e.record.ID(r))
 	switch {
+	case op.Action == Delete && op.Started.Before(r.LateUpdate.Until):
+		// The answer could be about an update that arrived meanwhile, so only another delete can tell.
+		r.LateUntil = r.LateUpdate.Until
+		e.confirmGone(r, Unseen, op.Started)
 	case op.Action == Delete:
 		e.confirmGone(r, Deleted, op.Started)
 	case op.Action == Update:

@@ -79,6 +79,10 @@ func (f Filter) resource(record *lifecycle.Record, claimed *lifecycle.Resource) 
 		LateUntil:  f.soon(claimed.LateUntil),
 		DeleteSent: claimed.DeleteSent || claimed.Role == lifecycle.Orphan || claimed.State == lifecycle.Deleted || claimed.State == lifecycle.Unseen,
 	}
+	if r.State == lifecycle.Deleted {
+		// Only the broker's own confirmation lets an id be forgotten while its deletes fail.
+		r.State = lifecycle.Unseen
+	}
 	if claimed.Role != lifecycle.Orphan {
 		sent := claimed.Sent
 		r.Sent = lifecycle.Request{Parameters: sent.Parameters, Context: sent.Context, Maintenance: sent.Maintenance, Rotate: sent.Rotate, Basis: sent.Basis}

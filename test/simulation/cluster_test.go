@@ -73,6 +73,8 @@ type reconcile struct {
 	// seen is the object as this reconcile believes it to be.
 	seen     object
 	deleting bool
+	// called says that the annotation is this reconcile's own work.
+	called bool
 }
 
 // reconcile runs the engine once, and leaves the result in verdict and dirty.
@@ -230,11 +232,12 @@ func (r *reconcile) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.P
 
 // Save writes the copy that counts first.
 func (r *reconcile) Save(record lifecycle.Record) error {
-	if r.seen.encoded() != "" {
+	if r.seen.status != "" || r.seen.annotation != "" && !r.called {
 		if err := r.write(r.seen.annotation, record.Encode()); err != nil {
 			return err
 		}
 	}
+	r.called = true
 	return r.write(record.EncodeDurable(), r.seen.status)
 }
 

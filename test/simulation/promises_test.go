@@ -15,6 +15,8 @@ type facts struct {
 	// holdsData says that the instance was once Ready.
 	holdsData  bool
 	deleteSent bool
+	// wasCurrent says that a stored record has had it in use.
+	wasCurrent bool
 	// condemned says that a stored record, and so perhaps a backup, calls it an orphan.
 	condemned bool
 	// confirmed says that the broker confirmed a delete, and failures counts those that failed since.
@@ -81,6 +83,7 @@ func (s *sim) checkRecorded() {
 			continue
 		}
 		f := s.fact(record.ID(r))
+		f.wasCurrent = f.wasCurrent || r.Role == lifecycle.Current
 		if f.condemned = f.condemned || r.Role == lifecycle.Orphan; f.condemned && !r.DeleteSent {
 			s.fatalf("%s may come into use, and a backup would delete it as an orphan", record.ID(r))
 		}
@@ -90,7 +93,7 @@ func (s *sim) checkRecorded() {
 // checkGivenUp checks that Chandler gives up by itself only on an id that was never in use.
 func (s *sim) checkGivenUp(id string) {
 	f := s.fact(id)
-	if _, used := s.released[id]; id != s.object.abandon && !f.mayDiffer && (f.holdsData || used || s.inUse.id == id) {
+	if id != s.object.abandon && !f.mayDiffer && f.wasCurrent {
 		s.fatalf("leak: %s was in use, and its delete was given up", id)
 	}
 	f.mayLeak = true
@@ -241,6 +244,7 @@ func (s *sim) settle() {
 			continue
 		}
 		problem, wake := s.verdict.Problem, s.verdict.Wake
+		advice := slices.IndexFunc(s.verdict.Warnings, func(w string) bool { return strings.Contains(w, "--id") })
 		switch {
 		case s.object.uid == "" || s.verdict.Gone:
 			s.advance(24 * time.Hour)
@@ -249,8 +253,8 @@ func (s *sim) settle() {
 			return
 		case !s.idle() && (wake.IsZero() || problem == nil || problem.Stalled):
 			s.advance(5 * maxPolling)
-		case problem == nil && len(s.verdict.Warnings) > 0 && s.Never410:
-			person.act(s, &condition.Problem{Message: s.verdict.Warnings[0]})
+		case problem == nil && advice >= 0 && s.Never410:
+			person.act(s, &condition.Problem{Message: s.verdict.Warnings[advice]})
 		case problem == nil && len(s.decode(s.object.status).Resources) == 1:
 			s.checkAsWanted()
 			s.reach("an end: ready")

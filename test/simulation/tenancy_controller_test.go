@@ -303,7 +303,7 @@ func (c *tenancy) serve(namespace string, call lifecycle.Call) reply {
 		return success(osb.Done, "")
 	case call.Plan.ID == small.ID && !c.shrinks:
 		return failure(osb.Refused, "")
-	case call.Plan.ID == large.ID && !svc.uncounted:
+	case call.Plan.ID == large.ID && !svc.uncounted && !svc.grantedLarge:
 		c.checkQuota(namespace, call.ID)
 	}
 	if c.chance(50) {

@@ -104,6 +104,8 @@ type hosted struct {
 	owner string
 	// uncounted says that an accident has hidden it, or its plan, from the quota.
 	uncounted bool
+	// grantedLarge says that an operator gave it to its owner as a large one, whatever the quota.
+	grantedLarge bool
 	// takenBy is the origin of the last record that was accepted for it.
 	takenBy string
 }
@@ -240,6 +242,7 @@ func (c *tenancy) move(name types.NamespacedName) {
 	}
 	c.putReceipt(r)
 	in.externalID, in.plan, c.services[r.ID].owner = r.ID, r.Plan, name.Namespace
+	c.services[r.ID].grantedLarge = r.Plan == large
 	c.logf("an operator gives %.4s to %s", r.ID, name)
 }
 

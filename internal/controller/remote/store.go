@@ -24,7 +24,7 @@ import (
 func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
 	status := cluster.StatusOf(s.Object)
 	// A record that was just accepted from the annotation goes there too, or an edit could hide this call.
-	if cluster.EncodedRecord(s.stored) != "" {
+	if status.Record != "" || cluster.EncodedRecord(s.stored) != "" && !s.state.called {
 		status.Record = record.Encode()
 		if err := s.writeStatus(ctx); err != nil {
 			return err
