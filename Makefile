@@ -47,10 +47,10 @@ RUNS ?= 3
 bench: controlplane ## Measure the controller against the API server's own limit (ROWS, RUNS)
 	go test -count=1 -timeout 0 -run '^$$' -bench 'Fleet/^($(ROWS))' -benchtime 1x ./test/bench -bench.runs=$(RUNS) $(TESTFLAGS)
 
-# HISTORIES counts for instances and again for bindings. A seed of 0 is a new one each time.
+# HISTORIES counts for instances, for bindings and for tenancy. A seed of 0 is a new one each time.
 HISTORIES ?= 1000000
 SEED ?= 0
-simulate: ## Run the lifecycle through two million random histories
+simulate: ## Run the lifecycle, the trust checks and the quota through three million random histories
 	go test -count=1 -timeout 0 -v ./test/simulation -rapid.checks=$(HISTORIES) -rapid.seed=$(SEED)
 
 demo: controlplane ## Go from a broker to working credentials on a local control plane

@@ -80,7 +80,7 @@ func (w *work) adopt(ctx context.Context) (*condition.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	ev, stored, err := w.Evidence(ctx, w.Live, spec.ExternalID, w.instance)
+	ev, stored, err := w.Evidence(ctx, w.Client, spec.ExternalID, w.instance)
 	if err != nil {
 		return nil, err
 	}

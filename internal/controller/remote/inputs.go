@@ -11,7 +11,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -121,19 +120,6 @@ func Terminating(namespace *corev1.Namespace) *condition.Problem {
 		return nil
 	}
 	return condition.Wait(condition.NamespaceTerminating, "namespace %s is being deleted, so nothing is created in it", namespace.Name)
-}
-
-// TypeIsGoing reports whether a kind's objects are being deleted along with its CRD, which is no wish to
-// delete a service. It reads live: the cache could be behind the very deletion that it explains.
-func (s *Subject) TypeIsGoing(ctx context.Context, kind lifecycle.Kind) (bool, error) {
-	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
-	name := fmt.Sprintf("service%ss.%s", kind, v1.GroupVersion.Group)
-	if err := s.Live.Get(ctx, types.NamespacedName{Name: name}, crd); apierrors.IsNotFound(err) {
-		return true, nil
-	} else if err != nil {
-		return false, fmt.Errorf("checking that the type %s is not being deleted: %w", name, err)
-	}
-	return crd.DeletionTimestamp != nil, nil
 }
 
 // Retains reports whether a deletion policy keeps the resource. An adopted one is kept by default.

@@ -2,8 +2,11 @@ package remote
 
 import (
 	"context"
+	"fmt"
 	"time"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -24,7 +27,7 @@ func (s *Subject) DeletedWithItsType(ctx context.Context, deleted client.Object)
 	if _, ok := deleted.(*v1.ServiceInstance); ok {
 		kind = lifecycle.Instance
 	}
-	going, err := s.TypeIsGoing(ctx, kind)
+	going, err := s.typeIsGoing(ctx, kind)
 	if !going && err == nil {
 		if st.typeSeen == nil {
 			st.typeSeen = map[types.UID]time.Time{}
@@ -32,4 +35,17 @@ func (s *Subject) DeletedWithItsType(ctx context.Context, deleted client.Object)
 		st.typeSeen[deleted.GetUID()] = time.Now()
 	}
 	return going, err
+}
+
+// typeIsGoing reports whether a kind's objects are being deleted along with its CRD, which is no wish to
+// delete a service. It reads live: the cache could be behind the very deletion that it explains.
+func (s *Subject) typeIsGoing(ctx context.Context, kind lifecycle.Kind) (bool, error) {
+	crd := &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition"}}
+	name := fmt.Sprintf("service%ss.%s", kind, v1.GroupVersion.Group)
+	if err := s.Live.Get(ctx, types.NamespacedName{Name: name}, crd); apierrors.IsNotFound(err) {
+		return true, nil
+	} else if err != nil {
+		return false, fmt.Errorf("checking that the type %s is not being deleted: %w", name, err)
+	}
+	return crd.DeletionTimestamp != nil, nil
 }

@@ -1,0 +1,74 @@
+package instance
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/log"
+
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/trust"
+)
+
+// writePendingReceipts writes what an earlier instance of this name left unwritten. Until that is done
+// the instance waits, or it would order a new, empty service in place of the one that is kept.
+func (w *work) writePendingReceipts(ctx context.Context) (result remote.Result, waits bool, err error) {
+	if !w.Trusted || len(w.Record.PendingReceipts) == 0 {
+		return result, false, nil
+	}
+	receipts := pendingIn(w.Record)
+	var ids []string
+	for _, r := range receipts {
+		ids = append(ids, r.ID)
+	}
+	switch written, err := w.body.leaveReceipts(ctx, w.instance, receipts); {
+	case err != nil && w.Abandoned():
+		w.Leave(ctx, condition.Abandoned, "an earlier instance of this name left %s, and no receipt could be written", strings.Join(ids, ", "))
+	case err != nil:
+		return result, true, fmt.Errorf("an earlier instance of this name left service %s at its broker, and nothing is ordered until that has a receipt. "+
+			"An operator must let Chandler write ConfigMaps in namespace %s: %w", some(ids), w.GlobalNamespace, err)
+	case !written:
+		return remote.AwaitReceipts(nil), true, nil
+	}
+	w.Record.PendingReceipts = nil
+	return result, false, nil
+}
+
+func pendingIn(record lifecycle.Record) (receipts []receipt.Receipt) {
+	for _, data := range record.PendingReceipts {
+		if r, err := receipt.FromData(data); err == nil {
+			receipts = append(receipts, r)
+		}
+	}
+	return receipts
+}
+
+// Vanished implements remote.Body.
+func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
+	source := cluster.SourceOf(obj)
+	receipts := b.receiptsFor(obj, source, record, receipt.Vanished)
+	if source == trust.Status {
+		receipts = append(pendingIn(record), receipts...)
+	}
+	written, err := b.leaveReceipts(ctx, obj, receipts)
+	if err != nil {
+		unwritten := &remote.UnwrittenError{Err: err}
+		for _, r := range receipts {
+			if stored := r.ConfigMap(""); !r.Unchecked || stored.Size() <= maxUncheckedBytes {
+				unwritten.Receipts = append(unwritten.Receipts, stored.Data)
+			}
+		}
+		return false, unwritten
+	}
+	if written && len(receipts) > 0 {
+		log.FromContext(ctx).Info("the instance went without its finalizer, and its service stays at the broker",
+			"ids", record.LiveIDs(), "broker", record.Broker.Name)
+	}
+	return written, nil
+}
