@@ -75,7 +75,8 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 	want := old
 	if stored == nil {
 		want, err = a.newReceipt(id)
-	} else {
+	} else if err = a.checkFree(ctx, old); err == nil {
+		// A service that is in use is refused first, so that nobody is told how to move it.
 		err = a.checkReceipt(old)
 	}
 	if err != nil {
@@ -85,8 +86,10 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 	if main := a.record.Main(); stored == nil && a.record.Live() && a.instance.Status.Record != "" && (main == nil || main.Adopted == "") {
 		return Adoption{Receipt: want, Needless: true}, nil
 	}
-	if err := a.checkFree(ctx, want); err != nil {
-		return Adoption{}, err
+	if stored == nil {
+		if err := a.checkFree(ctx, want); err != nil {
+			return Adoption{}, err
+		}
 	}
 
 	done := Adoption{Created: a.instance == nil}

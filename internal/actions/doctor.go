@@ -199,13 +199,15 @@ func (d *doctor) receipts(ctx context.Context, check *Check) error {
 			name = "NAME"
 		}
 		message := fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name)
+		cure := fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id)
 		if r.Reason == receipt.CreateFailed {
-			message = fmt.Sprintf("the create of a service of class %q failed, and broker %s did not delete it; ask there whether it exists", r.Class.Name, r.Broker.Name)
+			message = fmt.Sprintf("the create of a service of class %q failed, and broker %s did not delete it", r.Class.Name, r.Broker.Name)
+			cure = "See that the broker does not have it, or delete it there, and then: chandler discard " + id
 		}
-		check.Findings = append(check.Findings, Finding{
-			Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason), message,
-			fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id),
-		})
+		check.Findings = append(check.Findings, Finding{Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason), message, cure})
+	}
+	if check.Summary = "no service is left without an instance"; len(check.Findings) > 0 {
+		check.Summary = fmt.Sprintf("%d left without an instance", len(check.Findings))
 	}
 	for _, unreadable := range list.Unreadable {
 		check.Findings = append(check.Findings, Finding{
@@ -215,7 +217,6 @@ func (d *doctor) receipts(ctx context.Context, check *Check) error {
 	if err == nil {
 		check.Findings = append(check.Findings, holderFindings(d.examined, list.Items)...)
 	}
-	check.Summary = "no service is left without an instance"
 	return err
 }
 

@@ -96,7 +96,8 @@ func (v Review) MayUse(id string, adopted bool, ev Evidence) *condition.Problem 
 
 func (v Review) notGranted(id string) *condition.Problem {
 	return condition.Stall(condition.NotGranted,
-		"no receipt grants service %s to namespace %s, so nothing is sent to the broker. An operator can grant it with: chandler adopt %s -n %s",
+		"no receipt grants service %s to namespace %s, so nothing is sent to the broker, even on deletion. If it has moved to another namespace, "+
+			"delete this instance. Otherwise an operator can grant it with: chandler adopt %s -n %s",
 		id, v.Self.Namespace, v.Self.Name, v.Self.Namespace)
 }
 

@@ -21,7 +21,8 @@ func TestAForcedApplyDeletesUnlessTheInstanceIsProtectedAsTheManualWarns(t *test
 
 	e.Apply("---\n"+manifest("protected", ", deletionProtection: true, deletionPolicy: retain"), "--force").Fails("deletionProtection")
 	e.WantCalls(fb.Deprovision, 0)
-	e.Apply("---\n"+manifest("bare", ", deletionPolicy: retain"), "--force").Fails("deletionPolicy")
+	e.Apply("---\n"+manifest("bare", ", deletionPolicy: retain"), "--force").Fails()
+	e.WaitGone(bare)
 	wantAtBroker(e, protected.Status.ExternalID)
 
 	manual, err := os.ReadFile(harness.ProjectFile("docs/deletion.md"))

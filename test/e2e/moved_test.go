@@ -138,6 +138,32 @@ func TestAnOldBackupCannotReachAMovedServiceWhoseReceiptIsLost(t *testing.T) {
 	wantSaid(e, e.Chandler("get", "receipts", "-n", m.ledger.Namespace).OK(), m.id, "ledger", "true")
 }
 
+func TestABackupOfAMovedServiceTakesNoQuotaAndIsNotAdvisedToTakeItBack(t *testing.T) {
+	e := harness.Unregistered(t)
+	e.Broker.Object.Spec.Offers = []v1.Offer{{OfferTerms: v1.OfferTerms{MaxInstances: new(int32(1))}}}
+	e.Register(e.Broker)
+	m := moveService(e)
+	e.Create(m.db)
+	e.WaitStalled(m.db, condition.NotGranted, "delete this instance")
+	chandlerIn(e, "adopt", "db").Fails("is held by instance " + m.ledger.Namespace + "/ledger")
+	e.Provision("new")
+	m.silent()
+}
+
+func TestAnEditedRecordCannotRenameThePlanInItsReceipt(t *testing.T) {
+	e := harness.New(t)
+	db := savePairAndLoseIt(e).db
+	rewriteRecord(e, db, func(r *lifecycle.Record) { r.Plan.Name = "made-up" })
+	db.Spec.DeletionPolicy, db.Spec.Class = v1.DeletionPolicyRetain, "unknown"
+	e.Create(db)
+	e.WaitStalled(db, condition.ImpossibleEdit)
+	stored := storedReceipt(db.Status.ExternalID)
+	e.Remove(db)
+	if e.Get(stored); stored.Data["plan"] != fb.SmallPlan {
+		t.Errorf("the receipt names plan %q", stored.Data["plan"])
+	}
+}
+
 func TestTheHolderWritesALostReceiptAgain(t *testing.T) {
 	e := harness.New(t)
 	m := moveService(e)

@@ -18,6 +18,11 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
+	if !w.Trusted {
+		if err := w.body.nameFromCatalog(ctx, &w.Record); err != nil {
+			return nil, err
+		}
+	}
 	evidence, stored := map[string]trust.Evidence{}, map[string]*corev1.ConfigMap{}
 	for i := range w.Record.Resources {
 		id := w.Record.ID(&w.Record.Resources[i])
@@ -49,6 +54,15 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 		}
 	}
 	return nil, nil
+}
+
+// nameFromCatalog replaces the names of a record's class and plan, which an edit can make up, if the catalog has their ids.
+func (b *body) nameFromCatalog(ctx context.Context, record *lifecycle.Record) error {
+	plan, err := b.PlanOf(ctx, *record, record.Plan.ID)
+	if plan != nil {
+		record.Service, record.Plan = plan.Spec.Class, plan.Spec.CatalogEntry
+	}
+	return err
 }
 
 func (w *work) admitDecision(ctx context.Context, d trust.Decision) (*condition.Problem, error) {

@@ -157,7 +157,7 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 	for i := range instances.Items {
 		instance := &instances.Items[i]
 		cached[instance.UID] = true
-		if its, ok := cluster.RecordOf(instance); ok && instance.Name != w.Name.Name {
+		if its, ok := cluster.RecordOf(instance); ok && instance.Name != w.Name.Name && !refusedRestore(instance) {
 			others = append(others, quota.Instance{Name: instance.Name, Record: its, Accepted: cluster.SourceOf(instance) == trust.Status})
 		}
 	}
@@ -203,6 +203,11 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 	return holders, nil
 }
 
+// refusedRestore reports whether an instance was restored with a service that is not its own.
+func refusedRestore(instance client.Object) bool {
+	return condition.Headline(cluster.StatusOf(instance).CommonStatus).Reason == string(condition.NotGranted) && cluster.SourceOf(instance) != trust.Status
+}
+
 // claimsOf returns what an instance has or may have. The record in its status wins over the
 // annotation, so no edit hides a service.
 func claimsOf(instance client.Object) []quota.Claim {
@@ -239,13 +244,14 @@ func (b *body) forFreedQuota(ctx context.Context, obj client.Object) []reconcile
 	return b.loop.Requests(ctx, cluster.OverQuotaKey(obj.GetNamespace()))
 }
 
-// freesQuota passes the edits to a record that can leave room for another instance.
+// freesQuota passes the changes that can leave room for another instance.
 var freesQuota = predicate.Funcs{
 	CreateFunc: func(event.CreateEvent) bool { return false },
 	DeleteFunc: func(event.DeleteEvent) bool { return false },
 	UpdateFunc: func(e event.UpdateEvent) bool {
 		old := cluster.EncodedRecord(e.ObjectOld)
-		return old != "" && old != cluster.EncodedRecord(e.ObjectNew) && !slices.Equal(claimsOf(e.ObjectOld), claimsOf(e.ObjectNew))
+		return old != "" && old != cluster.EncodedRecord(e.ObjectNew) && !slices.Equal(claimsOf(e.ObjectOld), claimsOf(e.ObjectNew)) ||
+			refusedRestore(e.ObjectNew) && !refusedRestore(e.ObjectOld)
 	},
 }
 

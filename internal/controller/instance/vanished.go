@@ -52,6 +52,9 @@ func pendingIn(record lifecycle.Record) (receipts []receipt.Receipt) {
 // Vanished implements remote.Body.
 func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
 	source := cluster.SourceOf(obj)
+	if err := b.nameFromCatalog(ctx, &record); err != nil {
+		return false, err
+	}
 	receipts := b.receiptsFor(obj, source, record, receipt.Vanished)
 	if source == trust.Status {
 		receipts = append(pendingIn(record), receipts...)

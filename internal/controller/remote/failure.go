@@ -61,7 +61,7 @@ func (s *Subject) backOff(wake time.Time) {
 // problemOf returns what the status says of a failure, or nil for one that is not worth telling.
 func (s *Subject) problemOf(failure error) *condition.Problem {
 	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, cluster.ErrNoSlot) || s.stop.Err() != nil {
-		return nil
+		return nil //nolint:nilerr // A problem is a state, and these pass unaided.
 	}
 	if refused, ok := errors.AsType[*refusedError](failure); ok {
 		return condition.Stall(condition.WriteFailed, "%v. %s. Chandler keeps trying", refused, refused.wayOut)
