@@ -56,7 +56,9 @@ type process struct {
 	memory          lifecycle.Memory
 	unsaved         *lifecycle.Record
 	unsavedOver     string
-	spare           *credentials
+	// called says that the annotation is an intent of this process, which has not saved since.
+	called bool
+	spare  *credentials
 	// behind is what the cache shows at first, if that is out of date.
 	behind *object
 	// hinted holds the ids whose create drew a 200 or a 409, and taken those whose first drew a 409.
@@ -73,8 +75,6 @@ type reconcile struct {
 	// seen is the object as this reconcile believes it to be.
 	seen     object
 	deleting bool
-	// called says that the annotation is this reconcile's own work.
-	called bool
 }
 
 // reconcile runs the engine once, and leaves the result in verdict and dirty.
@@ -132,7 +132,7 @@ func (r *reconcile) identify() (lifecycle.Record, bool) {
 		r.reach("an outcome saved from memory")
 		return p.unsaved.Clone(), true
 	}
-	p.unsaved = nil
+	p.unsaved, p.called = nil, false
 	self := lifecycle.Holder{Cluster: r.cluster, Namespace: "shop", Name: "orders", UID: o.uid}
 	if o.encoded() == "" {
 		return lifecycle.Record{Holder: self}, true
@@ -237,8 +237,9 @@ func (r *reconcile) Save(record lifecycle.Record) error {
 			return err
 		}
 	}
-	r.called = true
-	return r.write(record.EncodeDurable(), r.seen.status)
+	err := r.write(record.EncodeDurable(), r.seen.status)
+	r.called = r.called || err == nil
+	return err
 }
 
 // save writes an outcome, the annotation first, and remembers one that it could not write.
@@ -250,7 +251,7 @@ func (r *reconcile) save(record lifecycle.Record) error {
 	if err == nil {
 		err = r.write(r.seen.annotation, record.Encode())
 	}
-	if r.unsaved = nil; err != nil {
+	if r.unsaved, r.called = nil, r.called && err != nil; err != nil {
 		r.unsaved, r.unsavedOver = &record, r.seen.encoded()
 	}
 	return err

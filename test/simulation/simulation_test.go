@@ -309,6 +309,8 @@ func (s *sim) restore() {
 			s.restart()
 		}
 	default:
+		// A status can be a step ahead of its annotation. Like a later backup, it is then of a past that never was.
+		s.backups[n].object.status = ""
 		s.create()
 		if how == "annotation, onto a new object" {
 			// The object came first, from Git, and was still waiting for its parameters.
