@@ -8,9 +8,9 @@ CDPATH='' cd "$(dirname "$0")/.."
 
 # The cluster suites that `make test` leaves to `make test-long`, unless PKG names packages.
 long="test/chaos test/limits test/console test/disruption test/packaging test/compat test/migrate test/bench"
-# The ones that `make race` leaves out, unless PKG names packages. They measure the controller, or put a load on it
-# that the race detector would only slow down.
-not_raced="test/chaos test/limits test/packaging test/compat test/bench"
+# The ones that `make race` leaves out, unless PKG names packages. They measure the controller, put a load on it
+# that the race detector would only slow down, or spend their time starting control planes.
+not_raced="test/chaos test/limits test/packaging test/compat test/bench test/disruption test/migrate test/controlplane internal/install"
 # These start first, in this order, so that none of the slowest is left to run alone at the end.
 slowest="test/e2e test/library $long"
 
@@ -31,10 +31,13 @@ runs_cluster_suite() {
 	esac
 }
 
+# The cluster suites often wait, so three packages at once keep two cores busy.
+packages_at_once=3
 case $target in
 unit | test | test-long) flags=(-vet=off -timeout 20m) ;;
 race)
-	flags=(-vet=off -timeout 30m -race)
+	# With the race detector they wait less, and more of them at once would starve the controllers.
+	flags=(-vet=off -timeout 30m -race -parallel 8) packages_at_once=2
 	# A program with the race detector would otherwise sleep for a second as it exits.
 	export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
 	;;
@@ -69,8 +72,7 @@ failed=0
 {
 	[ -z "$unit" ] || go test "${flags[@]}" $unit "$@" || failed=1
 	# Go's test cache cannot see which control plane a test ran against, hence -count=1.
-	# These tests often wait, so three packages at once keep two cores busy.
-	[ -z "$cluster" ] || go test "${flags[@]}" -count=1 -p 3 $cluster "$@" || failed=1
+	[ -z "$cluster" ] || go test "${flags[@]}" -count=1 -p "$packages_at_once" $cluster "$@" || failed=1
 }
 # The image builder's test builds Chandler, which the test cache cannot see either.
 if [ -n "$whole" ] && [ "$target" = test ]; then

@@ -51,14 +51,12 @@ func (v Review) Binding(claimed lifecycle.Record, p Parent) (lifecycle.Record, *
 
 // Moved says that the service which a record names has left the namespace of the record's instance, or returns nil.
 func (p Parent) Moved(record lifecycle.Record) *condition.Problem {
-	instance := record.Instance
-	moved := slices.ContainsFunc(p.Evidence.Holders, func(h Holder) bool {
-		return h.Name.Namespace != instance.Namespace && (h.Adopted || p.ID != instance.ID)
+	instance, r := record.Instance, p.Evidence.Receipt
+	// A receipt may come from an old backup, so it outweighs a holder elsewhere only for an instance that has the id too.
+	held := slices.ContainsFunc(p.Evidence.Holders, func(h Holder) bool {
+		return h.Name.Namespace != instance.Namespace && (p.ID != instance.ID || r == nil && h.Adopted)
 	})
-	if r := p.Evidence.Receipt; r != nil {
-		moved = r.Instance.Namespace != instance.Namespace
-	}
-	if !moved {
+	if !held && (r == nil || r.Instance.Namespace == instance.Namespace) {
 		return nil
 	}
 	return condition.Stall(condition.NotGranted,

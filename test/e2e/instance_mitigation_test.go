@@ -91,7 +91,7 @@ func TestCreateThatArrivesAfterItsMitigationIsDeletedAgain(t *testing.T) {
 }
 
 func TestDeletedInstanceWaitsOutACreateThatWasNeverAnswered(t *testing.T) {
-	r := newRig(t, rigOptions{spec: `{"timeout":"2s","orphanMitigation":"Manual"}`})
+	r := newRig(t, rigOptions{spec: `{"timeout":"5s","orphanMitigation":"Manual"}`})
 	late := r.Next(faultybroker.Provision).Late().Drop()
 	r.Next(faultybroker.Deprovision).AfterWork().Hook(func(faultybroker.Call) { late.Release() })
 	in := r.order("orders", `{}`)

@@ -105,14 +105,17 @@ func wantBackOff(e *harness.Env, hook *harness.Webhook, obj client.Object) {
 
 func TestAWebhookThatStripsAFieldIsNamedAndBackedOffFrom(t *testing.T) {
 	t.Parallel()
-	for field, path := range map[string]string{
-		v1.RecordAnnotation:   "/metadata/annotations/chandler.dev~1record",
-		"metadata.finalizers": "/metadata/finalizers",
+	for field, c := range map[string]struct{ key, path string }{
+		v1.RecordAnnotation:   {`"chandler.dev/record":"`, "/metadata/annotations/chandler.dev~1record"},
+		"metadata.finalizers": {`"finalizers":[`, "/metadata/finalizers"},
 	} {
 		t.Run(field, func(t *testing.T) {
 			e := harness.New(t)
-			hook := e.Intercept(e.Namespace, func(*admissionv1.AdmissionRequest) (patch, refusal string) {
-				return fmt.Sprintf(`[{"op":"remove","path":%q}]`, path), ""
+			hook := e.Intercept(e.Namespace, func(r *admissionv1.AdmissionRequest) (patch, refusal string) {
+				if !strings.Contains(string(r.Object.Raw), c.key) {
+					return "", ""
+				}
+				return fmt.Sprintf(`[{"op":"remove","path":%q}]`, c.path), ""
 			}, "serviceinstances")
 			db := e.Instance("db")
 			e.Create(db)

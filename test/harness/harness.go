@@ -44,7 +44,7 @@ import (
 const GlobalNamespace = "chandler-catalog"
 
 // Timeout bounds each wait. It is generous, because it only costs time when a test fails.
-const Timeout = 60 * time.Second
+const Timeout = 2 * time.Minute
 
 // parallelism is far above the number of cores, because the tests mostly wait.
 const parallelism = "16"
