@@ -30,6 +30,10 @@ func (v Review) ReceiptsFor(record lifecycle.Record, reason receipt.Reason) []re
 		want := receiptOf(record, r, reason)
 		if r.Role == lifecycle.Orphan || r.GivenUp {
 			want.Reason, want.Unchecked = receipt.CreateFailed, true
+			if want.ID == record.Held {
+				// Its earlier receipt told of a service, so it must go on taking quota even if that one is lost.
+				want.Reason = receipt.Abandoned
+			}
 		}
 		receipts = append(receipts, want)
 	}

@@ -251,9 +251,9 @@ type tenantCalls struct {
 
 func (w tenantCalls) Now() time.Time { return w.c.now }
 
-// Save puts the intent in the status, unless it is the object's first record.
+// Save puts the intent in the status, unless it is the first record of a new service.
 func (w tenantCalls) Save(record lifecycle.Record) error {
-	if w.in.record() != nil {
+	if w.in.record() != nil || record.Held != "" {
 		w.in.status = new(record.Clone())
 	}
 	return nil

@@ -24,7 +24,9 @@ import (
 func (s *Subject) saveIntent(ctx context.Context, record lifecycle.Record) error {
 	status := cluster.StatusOf(s.Object)
 	// A record that was just accepted from the annotation goes there too, or an edit could hide this call.
-	if status.Record != "" || cluster.EncodedRecord(s.stored) != "" && !s.state.called {
+	// So does an adopter's first, or the quota would go by the receipt's plan after a plan change.
+	adopter := s.kind == lifecycle.Instance && record.Held != ""
+	if status.Record != "" || adopter || cluster.EncodedRecord(s.stored) != "" && !s.state.called {
 		status.Record = record.Encode()
 		if err := s.writeStatus(ctx); err != nil {
 			return err
