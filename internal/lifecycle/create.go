@@ -211,7 +211,7 @@ func (e *engine) promote(r *Resource) {
 		old.Role, old.Pace = Retired, nil
 		e.event(condition.Rotated, "binding %s replaces %s", e.record.ID(r), e.record.ID(old))
 	}
-	*r = Resource{Seed: r.Seed, Role: Current, State: Exists, Sent: r.Sent, LateUntil: r.LateUntil}
+	*r = Resource{Seed: r.Seed, Role: Current, State: Exists, Sent: r.Sent, LateUntil: r.LateUntil, OtherPlan: r.OtherPlan}
 	e.record.Attempts = Attempts{}
 	if e.Kind == Binding {
 		r.Created = e.now

@@ -287,6 +287,7 @@ func (c *tenancy) serve(namespace string, call lifecycle.Call) reply {
 	case call.Action == lifecycle.Poll && svc != nil && svc.moving != "":
 		return progress(osb.StateInProgress)
 	case call.Action == lifecycle.Poll && svc != nil && svc.works:
+		svc.shrinkUnseen = false
 		return progress(osb.StateSucceeded)
 	case call.Action == lifecycle.Delete && c.chance(3*c.faults):
 		return failure(osb.Failed, "")
@@ -307,10 +308,10 @@ func (c *tenancy) serve(namespace string, call lifecycle.Call) reply {
 		c.checkQuota(namespace, call.ID)
 	}
 	if c.chance(50) {
-		svc.moving = call.Plan.ID
+		svc.moving, svc.shrinkUnseen = call.Plan.ID, call.Plan.ID == small.ID
 		return success(osb.Accepted, "")
 	}
-	svc.plan = call.Plan.ID
+	svc.plan, svc.shrinkUnseen = call.Plan.ID, false
 	return success(osb.Done, "")
 }
 

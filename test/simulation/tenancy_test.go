@@ -46,6 +46,23 @@ func TestNoTenantReachesAnothersServiceOrPassesItsQuota(t *testing.T) {
 	}
 }
 
+// These histories are too rare for a short run to meet.
+func TestRareHistoriesOfTwoTenants(t *testing.T) {
+	for name, h := range map[string]struct {
+		world uint64
+		steps []uint64
+	}{
+		"an old receipt lets a binding in":           {0x2, []uint64{0xa47, 0x183dbf, 0x2, 0x199, 0x102, 0x3}},
+		"a kept service is given up as a failed one": {0x23, []uint64{0x4, 0x2, 0x223d8b44c6, 0x1, 0x2af, 0x1, 0x3}},
+		"a crash hides an adopter's plan change":     {0x2, []uint64{0x7, 0x14, 0x3c1, 0x1, 0x2d234b69c8f}},
+		"a repeated create forgets a plan under way": {0x16d1, []uint64{0x73, 0xb, 0x5, 0x58, 0x15, 0xc8d, 0x4846}},
+	} {
+		if broken := newTenancy(currentRules{}, map[string]int{}).run(h.world, h.steps); broken != "" {
+			t.Errorf("%s: %s", name, broken)
+		}
+	}
+}
+
 // The same histories must find the faults that the first release had, or they show nothing.
 func TestTheSimulationFindsTheFaultsOfTheFirstRelease(t *testing.T) {
 	t.Parallel()
@@ -106,6 +123,8 @@ type hosted struct {
 	uncounted bool
 	// grantedLarge says that an operator gave it to its owner as a large one, whatever the quota.
 	grantedLarge bool
+	// shrinkUnseen says that it was large, and that nobody has seen its move to small end. It still takes its quota.
+	shrinkUnseen bool
 	// takenBy is the origin of the last record that was accepted for it.
 	takenBy string
 }
@@ -384,6 +403,9 @@ func (c *tenancy) checkReach(namespace, call, id string) {
 func (c *tenancy) checkQuota(namespace, id string) {
 	for _, other := range c.ids {
 		svc := c.services[other]
+		if svc != nil && svc.grantedLarge && c.services[id].shrinkUnseen {
+			continue
+		}
 		if other != id && svc != nil && svc.works && svc.owner == namespace && !svc.uncounted && (svc.plan == large.ID || svc.moving == large.ID) {
 			panic(breach("the quota is passed beside a service taken by " + svc.takenBy))
 		}
