@@ -195,12 +195,13 @@ func (c *tenancy) run(seed uint64, steps []uint64) (broken string) {
 		c.now = c.now.Add(anyOf(c, time.Second, time.Minute, time.Hour))
 		name := anyOf(c, names...)
 		c.step(name)
+		c.checkTraces()
 		for _, next := range []types.NamespacedName{name, anyOf(c, names...)} {
 			if c.instances[next] != nil && c.chance(85) {
 				c.reconcile(c.instances[next])
+				c.checkTraces()
 			}
 		}
-		c.checkTraces()
 	}
 	return ""
 }
