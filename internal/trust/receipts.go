@@ -2,6 +2,7 @@ package trust
 
 import (
 	"cmp"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -38,6 +39,15 @@ func (v Review) ReceiptsFor(record lifecycle.Record, reason receipt.Reason) []re
 		receipts = append(receipts, want)
 	}
 	return receipts
+}
+
+// ReceiptsWhenRefused is [Review.ReceiptsFor] an instance that is deleted while it may not act on its record.
+// Its service is another's, but the ids of its own failed creates are not.
+func (v Review) ReceiptsWhenRefused(record lifecycle.Record) []receipt.Receipt {
+	if v.Source != Status {
+		return nil
+	}
+	return slices.DeleteFunc(v.ReceiptsFor(record, receipt.Abandoned), func(r receipt.Receipt) bool { return r.Reason != receipt.CreateFailed })
 }
 
 func receiptOf(record lifecycle.Record, r *lifecycle.Resource, reason receipt.Reason) receipt.Receipt {

@@ -147,12 +147,16 @@ func (c *tenancy) reconcile(in *instance) {
 		record = stored.Clone()
 	}
 	d := c.rules.review(v, record, c.evidenceFor(record, in))
-	if record = d.Record; !c.carryOut(in, d) {
+	if !c.carryOut(in, d) {
 		if in.deleting {
+			for _, r := range v.ReceiptsWhenRefused(record) {
+				c.leave(v, in, record, r.Reason, r.ID)
+			}
 			delete(c.instances, in.name)
 		}
 		return
 	}
+	record = d.Record
 	if v.Source != trust.Status && record.Live() {
 		c.reached["an accepted "+strings.TrimPrefix(strings.TrimPrefix(in.origin, "an "), "a ")]++
 	}

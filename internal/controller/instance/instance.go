@@ -72,7 +72,7 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	if problem, err := w.checkRecord(ctx); err != nil {
 		return w.unchanged(remote.Result{}), err
 	} else if problem != nil {
-		return w.disowned(ctx, problem), nil
+		return w.disowned(ctx, problem)
 	}
 	if w.Deleting() {
 		if result, kept, err := w.retain(ctx); kept || err != nil {
@@ -94,12 +94,19 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 }
 
 // disowned is the result for an instance that may not act on its record.
-func (w *work) disowned(ctx context.Context, problem *condition.Problem) remote.Result {
-	if w.Deleting() {
-		w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))
-		return remote.Result{Release: true}
+func (w *work) disowned(ctx context.Context, problem *condition.Problem) (remote.Result, error) {
+	if !w.Deleting() {
+		return remote.Blocked(problem), nil
 	}
-	return remote.Blocked(problem)
+	review, err := w.Review(ctx)
+	if err != nil {
+		return w.unchanged(remote.Result{}), err
+	}
+	if written, err := w.body.leaveReceipts(ctx, w.instance, review.ReceiptsWhenRefused(w.Record)); !written || err != nil {
+		return w.unchanged(remote.AwaitReceipts(err)), err
+	}
+	w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))
+	return remote.Result{Release: true}, nil
 }
 
 func (w *work) deprovisioned(ctx context.Context) (remote.Result, error) {
