@@ -15,6 +15,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/receipt"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/forgery"
 	"github.com/chandler-catalog/chandler/test/harness"
@@ -170,6 +171,28 @@ func TestTheHolderWritesALostReceiptAgain(t *testing.T) {
 	stored := storedReceipt(m.id)
 	e.Delete(stored)
 	e.WaitFor(stored, "the receipt", func() bool { return stored.Data["namespace"] == m.ledger.Namespace && stored.Data["adopted"] == "true" })
+}
+
+func TestAdoptingAgainCuresAReceiptFromAnOldBackup(t *testing.T) {
+	e := harness.New(t)
+	m := moveService(e)
+	stored := storedReceipt(m.id)
+	e.Get(stored)
+	old, err := receipt.Parse(stored)
+	e.Must(err)
+	old.Instance, old.Adopted = client.ObjectKeyFromObject(m.db), false
+	e.Edit(stored, func() { old.Overwrite(stored) })
+	e.Retry(m.ledger)
+	e.WaitStalled(m.ledger, condition.NotGranted)
+
+	// The holder keeps the old namespace out meanwhile.
+	e.Create(m.db)
+	e.WaitStalled(m.db, condition.NotGranted, "another namespace")
+
+	e.Chandler("adopt", "ledger", "-n", m.ledger.Namespace, "--external-id", m.id).OK()
+	e.WaitReason(m.ledger, condition.Provisioned)
+	e.Remove(m.db)
+	m.silent()
 }
 
 func TestABindingsEditedRecordSendsNothingAboutAnotherNamespacesService(t *testing.T) {
