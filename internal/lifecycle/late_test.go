@@ -28,6 +28,24 @@ func TestTheSpecIsSentAgainOnceAnUnansweredUpdateCanNoLongerUndoIt(t *testing.T)
 	}
 }
 
+func TestTheVersionIsSentAgainIfThePollOfItsUpgradeCouldBeAboutALateUpdate(t *testing.T) {
+	for offered, wantSent := range map[string]bool{"2.0.0": true, "3.0.0": false} {
+		r := readyInstance(t)
+		r.in.Want.Request.Parameters = size(2)
+		r.run(fails(osb.Unknown))
+		r.in.Want.Request.Maintenance, r.in.Upgrade, r.in.Trigger = "2.0.0", true, "2"
+		r.run(accepted)
+		r.sleep()
+		r.expect("Poll, waits Settling", state(osb.StateSucceeded))
+		r.in.Want.Request.Maintenance, r.in.Upgrade = offered, false
+		r.sleep()
+		r.expect("Update, ready", done)
+		if call := r.calls[0]; call.SendMaintenance != wantSent || call.Request.Maintenance != "2.0.0" {
+			t.Errorf("with %s on offer, sent %+v", offered, call)
+		}
+	}
+}
+
 func TestALateCopyOfTheSameUpdateNeedsNoRepeat(t *testing.T) {
 	r := readyInstance(t)
 	r.in.Want.Plan = large

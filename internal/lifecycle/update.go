@@ -54,6 +54,8 @@ func (e *engine) update(r *Resource) *Call {
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
 	upgrade := want.Request.Maintenance != "" && (newPlan || e.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
 	newContext := e.Abilities.ContextUpdates && want.Request.Context != r.Sent.Context
+	// A poll about a late update can hide a failed upgrade. A broker takes only the version on offer.
+	repeatVersion := r.Doubt && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
 	if !upgrade && !newPlan {
 		want.Request.Maintenance = r.Sent.Maintenance
 	}
@@ -77,7 +79,7 @@ func (e *engine) update(r *Resource) *Call {
 	}
 	call := e.call(Update, r)
 	call.Plan, call.Request = want.Plan, want.Request
-	call.SendParameters, call.SendMaintenance = newParameters || r.Doubt || repair, upgrade
+	call.SendParameters, call.SendMaintenance = newParameters || r.Doubt || repair, upgrade || repeatVersion
 	return call
 }
 

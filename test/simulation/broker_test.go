@@ -133,11 +133,19 @@ func (s *sim) advance(d time.Duration) {
 				s.reach("a late update that changes the service")
 			}
 			// A broker takes only the version that is on offer, so a late copy cannot downgrade.
-			req.settings.Maintenance = svc.settings.Maintenance
+			req.settings.Maintenance = laterVersion(req.settings.Maintenance, svc.settings.Maintenance)
 		}
 		s.serve(req)
 		return true
 	})
+}
+
+// laterVersion compares versions that differ only in their last number, or are empty.
+func laterVersion(a, b string) string {
+	if len(a) > len(b) || len(a) == len(b) && a > b {
+		return a
+	}
+	return b
 }
 
 func (s *sim) complete(req request) {
