@@ -1,14 +1,11 @@
 package harness
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
-
-	"github.com/chandler-catalog/chandler/test/controlplane"
 )
 
 // ExpectForbidden excuses the refusals in a controller's log whose line holds all these texts.
@@ -35,36 +32,4 @@ func (c *Cluster) refusals(log *Log) error {
 	}
 	return fmt.Errorf("the controller was forbidden something. Grant it in charts/chandler/templates/controller-roles.yaml "+
 		"and run make generate, or call ExpectForbidden:\n%s", tail(lines))
-}
-
-// An outage is a start of the API server, which forbids everything until it has read the roles.
-type outage struct{ from, to time.Time }
-
-// noteOutage asks the authorizer, since the API server can say that it is ready before that has the roles.
-func (c *Cluster) noteOutage(ctx context.Context, from time.Time) {
-	const timeToLog = 5 * time.Second
-	if len(c.Controllers()) > 0 {
-		_ = c.awaitRoles(ctx) // Rights that never come back show as refusals after the outage.
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.outages = append(c.outages, outage{from, time.Now().Add(timeToLog)})
-}
-
-// RestartAPIServer is the control plane's, and excuses the refusals meanwhile.
-func (c *Cluster) RestartAPIServer(ctx context.Context) error {
-	defer c.noteOutage(ctx, time.Now())
-	return c.ControlPlane.RestartAPIServer(ctx)
-}
-
-// Snapshot is the control plane's, and excuses the refusals meanwhile.
-func (c *Cluster) Snapshot(ctx context.Context) (controlplane.Snapshot, error) {
-	defer c.noteOutage(ctx, time.Now())
-	return c.ControlPlane.Snapshot(ctx)
-}
-
-// Restore is the control plane's, and excuses the refusals meanwhile.
-func (c *Cluster) Restore(ctx context.Context, snapshot controlplane.Snapshot) error {
-	defer c.noteOutage(ctx, time.Now())
-	return c.ControlPlane.Restore(ctx, snapshot)
 }
