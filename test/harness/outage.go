@@ -35,25 +35,30 @@ func (c *Cluster) Restore(ctx context.Context, snapshot controlplane.Snapshot) e
 	return c.duringOutage(ctx, func() error { return c.ControlPlane.Restore(ctx, snapshot) })
 }
 
-// duringOutage runs a restart, and waits until the API server takes writes. That says it is ready before its
-// authorizer has the roles, and before its mutating admission has the schemas of custom resources.
+// duringOutage runs a restart, and waits until the API server takes writes.
 func (c *Cluster) duringOutage(ctx context.Context, restart func() error) error {
-	const timeToLog = 5 * time.Second
 	from := time.Now()
 	err := restart()
-	if len(c.Controllers()) > 0 {
-		_ = c.awaitRoles(ctx) // Rights that never come back show as refusals after the outage.
-	}
-	c.mu.Lock()
-	c.outages = append(c.outages, outage{from, time.Now().Add(timeToLog)})
-	c.mu.Unlock()
+	c.noteOutage(ctx, from)
 	if err != nil {
 		return err
 	}
 	return c.awaitAdmission(ctx)
 }
 
-// awaitAdmission waits until the kinds that a mutating policy matches no longer draw a 503.
+// noteOutage asks the authorizer, since the API server can say that it is ready before that has the roles.
+func (c *Cluster) noteOutage(ctx context.Context, from time.Time) {
+	const timeToLog = 5 * time.Second
+	if len(c.Controllers()) > 0 {
+		_ = c.awaitRoles(ctx) // Rights that never come back show as refusals after the outage.
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.outages = append(c.outages, outage{from, time.Now().Add(timeToLog)})
+}
+
+// awaitAdmission waits for the kinds that a mutating policy matches. An API server that has just started
+// answers 503 for them, until it has read their schemas.
 func (c *Cluster) awaitAdmission(ctx context.Context) (err error) {
 	probe := metav1.ObjectMeta{Namespace: metav1.NamespaceDefault, Name: "probe"}
 	for _, obj := range []client.Object{
