@@ -343,5 +343,9 @@ func (s *sim) excuseWhatTheBackupLacks() {
 		r := record.Resources[at]
 		f.deleteSent = r.DeleteSent
 		f.mayLeak = f.mayLeak || r.State == lifecycle.Deleted || slices.ContainsFunc(s.late, func(req request) bool { return req.id == id })
+		// The backup polls a delete, and the broker answers about a later request that the backup lacks.
+		if last := s.operations[id]; r.Operation != nil && r.Operation.Action == lifecycle.Delete && s.services[id] != nil {
+			f.mayLeak = f.mayLeak || last == nil || last.action != lifecycle.Delete
+		}
 	}
 }
