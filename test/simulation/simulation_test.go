@@ -310,7 +310,11 @@ func (s *sim) restore() {
 		}
 	default:
 		// A status can be a step ahead of its annotation. Like a later backup, it is then of a past that never was.
-		s.backups[n].object.status = ""
+		for i := range s.backups {
+			if b := &s.backups[i].object; b.annotation == backup.annotation {
+				b.status = ""
+			}
+		}
 		s.create()
 		if how == "annotation, onto a new object" {
 			// The object came first, from Git, and was still waiting for its parameters.
