@@ -206,6 +206,7 @@ func (s *sim) serve(req request) reply {
 		case op != nil:
 			return failure(osb.Busy, osb.CodeConcurrencyError)
 		}
+		s.fact(req.id).updatedAt = s.versions
 	default:
 		switch {
 		case svc == nil && s.Never410:

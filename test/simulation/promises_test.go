@@ -15,6 +15,8 @@ type facts struct {
 	// holdsData says that the instance was once Ready.
 	holdsData  bool
 	deleteSent bool
+	// updatedAt is the newest object version at the time that the broker last took an update.
+	updatedAt int
 	// wasCurrent says that a stored record has had it in use.
 	wasCurrent bool
 	// condemned says that a stored record, and so perhaps a backup, calls it an orphan.

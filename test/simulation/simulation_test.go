@@ -332,10 +332,10 @@ func (s *sim) restore() {
 		}
 	}
 	s.touch()
-	s.excuseWhatTheBackupLacks()
+	s.excuseWhatTheBackupLacks(backup.version)
 }
 
-func (s *sim) excuseWhatTheBackupLacks() {
+func (s *sim) excuseWhatTheBackupLacks(backupVersion int) {
 	record := s.decode(s.object.encoded())
 	for id, f := range s.facts {
 		f.mayDiffer, f.condemned = true, false
@@ -347,9 +347,9 @@ func (s *sim) excuseWhatTheBackupLacks() {
 		r := record.Resources[at]
 		f.deleteSent = r.DeleteSent
 		f.mayLeak = f.mayLeak || r.State == lifecycle.Deleted || slices.ContainsFunc(s.late, func(req request) bool { return req.id == id })
-		// The backup polls a delete, and the broker answers about a later request that the backup lacks.
-		if last := s.operations[id]; r.Operation != nil && r.Operation.Action == lifecycle.Delete && s.services[id] != nil {
-			f.mayLeak = f.mayLeak || last == nil || last.action != lifecycle.Delete
+		// The backup polls a delete, and the broker would answer about an update that the backup lacks.
+		if r.Operation != nil && r.Operation.Action == lifecycle.Delete && s.services[id] != nil && f.updatedAt >= backupVersion {
+			f.mayLeak = true
 		}
 	}
 }
