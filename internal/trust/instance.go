@@ -94,8 +94,9 @@ func (v Review) hold(record lifecycle.Record, found receipt.Receipt) Decision {
 		}
 	}
 	d := Decision{Record: record, Admit: found.Unchecked && !v.Deleting}
-	if v.Deleting && found.Instance == v.name() {
-		// It is about to write the receipt afresh, or to delete it.
+	if v.Deleting && found.Instance == v.name() && v.Source == Status {
+		// It is about to write the receipt afresh, or to delete it. A restored instance marks the
+		// receipt first, or another could adopt the service while this one deletes it.
 		return d
 	}
 	want.Instance, want.Adopted, want.Unchecked = v.name(), true, found.Unchecked && v.Deleting

@@ -57,6 +57,7 @@ func TestRareHistoriesOfTwoTenants(t *testing.T) {
 		"a refused instance forgets its failed id":   {0x0, []uint64{0x5, 0x1, 0x22f, 0x2f8, 0x1, 0x12957d67, 0x60a}},
 		"a crash hides an adopter's plan change":     {0x2, []uint64{0x7, 0x14, 0x3c1, 0x1, 0x2d234b69c8f}},
 		"a repeated create forgets a plan under way": {0x16d1, []uint64{0x73, 0xb, 0x5, 0x58, 0x15, 0xc8d, 0x4846}},
+		"a service is adopted during its deletion":   {0xc3840993efc52, []uint64{0x7d5, 0x9, 0xd800fb4, 0x2e, 0x7, 0x9, 0x10277a5a}},
 	} {
 		if broken := newTenancy(currentRules{}, map[string]int{}).run(h.world, h.steps); broken != "" {
 			t.Errorf("%s: %s", name, broken)

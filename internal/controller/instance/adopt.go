@@ -36,6 +36,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	}
 	if d.Receipt != nil {
 		lost := stored[d.Receipt.ID] == nil
+		w.wroteReceipt = true
 		switch err := putReceipt(ctx, w.Cluster, *d.Receipt, stored[d.Receipt.ID]); {
 		case err == nil && lost:
 			w.Note(condition.ReceiptRestored, "the receipt for %s was missing, and has been written again", d.Receipt.ID)

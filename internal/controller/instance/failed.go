@@ -26,7 +26,7 @@ func (w *work) settleFailedIDs(ctx context.Context) (bool, error) {
 	}
 	receipts := slices.DeleteFunc(w.body.receiptsFor(w.instance, trust.Status, w.Record, receipt.CreateFailed),
 		func(r receipt.Receipt) bool { return !slices.Contains(ids, r.ID) })
-	if written, err := w.body.leaveReceipts(ctx, w.instance, receipts); !written || err != nil {
+	if written, err := w.body.leaveReceipts(ctx, w.Client, w.instance, receipts); !written || err != nil {
 		return false, err
 	}
 	if slices.Contains(ids, rest.Held) {

@@ -55,6 +55,8 @@ type work struct {
 	toSend parameters.Set
 	// orphansWithReceipts are the record's failed ids that have a receipt already.
 	orphansWithReceipts []string
+	// wroteReceipt says that this reconcile has changed a receipt, which the cache may not show yet.
+	wroteReceipt bool
 	// receiptFailure is why the receipt that the instance holds could not be kept up to date.
 	receiptFailure error
 }
@@ -102,7 +104,7 @@ func (w *work) disowned(ctx context.Context, problem *condition.Problem) (remote
 	if err != nil {
 		return w.unchanged(remote.Result{}), err
 	}
-	if written, err := w.body.leaveReceipts(ctx, w.instance, review.ReceiptsWhenRefused(w.Record)); !written || err != nil {
+	if written, err := w.body.leaveReceipts(ctx, w.Client, w.instance, review.ReceiptsWhenRefused(w.Record)); !written || err != nil {
 		return w.unchanged(remote.AwaitReceipts(err)), err
 	}
 	w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))

@@ -46,7 +46,11 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 		return result, false, nil
 	}
 
-	if written, err := w.body.leaveReceipts(ctx, w.instance, w.body.receiptsFor(w.instance, trust.Status, w.Record, reason)); !written || err != nil {
+	var reader client.Reader = w.Client
+	if w.wroteReceipt {
+		reader = w.Live
+	}
+	if written, err := w.body.leaveReceipts(ctx, reader, w.instance, w.body.receiptsFor(w.instance, trust.Status, w.Record, reason)); !written || err != nil {
 		return w.unchanged(remote.AwaitReceipts(err)), true, err
 	}
 	w.Leave(ctx, event, "%s stays at broker %s; see: chandler get receipts", some(w.Record.LiveIDs()), w.Record.Broker.Name)
@@ -65,7 +69,7 @@ func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, erro
 	if id == "" || use.Service.ID == "" || use.Plan.ID == "" {
 		return true, nil
 	}
-	return b.leaveReceipts(ctx, obj, []receipt.Receipt{{
+	return b.leaveReceipts(ctx, b.Client, obj, []receipt.Receipt{{
 		ID: id, Broker: types.NamespacedName(use.Broker), Class: use.Service, Plan: use.Plan,
 		Instance: client.ObjectKeyFromObject(obj), Reason: receipt.Abandoned,
 	}})
@@ -80,10 +84,10 @@ func (b *body) receiptsFor(obj client.Object, source trust.Source, record lifecy
 
 // leaveReceipts writes the receipts of an instance that leaves services behind. It reports true only
 // once the cache shows them, so that a new instance of the same name cannot miss one.
-func (b *body) leaveReceipts(ctx context.Context, leaver client.Object, receipts []receipt.Receipt) (bool, error) {
+func (b *body) leaveReceipts(ctx context.Context, reader client.Reader, leaver client.Object, receipts []receipt.Receipt) (bool, error) {
 	written := true
 	for _, left := range receipts {
-		ev, stored, err := b.Evidence(ctx, b.Client, left.ID, leaver)
+		ev, stored, err := b.Evidence(ctx, reader, left.ID, leaver)
 		if err != nil {
 			return false, err
 		}

@@ -27,7 +27,7 @@ func (w *work) writePendingReceipts(ctx context.Context) (result remote.Result, 
 	for _, r := range receipts {
 		ids = append(ids, r.ID)
 	}
-	switch written, err := w.body.leaveReceipts(ctx, w.instance, receipts); {
+	switch written, err := w.body.leaveReceipts(ctx, w.Client, w.instance, receipts); {
 	case err != nil && w.Abandoned():
 		w.Leave(ctx, condition.Abandoned, "an earlier instance of this name left %s, and no receipt could be written", strings.Join(ids, ", "))
 	case err != nil:
@@ -59,7 +59,7 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	if source == trust.Status {
 		receipts = append(pendingIn(record), receipts...)
 	}
-	written, err := b.leaveReceipts(ctx, obj, receipts)
+	written, err := b.leaveReceipts(ctx, b.Client, obj, receipts)
 	if err != nil {
 		unwritten := &remote.UnwrittenError{Err: err}
 		for _, r := range receipts {
