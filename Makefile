@@ -51,7 +51,7 @@ bench: controlplane ## Measure the controller against the API server's own limit
 HISTORIES ?= 1000000
 SEED ?= 0
 simulate: ## Run the lifecycle, the trust checks and the quota through three million random histories
-	go test -count=1 -timeout 0 -v ./test/simulation -rapid.checks=$(HISTORIES) -rapid.seed=$(SEED)
+	go test -count=1 -timeout 0 -parallel 4 -v ./test/simulation -rapid.checks=$(HISTORIES) -rapid.seed=$(SEED)
 
 demo: controlplane ## Go from a broker to working credentials on a local control plane
 	go build -o bin/demo ./examples/demo

@@ -237,7 +237,7 @@ func (s *sim) checkVerdict(record lifecycle.Record, in lifecycle.Input) {
 // in only at a stall, and does only what its message says.
 func (s *sim) settle() {
 	s.logf("the faults stop")
-	s.faulty = false
+	s.faulty, s.burst = false, 0
 	var person person
 	for round, waits := 0, 0; round < 400; round++ {
 		s.rollOut()
@@ -287,6 +287,8 @@ type person struct {
 func (p *person) act(s *sim, problem *condition.Problem) {
 	says := func(text string) bool { return strings.Contains(strings.ToLower(problem.Message), text) }
 	s.logf("a person reads: %s", problem.Message)
+	// The calls that a person asks for are no busy loop.
+	s.burst = 0
 	record := s.decode(s.object.encoded())
 	if record.Minted != p.minted {
 		*p = person{minted: record.Minted}
