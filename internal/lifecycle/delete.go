@@ -8,10 +8,6 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// recheckTries is how often the repeat of a confirmed delete must fail before that counts as the
-// broker's habit. One failure could be a passing fault that hides a late create.
-const recheckTries = 3
-
 // deleteAll deletes whatever may exist, because the user asked.
 func (e *engine) deleteAll() *Call {
 	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r Resource) bool { return !r.Live() })
@@ -62,9 +58,6 @@ func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
 		e.confirmGone(r, Deleted, sent)
 	case ruleFor(err).delete == gone:
 		e.confirmGone(r, Unseen, sent)
-	case r.State == Deleted && err.Kind == osb.Failed && r.Pace != nil && r.Pace.Failures >= recheckTries-1:
-		// Some brokers fail every repeated delete, and this one has confirmed the first.
-		e.forget(r)
 	case r.Operation != nil && r.Role != Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
 		r.Operation.Uncancellable = true
 	default:

@@ -29,8 +29,10 @@ func refusesDelete(err *osb.Error) bool {
 }
 
 // noteRefusal counts a delete that the broker refused, so that a failed id cannot hold up a deletion.
+// It also gives up repeating a delete that was confirmed, since some brokers fail every repeat. That id
+// is not just forgotten, because a late create may have made it again.
 func (e *engine) noteRefusal(r *Resource) {
-	if r.Pace.Refusals++; e.Delete && r.CreateFailed() && r.Pace.Refusals >= refusalsToGiveUp {
+	if r.Pace.Refusals++; (e.Delete && r.CreateFailed() || r.State == Deleted) && r.Pace.Refusals >= refusalsToGiveUp {
 		r.GivenUp = true
 	}
 }

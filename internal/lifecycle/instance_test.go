@@ -1,6 +1,7 @@
 package lifecycle_test
 
 import (
+	"net/http"
 	"testing"
 	"time"
 
@@ -90,6 +91,21 @@ func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
 		r.sleep()
 	}
 	r.expect("Delete, gone", fails(osb.Failed))
+	if len(r.record.TakeGivenUp()) != 1 {
+		t.Error("the id was forgotten, although a late create may have made it again")
+	}
+}
+
+func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
+	r := settling(t)
+	unavailable := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable}})
+	for _, failure := range []answer{fails(osb.Failed), fails(osb.Unknown), unavailable, fails(osb.Failed), unavailable} {
+		if r.run(failure); r.verdict.Gone {
+			t.Fatalf("the deletion ended after %d calls", len(r.calls))
+		}
+		r.sleep()
+	}
+	r.expect("Delete, gone", done)
 }
 
 func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {

@@ -21,9 +21,8 @@ type facts struct {
 	wasCurrent bool
 	// condemned says that a stored record, and so perhaps a backup, calls it an orphan.
 	condemned bool
-	// confirmed says that the broker confirmed a delete, and failures counts those that failed since.
+	// confirmed says that the broker confirmed a delete.
 	confirmed bool
-	failures  int
 
 	// The rest are excuses, for what no platform could know.
 
@@ -92,10 +91,11 @@ func (s *sim) checkRecorded() {
 	}
 }
 
-// checkGivenUp checks that Chandler gives up by itself only on an id that was never in use.
+// checkGivenUp checks that Chandler gives up by itself only on an id that was never in use, or that
+// the broker has said is deleted.
 func (s *sim) checkGivenUp(id string) {
 	f := s.fact(id)
-	if id != s.object.abandon && !f.mayDiffer && f.wasCurrent {
+	if id != s.object.abandon && !f.mayDiffer && f.wasCurrent && !f.confirmed {
 		s.fatalf("leak: %s was in use, and its delete was given up", id)
 	}
 	f.mayLeak = true
@@ -201,15 +201,9 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 		// A broker that refuses to be told what it should already have is taken at its word.
 		f.mayDiffer = f.mayDiffer || kind == osb.Refused && call.SendParameters
 	case lifecycle.Delete:
-		if out.Err == nil && svc == nil {
-			f.confirmed = true
-		} else if f.confirmed && out.Err != nil {
-			// By now it cannot be told from a broker that fails every repeated delete.
-			f.failures++
-			f.mayLeak = f.mayLeak || f.failures >= 3 && kind == osb.Failed
-		}
+		f.confirmed = f.confirmed || out.Err == nil && out.Result.Outcome != osb.Accepted
 	default:
-		f.confirmed = f.confirmed || f.deleteSent && svc == nil
+		f.confirmed = f.confirmed || f.deleteSent && (kind == osb.Gone || out.Progress.State == osb.StateSucceeded)
 		if r.hastyReply && out.Progress.State != osb.StateInProgress && kind != osb.Unknown {
 			f.mayDiffer = true
 		}

@@ -35,7 +35,7 @@ func (w *work) settleFailedIDs(ctx context.Context) (bool, error) {
 	if w.Record = rest; slices.Contains(ids, w.instance.Status.ExternalID) {
 		w.instance.Status.ExternalID = ""
 	}
-	w.Note(condition.LeftAtBroker, "broker %s did not delete %s, whose create failed and which may not exist; see: chandler get receipts",
+	w.Note(condition.LeftAtBroker, "broker %s did not delete %s, whose create failed or was never answered, and which may not exist; see: chandler get receipts",
 		rest.Broker.Name, some(ids))
 	return true, nil
 }
