@@ -15,7 +15,7 @@ import (
 
 	"github.com/google/uuid"
 
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 // call is one request to a broker.
@@ -92,7 +92,7 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 		return nil, err
 	}
 	r := &reply{method: call.method, version: call.version, limit: cmp.Or(call.limit, maxBodyBytes)}
-	if limit, ok := limits.ReplyLimit(ctx); ok {
+	if limit, ok := memlimit.ReplyLimit(ctx); ok {
 		r.limit = min(r.limit, limit)
 	}
 	if r.secrets, err = authenticate(c.auth, req); err != nil {

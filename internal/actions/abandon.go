@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // An Abandonment is what giving up on an object would leave at its broker.
@@ -32,11 +32,11 @@ type Abandonment struct {
 }
 
 func abandonmentOf(ref Ref, obj client.Object) Abandonment {
-	a := Abandonment{Ref: ref, object: obj, Unreadable: cluster.Unreadable(obj)}
-	if record, ok := cluster.RecordOf(obj); ok {
-		a.IDs, a.Broker, a.InstanceID = record.LiveIDs(), record.Broker.Name, record.Instance.ID
-	} else if id := cluster.StatusOf(obj).ExternalID; a.Unreadable && id != "" {
-		a.IDs, a.Broker = []string{id}, cluster.UseOf(obj).Broker.Name
+	a := Abandonment{Ref: ref, object: obj, Unreadable: record.Unreadable(obj)}
+	if rec, ok := record.Of(obj); ok {
+		a.IDs, a.Broker, a.InstanceID = rec.LiveIDs(), rec.Broker.Name, rec.Instance.ID
+	} else if id := record.StatusOf(obj).ExternalID; a.Unreadable && id != "" {
+		a.IDs, a.Broker = []string{id}, record.UseOf(obj).Broker.Name
 	}
 	return a
 }
@@ -63,11 +63,11 @@ func (c *Client) PlanAbandonID(ctx context.Context, ref Ref, id string) (Abandon
 	if err != nil {
 		return Abandonment{}, err
 	}
-	record, _ := cluster.RecordOf(obj)
+	rec, _ := record.Of(obj)
 	var abandonable []string
-	for i := range record.Resources {
-		if r := &record.Resources[i]; r.Abandonable() {
-			abandonable = append(abandonable, record.ID(r))
+	for i := range rec.Resources {
+		if r := &rec.Resources[i]; r.Abandonable() {
+			abandonable = append(abandonable, rec.ID(r))
 		}
 	}
 	plan := abandonmentOf(ref, obj)
@@ -123,10 +123,10 @@ func (c *Client) AwaitAbandon(ctx context.Context, plan Abandonment, deadline ti
 		if err != nil {
 			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 		}
-		record, _ := cluster.RecordOf(obj)
+		rec, _ := record.Of(obj)
 		switch state := StateOf(obj); {
 		case obj.GetUID() != plan.object.GetUID(), !slices.Contains(obj.GetFinalizers(), v1.Finalizer),
-			plan.OneID && !slices.Contains(record.LiveIDs(), plan.IDs[0]):
+			plan.OneID && !slices.Contains(rec.LiveIDs(), plan.IDs[0]):
 			return true, nil
 		case waiting.Err() != nil && state.Reason == string(condition.WriteFailed):
 			return false, fmt.Errorf("%s is not abandoned yet: %s", plan.Ref, state.Message)

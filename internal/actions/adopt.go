@@ -15,9 +15,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // An AdoptRequest asks for an instance that stands for a service which exists. What it leaves out
@@ -50,7 +49,7 @@ type adoption struct {
 	ref Ref
 	// instance is nil if there is none yet, and record is empty if the instance has none.
 	instance *v1.ServiceInstance
-	record   lifecycle.Record
+	record   record.Record
 	catalog  catalog.Listing
 }
 
@@ -125,10 +124,10 @@ func (a *adoption) readInstance(ctx context.Context) error {
 	}
 	a.instance = obj.(*v1.ServiceInstance)
 	var ok bool
-	switch a.record, ok = cluster.RecordOf(obj); {
+	switch a.record, ok = record.Of(obj); {
 	case obj.GetDeletionTimestamp() != nil:
 		return fmt.Errorf("%s is being deleted; wait until it has gone, or adopt under another name", a.ref)
-	case !ok && cluster.EncodedRecord(obj) != "":
+	case !ok && record.Encoded(obj) != "":
 		return fmt.Errorf("%s is a copy, or its record cannot be read; adopt under another name, or see: kubectl describe %s %s -n %s",
 			a.ref, Instance.resource(), a.Name, a.Namespace)
 	}

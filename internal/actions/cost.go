@@ -11,8 +11,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // Costs are list prices for a month. Currencies are never converted.
@@ -54,7 +53,7 @@ type costKey struct {
 	plan      planKey
 }
 
-func (t costTally) add(namespace string, broker lifecycle.Name, class, plan v1.CatalogEntry) *CostLine {
+func (t costTally) add(namespace string, broker record.Name, class, plan v1.CatalogEntry) *CostLine {
 	key := costKey{namespace, planKey{broker, class.ID, plan.ID}}
 	if t[key] == nil {
 		t[key] = &CostLine{Namespace: namespace, Broker: v1.Reference{Namespace: broker.Namespace, Name: broker.Name}, Class: class, Plan: plan}
@@ -114,14 +113,14 @@ func (c *Client) tallyServices(ctx context.Context, namespace, selector string, 
 	}
 	tally, held := costTally{}, map[string]bool{}
 	for _, instance := range instances {
-		record, ok := cluster.RecordOf(instance)
-		if !ok && cluster.Unreadable(instance) {
+		rec, ok := record.Of(instance)
+		if !ok && record.Unreadable(instance) {
 			*caveats = append(*caveats, refTo(Instance, instance).String()+" is left out, since its record cannot be read")
 		}
-		for i := range record.Resources {
-			if r := &record.Resources[i]; r.State == lifecycle.Exists || r.State == lifecycle.MayExist {
-				tally.add(instance.Namespace, record.Broker, record.Service, record.Plan)
-				held[record.ID(r)] = true
+		for i := range rec.Resources {
+			if r := &rec.Resources[i]; r.State == record.Exists || r.State == record.MayExist {
+				tally.add(instance.Namespace, rec.Broker, rec.Service, rec.Plan)
+				held[rec.ID(r)] = true
 				break
 			}
 		}
@@ -139,7 +138,7 @@ func (c *Client) tallyServices(ctx context.Context, namespace, selector string, 
 	}
 	for _, r := range receipts.Items {
 		if !held[r.ID] {
-			tally.add(r.Instance.Namespace, lifecycle.Name(r.Broker), r.Class, r.Plan).Retained++
+			tally.add(r.Instance.Namespace, record.Name(r.Broker), r.Class, r.Plan).Retained++
 		}
 	}
 	return tally, err

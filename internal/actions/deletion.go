@@ -10,8 +10,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // A Deletion is what deleting an instance, a binding or a broker would do.
@@ -40,14 +41,14 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 		}
 	}
 	d := Deletion{Ref: ref, Object: obj}
-	record, _ := cluster.RecordOf(obj)
+	rec, _ := record.Of(obj)
 	reason := condition.Reason(StateOf(obj).Reason)
 	foreign := reason == condition.HeldElsewhere || reason == condition.Copied
 	switch obj := obj.(type) {
 	case *v1.ServiceBinding:
-		d.Retained = foreign || remote.RetainsBinding(obj, record)
+		d.Retained = foreign || rules.RetainsBinding(obj, rec)
 	case *v1.ServiceInstance:
-		d.Retained = foreign || remote.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, record)
+		d.Retained = foreign || rules.Retains(obj.Spec.DeletionPolicy, obj.Spec.ExternalID, rec)
 		var bindings []*v1.ServiceBinding
 		bindings, err = c.BindingsOf(ctx, obj)
 		for _, binding := range bindings {
@@ -84,8 +85,8 @@ func (d Deletion) Consequence() string {
 			s += ", and revokes any bindings of the namespaces that it is shared with"
 		}
 	case *v1.ServiceBinding:
-		if s = fmt.Sprintf("deletes %s and Secret %s, and revokes the credentials", d.Ref, cluster.SecretNameOf(obj)); d.Retained {
-			s = fmt.Sprintf("deletes %s, and leaves Secret %s and the credentials as they are", d.Ref, cluster.SecretNameOf(obj))
+		if s = fmt.Sprintf("deletes %s and Secret %s, and revokes the credentials", d.Ref, naming.SecretNameOf(obj)); d.Retained {
+			s = fmt.Sprintf("deletes %s, and leaves Secret %s and the credentials as they are", d.Ref, naming.SecretNameOf(obj))
 		}
 	default:
 		s = fmt.Sprintf("deletes %s and takes its classes and plans off the marketplace; no service is deleted", d.Ref)

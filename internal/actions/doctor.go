@@ -15,8 +15,8 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // Severity is how bad a finding is, or the outcome of a check.
@@ -121,7 +121,7 @@ func (d *doctor) instances(ctx context.Context, check *Check) error {
 	}
 	d.examined = instances
 	examine(d, check, instances, func(instance *v1.ServiceInstance) []Finding {
-		broker := cluster.UseOf(instance).Broker
+		broker := record.UseOf(instance).Broker
 		d.used[Ref{Broker, broker.Namespace, broker.Name}] = true
 		if drift := meta.FindStatusCondition(instance.Status.Conditions, v1.ConditionDrifted); drift != nil {
 			return []Finding{{Reason: drift.Reason, Message: drift.Message, Cure: "Change the spec to match, or send it again: " + command("retry", instance)}}
@@ -284,7 +284,7 @@ func headlineOf(obj client.Object) metav1.Condition {
 	if broker, ok := obj.(*v1.ServiceBroker); ok {
 		return condition.Headline(broker.Status.CommonStatus)
 	}
-	return condition.Headline(cluster.StatusOf(obj).CommonStatus)
+	return condition.Headline(record.StatusOf(obj).CommonStatus)
 }
 
 func lastEdit(obj client.Object) time.Time {

@@ -8,10 +8,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // holderFindings reports each service that two instances have, and each adopted one that has lost its receipt.
@@ -21,13 +19,13 @@ func holderFindings(instances []*v1.ServiceInstance, receipts []receipt.Receipt)
 		granted[r.ID] = true
 	}
 	for _, instance := range instances {
-		record, _ := cluster.RecordOf(instance)
-		main := record.Main()
-		if main == nil || !main.Live() || cluster.SourceOf(instance) != trust.Status || instance.DeletionTimestamp != nil {
+		rec, _ := record.Of(instance)
+		main := rec.Main()
+		if main == nil || !main.Live() || record.SourceOf(instance) != record.FromStatus || instance.DeletionTimestamp != nil {
 			continue
 		}
-		id := record.ID(main)
-		if holders[id] = append(holders[id], instance); (main.Adopted != "" || record.Held == id) && !granted[id] {
+		id := rec.ID(main)
+		if holders[id] = append(holders[id], instance); (main.Adopted != "" || rec.HeldID == id) && !granted[id] {
 			findings = append(findings, Finding{
 				Warning, "ServiceInstance", instance.Namespace, instance.Name, "ReceiptMissing",
 				"the receipt for its service " + id + " is missing, so a restore of an old backup could take the service",
@@ -49,10 +47,10 @@ func holderFindings(instances []*v1.ServiceInstance, receipts []receipt.Receipt)
 
 // failedIDFindings reports the failed creates that a broker has not deleted. They hold nothing up, so no condition shows them.
 func failedIDFindings(obj client.Object) (findings []Finding) {
-	record, _ := cluster.RecordOf(obj)
-	for i := range record.Resources {
-		if r := &record.Resources[i]; r.Role == lifecycle.Orphan && r.CleanupFailing() {
-			id := record.ID(r)
+	rec, _ := record.Of(obj)
+	for i := range rec.Resources {
+		if r := &rec.Resources[i]; r.Role == record.Orphan && r.CleanupFailing() {
+			id := rec.ID(r)
 			findings = append(findings, Finding{
 				Reason: "FailedCreateKept", Message: "the create of " + id + " failed, and the broker has not deleted it, so it may exist and be billed",
 				Cure: "Chandler keeps trying. If the broker does not have it: " + command("abandon", obj) + " --id " + id,

@@ -23,8 +23,8 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/config"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/install"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 const (
@@ -151,7 +151,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 	check.Findings = slices.DeleteFunc(check.Findings, func(f Finding) bool {
 		_, led := leaders[f.Name]
 		return led || !slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool {
-			return shard.Lease(b.Status.Shard) == f.Name && condition.IsReady(b.Status.CommonStatus)
+			return naming.Lease(b.Status.Shard) == f.Name && condition.IsReady(b.Status.CommonStatus)
 		})
 	})
 	return nil

@@ -16,8 +16,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // A Marketplace is what one namespace may order, as far as the caller's rights can tell.
@@ -223,7 +222,7 @@ func (m *Marketplace) describe(class *v1.ServiceClass) ClassOffer {
 
 // A planKey identifies a plan across brokers.
 type planKey struct {
-	broker          lifecycle.Name
+	broker          record.Name
 	classID, planID string
 }
 
@@ -234,7 +233,7 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 		return err
 	}
 	type ruleKey struct {
-		broker lifecycle.Name
+		broker record.Name
 		rule   int32
 	}
 	ruleOf, unsure := map[planKey]ruleKey{}, map[planKey]bool{}
@@ -271,7 +270,7 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 }
 
 func keyOfPlan(plan *v1.ServicePlan) planKey {
-	return planKey{lifecycle.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
+	return planKey{record.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
 }
 
 // servicesOf returns the plans that each of a namespace's instances and receipts has or is moving
@@ -288,22 +287,22 @@ func (c *Client) servicesOf(ctx context.Context, namespace string) (services map
 	services = map[string][]planKey{}
 	for i := range instances.Items {
 		name := instances.Items[i].Name
-		record, ok := cluster.RecordOf(&instances.Items[i])
+		rec, ok := record.Of(&instances.Items[i])
 		if !ok {
 			continue
 		}
-		for _, r := range record.Resources {
-			if r.State == lifecycle.MayExist || r.State == lifecycle.Exists {
-				services[name] = append(services[name], planKey{record.Broker, record.Service.ID, record.Plan.ID})
+		for _, r := range rec.Resources {
+			if r.State == record.MayExist || r.State == record.Exists {
+				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, rec.Plan.ID})
 			}
 			if r.Change != nil {
-				services[name] = append(services[name], planKey{record.Broker, record.Service.ID, r.Change.Plan.ID})
+				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, r.Change.Plan.ID})
 			}
 		}
 	}
 	for _, r := range receipts.Items {
 		if !r.Adopted || len(services[r.Instance.Name]) == 0 {
-			services["receipt "+r.ID] = []planKey{{lifecycle.Name(r.Broker), r.Class.ID, r.Plan.ID}}
+			services["receipt "+r.ID] = []planKey{{record.Name(r.Broker), r.Class.ID, r.Plan.ID}}
 		}
 	}
 	return services, unlisted == nil && unread == nil, nil

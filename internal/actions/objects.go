@@ -16,7 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // Get reads an instance, a binding or a broker.
@@ -80,10 +81,10 @@ func (c *Client) Plans(ctx context.Context, namespace, selector string) ([]*v1.S
 func (c *Client) BindingsTo(ctx context.Context, namespace string, instance v1.Reference) ([]*v1.ServiceBinding, error) {
 	all, err := c.Bindings(ctx, namespace, "")
 	return slices.DeleteFunc(all, func(b *v1.ServiceBinding) bool {
-		bound := cluster.InstanceOf(b)
+		bound := naming.InstanceOf(b)
 		// An edit of the spec does not move credentials that exist.
-		if record, ok := cluster.RecordOf(b); ok && record.Live() {
-			bound = types.NamespacedName(record.Instance.Name)
+		if rec, ok := record.Of(b); ok && rec.Live() {
+			bound = types.NamespacedName(rec.Instance.Name)
 		}
 		return bound != types.NamespacedName{Namespace: cmp.Or(instance.Namespace, namespace), Name: instance.Name}
 	}), err
@@ -117,7 +118,7 @@ func (c *Client) InstancesOf(ctx context.Context, broker Ref) ([]*v1.ServiceInst
 		namespace = ""
 	}
 	all, err := c.Instances(ctx, namespace, "")
-	return slices.DeleteFunc(all, func(i *v1.ServiceInstance) bool { return types.NamespacedName(cluster.UseOf(i).Broker) != broker.key() }), err
+	return slices.DeleteFunc(all, func(i *v1.ServiceInstance) bool { return types.NamespacedName(record.UseOf(i).Broker) != broker.key() }), err
 }
 
 // An Event is something that happened to an object.

@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // An Order asks for a new instance of a plan in a marketplace.
@@ -187,7 +187,7 @@ func (c *Client) liveInstance(ctx context.Context, ref Ref) (*v1.ServiceInstance
 
 // entriesOf returns the class and plan that an instance has, or else that it asks for. Either may be nil.
 func (m *Marketplace) entriesOf(instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
-	use := cluster.UseOf(instance)
+	use := record.UseOf(instance)
 	if use.Broker.Name == "" {
 		class, err := m.listing.Class(instance.Spec.Class, instance.Spec.Broker)
 		if err != nil {

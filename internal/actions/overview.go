@@ -5,11 +5,13 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // An Overview is one instance with all that hangs on it, as far as the caller may read.
@@ -54,7 +56,7 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 	}
 	instance := obj.(*v1.ServiceInstance)
 	o := &Overview{InstanceLine: instanceLineOf(instance), Object: instance, BrokerState: State{Phase: Unknown}}
-	if broker := cluster.UseOf(instance).Broker; broker.Name != "" {
+	if broker := record.UseOf(instance).Broker; broker.Name != "" {
 		o.Broker = Ref{Broker, broker.Namespace, broker.Name}
 		var found v1.ServiceBroker
 		if err := c.api.Get(ctx, o.Broker.key(), &found); err == nil {
@@ -69,7 +71,7 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 	}
 	subjects := []client.Object{instance}
 	for i, binding := range bindings {
-		b := BindingOverview{Ref: RefOf(binding), State: StateOf(binding), Object: binding, Secret: cluster.SecretNameOf(binding), SecretState: State{Phase: Unknown}}
+		b := BindingOverview{Ref: RefOf(binding), State: StateOf(binding), Object: binding, Secret: naming.SecretNameOf(binding), SecretState: State{Phase: Unknown}}
 		if rotated(binding, b.State) {
 			b.State.Phase = Ready
 		}
@@ -109,7 +111,7 @@ func (o *Overview) tolerate(err error) error {
 
 // secretState asks only for metadata, so that no credential leaves the cluster.
 func (c *Client) secretState(ctx context.Context, name types.NamespacedName) State {
-	switch err := c.api.Get(ctx, name, cluster.Partial("Secret")); {
+	switch err := c.api.Get(ctx, name, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"}}); {
 	case err == nil:
 		return State{Phase: Ready, Usable: true}
 	case apierrors.IsNotFound(err):

@@ -14,8 +14,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // A ReceiptList holds receipts, in the order of their instances' names.
@@ -65,8 +65,8 @@ func holds(instance *v1.ServiceInstance, id string) bool {
 	if instance.Status.ExternalID == id {
 		return true
 	}
-	record, ok := cluster.RecordOf(instance)
-	return ok && instance.Status.Record != "" && slices.Contains(record.LiveIDs(), id)
+	rec, ok := record.Of(instance)
+	return ok && instance.Status.Record != "" && slices.Contains(rec.LiveIDs(), id)
 }
 
 // adoptedBy reports whether an instance has a receipt's service, or is about to. The mark alone

@@ -13,7 +13,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // annotate sets an annotation, or removes it for nil, unless another object has taken the name.
@@ -53,9 +53,9 @@ func (c *Client) Retry(ctx context.Context, ref Ref) error {
 // claimable reports whether an object waits for a claim, or was restored so lately that the
 // controller has yet to say. Claiming one that turns out to be this cluster's does nothing.
 func claimable(obj client.Object) bool {
-	record, ok := cluster.RecordOf(obj)
-	reason := condition.Reason(condition.Headline(cluster.StatusOf(obj).CommonStatus).Reason)
-	return ok && (reason == condition.HeldElsewhere || record.Holder.UID != string(obj.GetUID()))
+	rec, ok := record.Of(obj)
+	reason := condition.Reason(condition.Headline(record.StatusOf(obj).CommonStatus).Reason)
+	return ok && (reason == condition.HeldElsewhere || rec.Holder.UID != string(obj.GetUID()))
 }
 
 func (c *Client) claim(ctx context.Context, ref Ref, obj client.Object) error {
@@ -73,7 +73,7 @@ func (c *Client) Claim(ctx context.Context, ref Ref) (bool, error) {
 	if err != nil {
 		return false, err
 	}
-	if _, ok := cluster.RecordOf(obj); !ok && cluster.EncodedRecord(obj) != "" {
+	if _, ok := record.Of(obj); !ok && record.Encoded(obj) != "" {
 		return false, fmt.Errorf("%s cannot be claimed: it is a copy, or its record cannot be read; see: kubectl describe %s %s -n %s",
 			ref, ref.Kind.resource(), ref.Name, ref.Namespace)
 	}

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // An InstanceLine is what a list shows of an instance.
@@ -28,7 +28,7 @@ type InstanceLine struct {
 }
 
 func instanceLineOf(instance *v1.ServiceInstance) InstanceLine {
-	use := cluster.UseOf(instance)
+	use := record.UseOf(instance)
 	line := InstanceLine{
 		Ref: RefOf(instance), State: StateOf(instance), Created: instance.CreationTimestamp.Time,
 		Class: cmp.Or(use.Service.Name, instance.Spec.Class), Plan: cmp.Or(use.Plan.Name, instance.Spec.Plan),

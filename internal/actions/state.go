@@ -14,8 +14,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // A Phase sums up an object in a word.
@@ -51,7 +51,7 @@ func StateOf(obj client.Object) State {
 	if broker, ok := obj.(*v1.ServiceBroker); ok {
 		status = broker.Status.CommonStatus
 	} else {
-		status = cluster.StatusOf(obj).CommonStatus
+		status = record.StatusOf(obj).CommonStatus
 	}
 	headline := condition.Headline(status)
 	s := State{Working, headline.Reason, headline.Message, condition.IsReady(status), obj.GetDeletionTimestamp() != nil}
@@ -82,19 +82,19 @@ func answerTo(obj client.Object) answer {
 	if obj.GetDeletionTimestamp() != nil && obj.GetAnnotations()[v1.AbandonAnnotation] == string(obj.GetUID()) {
 		return unseen
 	}
-	record, ok := cluster.RecordOf(obj)
+	rec, ok := record.Of(obj)
 	if !ok {
 		return answered
 	}
-	if slices.ContainsFunc(record.Resources, func(r lifecycle.Resource) bool { return r.Sending != nil }) {
+	if slices.ContainsFunc(rec.Resources, func(r record.Resource) bool { return r.Sending != nil }) {
 		return underWay
 	}
-	if retry := obj.GetAnnotations()[v1.RetryAnnotation]; retry != "" && lifecycle.Digest(retry) != record.Retry {
+	if retry := obj.GetAnnotations()[v1.RetryAnnotation]; retry != "" && record.Digest(retry) != rec.Retry {
 		return unseen
 	}
 	rotate := obj.GetAnnotations()[v1.RotateAnnotation]
 	if _, binding := obj.(*v1.ServiceBinding); binding && rotate != "" && obj.GetDeletionTimestamp() == nil &&
-		!slices.ContainsFunc(record.Resources, func(r lifecycle.Resource) bool { return r.Sent.Rotate == lifecycle.Digest(rotate) }) {
+		!slices.ContainsFunc(rec.Resources, func(r record.Resource) bool { return r.Sent.Rotate == record.Digest(rotate) }) {
 		return unseen
 	}
 	return answered
@@ -102,11 +102,11 @@ func answerTo(obj client.Object) answer {
 
 // rotated reports whether a binding has its new credentials, and only waits to revoke the old ones.
 func rotated(obj client.Object, s State) bool {
-	record, _ := cluster.RecordOf(obj)
-	if s.Phase != Working || s.Deleting || record.Find(lifecycle.Retired) == nil || record.Find(lifecycle.Candidate) != nil {
+	rec, _ := record.Of(obj)
+	if s.Phase != Working || s.Deleting || rec.Find(record.Retired) == nil || rec.Find(record.Candidate) != nil {
 		return false
 	}
-	ready := meta.FindStatusCondition(cluster.StatusOf(obj).Conditions, v1.ConditionReady)
+	ready := meta.FindStatusCondition(record.StatusOf(obj).Conditions, v1.ConditionReady)
 	return s.Usable && ready.ObservedGeneration == obj.GetGeneration()
 }
 
@@ -173,7 +173,7 @@ func (c *Client) withInstance(ctx context.Context, obj client.Object, state Stat
 		return state
 	}
 	instance := &v1.ServiceInstance{}
-	if c.api.Get(ctx, cluster.InstanceOf(binding), instance) != nil || answerTo(instance) != answered {
+	if c.api.Get(ctx, naming.InstanceOf(binding), instance) != nil || answerTo(instance) != answered {
 		return state
 	}
 	if stall := StateOf(instance); stall.Phase == Stalled && !stall.Usable {

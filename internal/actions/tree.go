@@ -12,7 +12,9 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
 // What only a tree shows.
@@ -57,7 +59,7 @@ func nodeOf(obj client.Object) *Node {
 	ref, s := RefOf(obj), StateOf(obj)
 	node := &Node{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Phase: s.Phase, Reason: s.Reason, Message: s.Message, Usable: s.Usable, Deleting: s.Deleting}
 	if ref.Kind != Broker {
-		node.ExternalID = cluster.StatusOf(obj).ExternalID
+		node.ExternalID = record.StatusOf(obj).ExternalID
 	}
 	return node
 }
@@ -103,7 +105,7 @@ func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, er
 		return Tree{}, err
 	}
 	for _, instance := range instances {
-		node, use := nodeOf(instance), cluster.UseOf(instance)
+		node, use := nodeOf(instance), record.UseOf(instance)
 		node.Class, node.Plan = cmp.Or(use.Service.Name, instance.Spec.Class), cmp.Or(use.Plan.Name, instance.Spec.Plan)
 		var broker *Node
 		if use.Broker.Name != "" {
@@ -131,7 +133,7 @@ func (c *Client) checkNamespace(ctx context.Context, namespace string) error {
 	if namespace == "" {
 		return nil
 	}
-	if err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, cluster.Partial("Namespace")); apierrors.IsNotFound(err) {
+	if err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); apierrors.IsNotFound(err) {
 		return c.noNamespace(ctx, err, namespace)
 	}
 	return nil
@@ -173,7 +175,7 @@ func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.Ser
 	}
 	// Only names are asked for, so no credential leaves the cluster.
 	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	unlisted := c.api.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{cluster.BindingLabel})
+	unlisted := c.api.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{ownership.Label})
 	if apierrors.IsForbidden(unlisted) {
 		f.Caveats = append(f.Caveats, "you may not list Secrets, so their state is unknown")
 	} else if unlisted != nil {
@@ -184,9 +186,9 @@ func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.Ser
 		present[client.ObjectKeyFromObject(&secrets.Items[i])] = true
 	}
 	for _, binding := range bindings {
-		bound := cluster.InstanceOf(binding)
-		if record, ok := cluster.RecordOf(binding); ok && record.Live() {
-			bound = types.NamespacedName(record.Instance.Name)
+		bound := naming.InstanceOf(binding)
+		if rec, ok := record.Of(binding); ok && rec.Live() {
+			bound = types.NamespacedName(rec.Instance.Name)
 		}
 		if selector != "" && f.nodes[Ref{Instance, bound.Namespace, bound.Name}] == nil {
 			continue

@@ -12,9 +12,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // An Editor is an instance with the catalog entries that say how it may change.
@@ -42,10 +41,10 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 	if err != nil {
 		return nil, err
 	}
-	record, _ := cluster.RecordOf(instance)
-	e := &Editor{Instance: instance, plan: instance.Spec.Plan, defaults: record.Defaults}
-	if main := record.Main(); main != nil {
-		e.exists = main.Role == lifecycle.Current || main.Operation != nil
+	rec, _ := record.Of(instance)
+	e := &Editor{Instance: instance, plan: instance.Spec.Plan, defaults: rec.Defaults}
+	if main := rec.Main(); main != nil {
+		e.exists = main.Role == record.Current || main.Operation != nil
 	}
 	class, current := m.entriesOf(instance)
 	e.Current, e.Target = current, current
@@ -59,7 +58,7 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 	switch {
 	case plan == "":
 		// A change of plan may be under way.
-		if asked, _ := m.listing.Plan(class, e.plan); asked != nil && e.plan != "" && e.plan != record.Asked.Plan {
+		if asked, _ := m.listing.Plan(class, e.plan); asked != nil && e.plan != "" && e.plan != rec.Requested.Plan {
 			e.Target = asked
 		}
 	case current != nil && (plan == current.Spec.Name || plan == current.Spec.ID):

@@ -9,7 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
 
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 const (
@@ -49,7 +49,7 @@ func asStored(raw []byte) (*runtime.RawExtension, error) {
 			return nil, errLargeMetadata
 		}
 	}
-	defer limits.DecodingText(len(raw))()
+	defer memlimit.DecodingText(len(raw))()
 	for range 2 {
 		var object map[string]any
 		if kubejson.Unmarshal(raw, &object) != nil {

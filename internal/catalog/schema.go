@@ -13,7 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 	"k8s.io/utils/lru"
 
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 const (
@@ -177,7 +177,7 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if absent(params) {
 		params = json.RawMessage("{}")
 	}
-	defer limits.Decoding()()
+	defer memlimit.Decoding()()
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(params))
 	if err != nil {
 		return errors.New("the parameters are not valid JSON") // The parser's error would quote them.
@@ -251,7 +251,7 @@ func Updatable(schema, key string) bool {
 	if schema == "" {
 		return true
 	}
-	defer limits.Decoding()()
+	defer memlimit.Decoding()()
 	for _, read := range readingsOf(schema) {
 		if (keyCheck{key, map[*jsonschema.Schema]verdict{}}).of(read()).permitted {
 			return true

@@ -17,9 +17,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/connection"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
@@ -174,9 +174,9 @@ func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 		t.field("Upgrade", strings.TrimSuffix(m.Available+": "+m.Description, ": "))
 	}
 	deletion := "deletes the service and its data"
-	if record, _ := cluster.RecordOf(i); i.Spec.DeletionProtection {
+	if rec, _ := record.Of(i); i.Spec.DeletionProtection {
 		deletion = "is refused"
-	} else if remote.Retains(i.Spec.DeletionPolicy, i.Spec.ExternalID, record) {
+	} else if rules.Retains(i.Spec.DeletionPolicy, i.Spec.ExternalID, rec) {
 		deletion = "keeps the service"
 	}
 	t.field("Deletion", deletion)
@@ -207,8 +207,8 @@ func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 
 func (d *describer) binding(ctx context.Context, b *v1.ServiceBinding) error {
 	t := head(b)
-	t.field("Instance", strings.TrimPrefix(cluster.InstanceOf(b).String(), b.Namespace+"/"))
-	t.field("Secret", cluster.SecretNameOf(b))
+	t.field("Instance", strings.TrimPrefix(naming.InstanceOf(b).String(), b.Namespace+"/"))
+	t.field("Secret", naming.SecretNameOf(b))
 	addResourceFacts(t, b.Status.ResourceStatus)
 	t.field("Expires", timeOf(b.Status.ExpiresAt))
 	t.field("Next rotation", timeOf(b.Status.NextRotation))
@@ -256,7 +256,7 @@ func (d *describer) broker(ctx context.Context, b *v1.ServiceBroker) error {
 	if t.field("URL", b.Spec.URL); b.Spec.URL == "" {
 		t.field("Provider", b.Spec.Provider)
 	}
-	t.field("Login Secret", connection.AuthSecret(b))
+	t.field("Login Secret", naming.AuthSecret(b))
 	t.field("API version", b.Status.APIVersion)
 	if b.Spec.RefreshInterval != nil {
 		t.field("Refreshed every", b.Spec.RefreshInterval.Duration.String())
@@ -307,7 +307,7 @@ func (d *describer) plan(ctx context.Context, p *v1.ServicePlan) error {
 	d.page.table(t)
 	instances, err := d.Instances(ctx, d.namespace, "")
 	instances = slices.DeleteFunc(instances, func(i *v1.ServiceInstance) bool {
-		use := cluster.UseOf(i)
+		use := record.UseOf(i)
 		return use.Broker.Namespace != p.Namespace || use.Broker.Name != p.Spec.Broker || use.Service.ID != p.Spec.Class.ID || use.Plan.ID != p.Spec.ID
 	})
 	d.section("Instances in namespace "+d.namespace, instanceTable(instances), err, "NAMESPACE", "CLASS", "PLAN", "BROKER", "VERSION", "ID")

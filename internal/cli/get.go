@@ -16,7 +16,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 func getCommand() *cobra.Command {
@@ -150,7 +150,7 @@ func instanceTable(instances []*v1.ServiceInstance) *table {
 func bindingTable(bindings []*v1.ServiceBinding) *table {
 	t := newTable("NAMESPACE", "NAME", "INSTANCE", "SECRET", "EXPIRES", "ROTATES", "ID", "STATUS", "AGE", "MESSAGE")
 	for _, b := range bindings {
-		addStatusRow(t, b, "", strings.TrimPrefix(cluster.InstanceOf(b).String(), b.Namespace+"/"), cluster.SecretNameOf(b),
+		addStatusRow(t, b, "", strings.TrimPrefix(naming.InstanceOf(b).String(), b.Namespace+"/"), naming.SecretNameOf(b),
 			timeOf(b.Status.ExpiresAt), timeOf(b.Status.NextRotation), b.Status.ExternalID)
 	}
 	return t

@@ -19,7 +19,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/certwatcher"
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
-	"github.com/chandler-catalog/chandler/internal/postgres"
+	"github.com/chandler-catalog/chandler/internal/brokers/postgres"
 	"github.com/chandler-catalog/chandler/osb"
 )
 

@@ -12,7 +12,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 // An offerChoice names a plan in the marketplace.
@@ -192,7 +192,7 @@ func bindCommand() *cobra.Command {
 		if err != nil {
 			return seeAlso(err, describePlanCommand(plan))
 		}
-		return out.submit(ctx, s, d, "is created; its credentials go to Secret %s", cluster.SecretNameOf(d.Object.(*v1.ServiceBinding)))
+		return out.submit(ctx, s, d, "is created; its credentials go to Secret %s", naming.SecretNameOf(d.Object.(*v1.ServiceBinding)))
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&req.Name, "name", "", "The binding's name (default: the instance's)")

@@ -30,15 +30,16 @@ import (
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/controller/binding"
 	"github.com/chandler-catalog/chandler/internal/controller/broker"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/controller/instance"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/controller/requester"
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
-	"github.com/chandler-catalog/chandler/internal/install"
+	"github.com/chandler-catalog/chandler/internal/store/fingerprintkey"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -151,16 +152,6 @@ func (o Options) validate() error {
 	return nil
 }
 
-func installAll(ctx context.Context, cfg *rest.Config, global string) error {
-	if err := installTypes(ctx, cfg); err != nil {
-		return err
-	}
-	if err := errors.Join(installNamespace(ctx, cfg, global), install.Policies(ctx, cfg), install.Roles(ctx, cfg)); err != nil {
-		return err
-	}
-	return unlessGoing(ctx, cfg, install.Readers(ctx, cfg, global), corev1.SchemeGroupVersion.WithResource("namespaces"), global)
-}
-
 func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager, *lease.Lock, error) {
 	opts := p.opts
 	part, err := shard.New(opts.BrokerSelector)
@@ -195,17 +186,17 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 		return nil, nil, err
 	}
 	c.Shard = part
-	part.Connect(c.Client, c.Live, leases, c.Brokers.Wake)
+	part.Connect(c.Client, c.APIReader, leases, c.Brokers.Enqueue)
 
-	shared := remote.Shared{
-		Cluster: c, Pool: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,
-		Turns: &remote.Turns{}, Load: &remote.Load{}, Stamping: &requester.Policy{},
+	shared := reconciler.Dependencies{
+		Cluster: c, Connections: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,
+		Locks: &limits.InstanceLock{}, Load: &reconciler.Load{}, Requesters: &requester.Policy{},
 	}
 	opts.Logger.Info("starting", "clusterID", c.ID, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name,
 		"lease", leases.Own.Describe(), "identity", p.identity)
 	return mgr, leases.Own, errors.Join(
 		measures.Watch(ctx, c.Cache, part, mgr.Elected()),
-		broker.Setup(mgr, c, shared.Pool, measures),
+		broker.Setup(mgr, c, shared.Connections, measures),
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),
@@ -215,7 +206,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 	)
 }
 
-func (p *process) newCluster(ctx context.Context, mgr ctrl.Manager) (*cluster.Cluster, error) {
+func (p *process) newCluster(ctx context.Context, mgr ctrl.Manager) (*kube.Cluster, error) {
 	// The first controller to start makes the key, before it has the lease.
 	unfenced, err := client.New(p.cfg, client.Options{Scheme: mgr.GetScheme(), Mapper: mgr.GetRESTMapper()})
 	if err != nil {
@@ -225,19 +216,19 @@ func (p *process) newCluster(ctx context.Context, mgr ctrl.Manager) (*cluster.Cl
 	if err != nil {
 		return nil, err
 	}
-	c, err := cluster.New(ctx, mgr, id, p.opts.GlobalNamespace)
+	c, err := kube.New(ctx, mgr, id, p.opts.GlobalNamespace)
 	if meta.IsNoMatchError(err) {
 		return nil, fmt.Errorf("Chandler's types are not installed; apply the CRDs, or let the controller install them: %w", err) //nolint:staticcheck // A name.
 	} else if err != nil {
 		return nil, err
 	}
 	// The global namespace may be gone since the last term, and private brokers are still to be served.
-	if key, err := cluster.LoadKey(ctx, unfenced, p.opts.GlobalNamespace); err == nil {
+	if key, err := fingerprintkey.Load(ctx, unfenced, p.opts.GlobalNamespace); err == nil {
 		p.key = key
 	} else if p.key == nil {
 		return nil, err
 	}
-	c.Key = p.key
+	c.FingerprintKey = p.key
 	return c, nil
 }
 
@@ -252,7 +243,7 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, lock *lease
 	}
 	cfg = rest.CopyConfig(cfg)
 	cfg.Wrap(lock.Fence.Writes)
-	caches, err := cluster.CacheOptions(cfg, opts.GlobalNamespace)
+	caches, err := kube.CacheOptions(cfg, opts.GlobalNamespace)
 	if err != nil {
 		return nil, err
 	}
@@ -291,7 +282,7 @@ func clusterID(ctx context.Context, c client.Reader, given string) (string, erro
 
 // requests passes a program's wishes on to the loops. It reads them on every replica, so that no
 // sender blocks on one that is not the leader.
-func requests(shared remote.Shared, objects <-chan client.Object) manager.Runnable {
+func requests(shared reconciler.Dependencies, objects <-chan client.Object) manager.Runnable {
 	return everyReplica(func(ctx context.Context) error {
 		for {
 			select {
@@ -300,11 +291,11 @@ func requests(shared remote.Shared, objects <-chan client.Object) manager.Runnab
 			case obj, open := <-objects:
 				switch obj.(type) {
 				case *v1.ServiceBroker:
-					shared.Pool.RequestRefresh(client.ObjectKeyFromObject(obj))
+					shared.Connections.RequestRefresh(client.ObjectKeyFromObject(obj))
 				case *v1.ServiceInstance:
-					shared.Instances.Wake(client.ObjectKeyFromObject(obj))
+					shared.Instances.Enqueue(client.ObjectKeyFromObject(obj))
 				case *v1.ServiceBinding:
-					shared.Bindings.Wake(client.ObjectKeyFromObject(obj))
+					shared.Bindings.Enqueue(client.ObjectKeyFromObject(obj))
 				default:
 					if !open {
 						return nil
@@ -316,26 +307,16 @@ func requests(shared remote.Shared, objects <-chan client.Object) manager.Runnab
 	})
 }
 
-// installMutatingPolicies runs beside the loops, since it waits on a new cluster and they need not.
-func installMutatingPolicies(cfg *rest.Config, logger logr.Logger) manager.Runnable {
-	return everyReplica(func(ctx context.Context) error {
-		if err := install.MutatingPolicies(ctx, cfg); err != nil && ctx.Err() == nil {
-			logger.Error(err, "brokers are not told who asked; correct this and restart the controller")
-		}
-		return nil
-	})
-}
-
 type everyReplica manager.RunnableFunc
 
 func (f everyReplica) Start(ctx context.Context) error { return f(ctx) }
 func (everyReplica) NeedLeaderElection() bool          { return false }
 
-func cachesFilled(c *cluster.Cluster) healthz.Checker {
+func cachesFilled(c *kube.Cluster) healthz.Checker {
 	return func(req *http.Request) error {
 		ctx, cancel := context.WithTimeout(req.Context(), time.Second)
 		defer cancel()
-		if !c.Filled(ctx) {
+		if !c.WaitForCacheSync(ctx) {
 			return errors.New("the caches are still filling")
 		}
 		return nil

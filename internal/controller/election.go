@@ -19,6 +19,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 const (
@@ -42,7 +43,7 @@ func (p *process) newLeases(ctx context.Context, part *shard.Shard, stop func(er
 	own := leaseNamespace(ctx, client, global)
 	return shard.Leases{
 		Own: lease.NewLock(lease.Config{
-			Lease: types.NamespacedName{Namespace: own, Name: shard.Lease(part.Name)}, Identity: p.identity,
+			Lease: types.NamespacedName{Namespace: own, Name: naming.Lease(part.Name)}, Identity: p.identity,
 			Observer: observer, Rivals: part, Logger: p.opts.Logger, Stop: stop,
 		}),
 		Observer:   observer,

@@ -14,7 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -55,9 +55,9 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 		return source.Inherited.render(spec, source)
 	}
 	if len(spec.Template) > 0 {
-		defer limits.Decoding()()
+		defer memlimit.Decoding()()
 	} else {
-		defer limits.DecodingText(len(source.Reply.Credentials))()
+		defer memlimit.DecodingText(len(source.Reply.Credentials))()
 	}
 	values := map[string]json.RawMessage{}
 	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {

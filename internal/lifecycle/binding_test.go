@@ -5,22 +5,23 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 var lasting = bound(osb.BindingMetadata{})
 
 func TestALostBindIsFetchedOrReplacedAndNeverRepeated(t *testing.T) {
-	newRig(t, lifecycle.Binding).expect("Create, then Delete", fails(osb.Unknown))
+	newRig(t, record.Binding).expect("Create, then Delete", fails(osb.Unknown))
 
-	r := newRig(t, lifecycle.Binding)
-	r.in.Abilities.Fetchable = true
+	r := newRig(t, record.Binding)
+	r.in.Capabilities.Fetchable = true
 	r.expect("Create, Fetch, ready", fails(osb.Unknown), lasting)
 }
 
 func TestABindingWithOtherAttributesIsNotTakenOver(t *testing.T) {
-	r := newRig(t, lifecycle.Binding)
-	r.in.Abilities.Fetchable = true
+	r := newRig(t, record.Binding)
+	r.in.Capabilities.Fetchable = true
 	r.restart()
 	r.expect("Create, then Delete", fails(osb.Conflict))
 }
@@ -33,7 +34,7 @@ func TestAnAsynchronousBindIsFetchedAndThenAskedAgain(t *testing.T) {
 		"Poll, Fetch, Create, Fetch, ready":       {succeeded, done, done, lasting},
 		"Poll, Fetch, Create, Fetch, then Delete": {succeeded, refused, refused, refused},
 	} {
-		r := newRig(t, lifecycle.Binding)
+		r := newRig(t, record.Binding)
 		r.run(accepted)
 		r.sleep()
 		r.expect(want, script...)
@@ -41,8 +42,8 @@ func TestAnAsynchronousBindIsFetchedAndThenAskedAgain(t *testing.T) {
 }
 
 func TestTheOverlapStartsOnDelivery(t *testing.T) {
-	r := newRig(t, lifecycle.Binding)
-	r.in.Abilities.Rotatable, r.in.Rotation.Overlap = true, time.Hour
+	r := newRig(t, record.Binding)
+	r.in.Capabilities.Rotatable, r.in.Rotation.Overlap = true, time.Hour
 	r.run(lasting)
 	old := r.calls[0].ID
 	r.in.Want.Request.Rotate = "now"
@@ -61,11 +62,11 @@ func TestTheOverlapStartsOnDelivery(t *testing.T) {
 
 func TestALongOverlapNeverLetsShortCredentialsExpire(t *testing.T) {
 	const lifetime = 5 * time.Minute
-	r := newRig(t, lifecycle.Binding)
+	r := newRig(t, record.Binding)
 	r.in.Rotation.Overlap = 24 * time.Hour
 	var expires time.Time
 	broker := func(call lifecycle.Call) lifecycle.Outcome {
-		if call.Action == lifecycle.Delete {
+		if call.Action == record.Delete {
 			if left := r.in.Stored[call.ID].ExpiresAt.Sub(r.now); left > 0 {
 				t.Errorf("revoked credentials that had %v left", left)
 			}
@@ -98,7 +99,7 @@ func TestWhenARotationIsDue(t *testing.T) {
 		{osb.BindingMetadata{RenewBefore: in(100)}, 0, 99 * time.Hour},
 		{osb.BindingMetadata{}, time.Second, 10 * time.Second},
 	} {
-		r := newRig(t, lifecycle.Binding)
+		r := newRig(t, record.Binding)
 		r.in.Rotation.Every = row.every
 		r.run(bound(row.lifetime))
 		if wait := r.sleep(); wait != row.want {
@@ -109,7 +110,7 @@ func TestWhenARotationIsDue(t *testing.T) {
 }
 
 func TestPastDatesDoubleTheGapBetweenRotations(t *testing.T) {
-	r := newRig(t, lifecycle.Binding)
+	r := newRig(t, record.Binding)
 	for want := 10 * time.Second; want < 10*time.Minute; want *= 2 {
 		r.expect("Create, ready", bound(osb.BindingMetadata{ExpiresAt: noon.Add(-time.Hour)}))
 		if wait := r.sleep(); wait != want {
@@ -119,8 +120,8 @@ func TestPastDatesDoubleTheGapBetweenRotations(t *testing.T) {
 }
 
 func TestAnAdoptedBindingWithNoCredentialsIsAskedForSlowly(t *testing.T) {
-	r := newRig(t, lifecycle.Binding)
-	r.in.Abilities.Fetchable = true
+	r := newRig(t, record.Binding)
+	r.in.Capabilities.Fetchable = true
 	r.record.Adopt("old", r.in.Want.Request, noon)
 	r.expect("Fetch, stalls CredentialsLost", done)
 	r.sleep()
@@ -128,12 +129,12 @@ func TestAnAdoptedBindingWithNoCredentialsIsAskedForSlowly(t *testing.T) {
 }
 
 func TestCredentialsThatTurnUpAfterTheirUnbindWasSentAreNotUsed(t *testing.T) {
-	r := newRig(t, lifecycle.Binding)
+	r := newRig(t, record.Binding)
 	r.run(fails(osb.Unknown))
 	r.in.Delete = true
 	r.run(fails(osb.Unknown))
 	r.in.Delete, r.in.Stored[r.calls[0].ID] = false, osb.BindingMetadata{}
-	if r.expect("then Delete"); r.record.Find(lifecycle.Current) != nil {
+	if r.expect("then Delete"); r.record.Find(record.Current) != nil {
 		t.Errorf("they are in use: %s", r.record.Encode())
 	}
 }

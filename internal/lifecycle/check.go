@@ -2,6 +2,8 @@ package lifecycle
 
 import (
 	"time"
+
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // missesToBelieve is how many fetches in a row must find nothing. A broker's router answers 404
@@ -10,19 +12,19 @@ const missesToBelieve = 3
 
 // check returns a fetch of the current resource, if one is due. Its schedule lives in memory, so
 // that a check that finds nothing new writes nothing.
-func (e *engine) check(r *Resource) *Call {
-	if !e.Abilities.Fetchable {
+func (e *engine) check(r *record.Resource) *Call {
+	if !e.Capabilities.Fetchable {
 		return nil
 	}
 	c := &e.memory.check
-	urgent := r.Health == Unverified || r.Health == Missing || e.Kind == Binding
+	urgent := r.Health == record.Unverified || r.Health == record.Missing || e.Kind == record.Binding
 	if c.trigger != e.Trigger {
 		c.trigger, c.failures = e.Trigger, 0
 		if urgent || len(r.Drift) > 0 {
 			c.next = e.now
 		}
 	}
-	if interval := e.Abilities.DriftInterval; !urgent && c.misses == 0 {
+	if interval := e.Capabilities.DriftInterval; !urgent && c.misses == 0 {
 		if interval == 0 {
 			r.Drift, r.DriftPlan = nil, ""
 			return nil
@@ -35,18 +37,18 @@ func (e *engine) check(r *Resource) *Call {
 	if !e.due(c.next) {
 		return nil
 	}
-	return e.call(Fetch, r)
+	return e.call(record.Fetch, r)
 }
 
 // checked records what a fetch of the current resource drew.
-func (e *engine) checked(r *Resource, out Outcome) {
+func (e *engine) checked(r *record.Resource, out Outcome) {
 	c := &e.memory.check
 	if out.Err == nil {
 		c.failures, c.misses, c.interval, c.next = 0, 0, 0, time.Time{}
-		if r.Health != Unusable {
+		if r.Health != record.Unusable {
 			r.Health = ""
 		}
-		if e.Kind == Binding {
+		if e.Kind == record.Binding {
 			if e.refetched(r); e.credentialsLost(r) {
 				c.next = e.now.Add(e.backoff(true, 1, r))
 			}
@@ -61,15 +63,15 @@ func (e *engine) checked(r *Resource, out Outcome) {
 	}
 
 	c.failures++
-	if absent(out.Err) || e.Kind == Binding && e.credentialsLost(r) && !silent(out.Err) && !foreign(out.Err) {
+	if absent(out.Err) || e.Kind == record.Binding && e.credentialsLost(r) && !silent(out.Err) && !foreign(out.Err) {
 		c.misses++
 	}
 	if c.misses >= missesToBelieve {
-		r.Health = Missing
+		r.Health = record.Missing
 	}
 	wait := e.backoff(ruleFor(out.Err).refusal && !absent(out.Err) && !foreign(out.Err) && c.misses == 0, c.failures, r)
-	if e.Kind == Instance && r.Health == "" && c.misses == 0 {
-		wait = e.Abilities.DriftInterval
+	if e.Kind == record.Instance && r.Health == "" && c.misses == 0 {
+		wait = e.Capabilities.DriftInterval
 	}
 	c.next = e.now.Add(max(wait, min(out.Err.RetryAfter, maxRetryAfter)))
 }

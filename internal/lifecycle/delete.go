@@ -5,30 +5,31 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // deleteAll deletes whatever may exist, because the user asked.
 func (e *engine) deleteAll() *Call {
-	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r Resource) bool { return !r.Live() })
+	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r record.Resource) bool { return !r.Live() })
 	for i := range e.record.Resources {
 		if call := e.remove(&e.record.Resources[i]); call != nil {
 			return call
 		}
 	}
-	e.verdict.Gone = !slices.ContainsFunc(e.record.Resources, func(r Resource) bool { return !r.GivenUp })
+	e.result.Gone = !slices.ContainsFunc(e.record.Resources, func(r record.Resource) bool { return !r.GivenUp })
 	return nil
 }
 
 // remove returns the next call that deleting r needs.
-func (e *engine) remove(r *Resource) *Call {
+func (e *engine) remove(r *record.Resource) *Call {
 	if r.GivenUp {
 		return nil
 	}
-	if op := r.Operation; op != nil && (op.Action == Delete || op.Uncancellable) {
+	if op := r.Operation; op != nil && (op.Action == record.Delete || op.Uncancellable) {
 		return e.poll(r)
 	}
-	if (r.State == Deleted || r.State == Unseen) && !e.due(r.LateUntil) {
+	if (r.State == record.Deleted || r.State == record.Unseen) && !e.due(r.LateUntil) {
 		if e.Delete {
 			e.report(condition.Wait(condition.Settling,
 				"%s is deleted, but a request that was never answered could still arrive; checking once more at %s",
@@ -39,30 +40,30 @@ func (e *engine) remove(r *Resource) *Call {
 	if e.waiting(r) {
 		return nil
 	}
-	call := e.call(Delete, r)
-	call.Mitigation = !e.Delete && r.Role == Orphan
+	call := e.call(record.Delete, r)
+	call.Mitigation = !e.Delete && r.Role == record.Orphan
 	return call
 }
 
 // deleted records what a delete drew.
-func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
+func (e *engine) deleted(r *record.Resource, out Outcome, sent time.Time) {
 	err := out.Err
 	switch {
 	case err == nil && out.Result.Outcome == osb.Accepted:
-		if r.Change = nil; r.State == Deleted || r.State == Unseen {
+		if r.Change = nil; r.State == record.Deleted || r.State == record.Unseen {
 			// The late create did arrive.
-			r.State = MayExist
+			r.State = record.MayExist
 		}
-		e.accept(r, Delete, out.Result, sent)
+		e.accept(r, record.Delete, out.Result, sent)
 	case err == nil:
-		e.confirmGone(r, Deleted, sent)
+		e.confirmGone(r, record.Deleted, sent)
 	case ruleFor(err).delete == gone:
-		e.confirmGone(r, Unseen, sent)
-	case r.Operation != nil && r.Role != Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
+		e.confirmGone(r, record.Unseen, sent)
+	case r.Operation != nil && r.Role != record.Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
 		r.Operation.Uncancellable = true
 	default:
 		e.noteDamage(r, err.Damage)
-		e.failed(r, Delete, err)
+		e.failed(r, record.Delete, err)
 		if refusesDelete(err) {
 			e.noteRefusal(r)
 		}
@@ -70,16 +71,16 @@ func (e *engine) deleted(r *Resource, out Outcome, sent time.Time) {
 }
 
 // confirmGone forgets r, unless the delete may have overtaken a create.
-func (e *engine) confirmGone(r *Resource, state State, sent time.Time) {
+func (e *engine) confirmGone(r *record.Resource, state record.State, sent time.Time) {
 	if !sent.Before(r.LateUntil) {
 		e.forget(r)
 		return
 	}
-	r.State, r.Operation, r.Change, r.Pace = state, nil, nil, nil
+	r.State, r.Operation, r.Change, r.Backoff = state, nil, nil, nil
 }
 
-func (e *engine) noteDamage(r *Resource, damage osb.Damage) {
-	if damage.InstanceUnusable && e.Kind == Instance && r.Role == Current {
-		r.Health = Unusable
+func (e *engine) noteDamage(r *record.Resource, damage osb.Damage) {
+	if damage.InstanceUnusable && e.Kind == record.Instance && r.Role == record.Current {
+		r.Health = record.Unusable
 	}
 }

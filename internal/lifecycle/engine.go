@@ -6,16 +6,17 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // engine is the state of one run.
 type engine struct {
 	Input
-	record  Record
-	memory  *Memory
-	now     time.Time
-	verdict Verdict
+	record record.Record
+	memory *Memory
+	now    time.Time
+	result Result
 	// relinked ends the run, because Input was computed for the old ids.
 	relinked bool
 	// nudge is a poll to make for its own sake. After a lost 202 there is no operation to poll,
@@ -27,19 +28,19 @@ type engine struct {
 func (e *engine) catchUp() {
 	asked := e.Retry != "" && e.Retry != e.record.Retry
 	if asked {
-		e.record.Retry, e.record.Attempts = e.Retry, Attempts{}
+		e.record.Retry, e.record.Attempts = e.Retry, record.Attempts{}
 		e.memory.check.trigger, e.memory.polls = "", nil
 	}
-	if e.Want != nil && e.record.Attempts.Of != e.Want.digest() {
-		e.record.Attempts = Attempts{}
+	if e.Want != nil && e.record.Attempts.Of != e.Want.Digest() {
+		e.record.Attempts = record.Attempts{}
 	}
 	for i := range e.record.Resources {
 		r := &e.record.Resources[i]
 		if r.Sending != nil {
 			e.replyLost(r)
 		}
-		if r.Pace != nil && r.Pace.Trigger != e.Trigger {
-			r.Pace = nil
+		if r.Backoff != nil && r.Backoff.Trigger != e.Trigger {
+			r.Backoff = nil
 		}
 		if asked {
 			e.retry(r)
@@ -54,7 +55,7 @@ func (e *engine) catchUp() {
 			}
 		}
 	}
-	if r := e.record.Find(Candidate); r != nil && !r.DeleteSent && r.Live() {
+	if r := e.record.Find(record.Candidate); r != nil && !r.DeleteSent && r.Live() {
 		if _, ok := e.Stored[e.record.ID(r)]; ok {
 			e.promote(r)
 		}
@@ -62,18 +63,18 @@ func (e *engine) catchUp() {
 }
 
 // replyLost settles a request whose sender died, or could not save the outcome.
-func (e *engine) replyLost(r *Resource) {
+func (e *engine) replyLost(r *record.Resource) {
 	sending := *r.Sending
 	r.Sending = nil
 	switch sending.Action {
-	case Create:
+	case record.Create:
 		e.mayArriveLate(r, sending.At)
-		if e.Kind == Binding {
+		if e.Kind == record.Binding {
 			e.recoverCredentials(r)
 		} else if !e.canRepeat(r) {
-			r.Stage = StagePoll
+			r.Stage = record.StagePoll
 		}
-	case Update:
+	case record.Update:
 		e.updateUnanswered(r, sending.At)
 		r.Change = nil
 	default:
@@ -82,22 +83,22 @@ func (e *engine) replyLost(r *Resource) {
 }
 
 // retry does what a person asks for with `chandler retry`.
-func (e *engine) retry(r *Resource) {
-	if r.Pace != nil {
-		r.Pace.Next, r.Pace.Failures = time.Time{}, 0
+func (e *engine) retry(r *record.Resource) {
+	if r.Backoff != nil {
+		r.Backoff.Next, r.Backoff.Failures = time.Time{}, 0
 	}
 	if op := r.Operation; op != nil {
 		op.Uncancellable, op.Progress.NotBefore = false, time.Time{}
 		e.schedulePoll(r, e.now)
 	}
-	r.Barred = ""
+	r.FailedUpdate = ""
 	switch {
-	case r.Role == Current && e.Kind == Instance && (len(r.Drift) > 0 || r.Health == Unusable):
-		r.Doubt = true
-	case r.State == Taken, r.Stage == StageFailed && e.mayMitigate(r):
-		r.Stage = StagePermitted
-	case r.Stage == StageFailed, r.Stage == StagePermitted && !e.mayMitigate(r), r.Stage == StageParked:
-		r.Stage, r.Operation = StagePoll, nil
+	case r.Role == record.Current && e.Kind == record.Instance && (len(r.Drift) > 0 || r.Health == record.Unusable):
+		r.NeedsResync = true
+	case r.State == record.Taken, r.Stage == record.StageFailed && e.mayMitigate(r):
+		r.Stage = record.StageReplaceAllowed
+	case r.Stage == record.StageFailed, r.Stage == record.StageReplaceAllowed && !e.mayMitigate(r), r.Stage == record.StageTimedOut:
+		r.Stage, r.Operation = record.StagePoll, nil
 	}
 }
 
@@ -108,34 +109,34 @@ func (e *engine) decide() *Call {
 	}
 	// Cleaning up goes first, so that a create that is held back cannot delay a revocation.
 	for i := range e.record.Resources {
-		if r := &e.record.Resources[i]; r.Role == Orphan || r.Role == Retired && e.overlapEnded(r) {
+		if r := &e.record.Resources[i]; r.Role == record.Orphan || r.Role == record.Retired && e.overlapEnded(r) {
 			if call := e.cleanUp(r); call != nil {
 				return call
 			}
 		}
 	}
-	cleanup := e.verdict.Problem
-	e.verdict.Problem = nil
+	cleanup := e.result.Problem
+	e.result.Problem = nil
 	call := e.converge()
-	e.verdict.InEffect = call == nil && e.verdict.Problem == nil
-	if e.record.Find(Current) == nil {
-		e.verdict.Problem = condition.Worst(cleanup, e.verdict.Problem)
+	e.result.InEffect = call == nil && e.result.Problem == nil
+	if e.record.Find(record.Current) == nil {
+		e.result.Problem = condition.Worst(cleanup, e.result.Problem)
 	} else {
-		e.verdict.Problem = condition.Worst(e.verdict.Problem, cleanup)
+		e.result.Problem = condition.Worst(e.result.Problem, cleanup)
 	}
 	return call
 }
 
 // converge works towards one current resource that is as wanted.
 func (e *engine) converge() *Call {
-	if r := e.record.Find(Candidate); r != nil && r.Live() {
+	if r := e.record.Find(record.Candidate); r != nil && r.Live() {
 		return e.finishCreate(r)
 	}
-	current := e.record.Find(Current)
+	current := e.record.Find(record.Current)
 	switch {
 	case current == nil:
 		return e.startCreate("")
-	case e.Kind == Binding:
+	case e.Kind == record.Binding:
 		return e.maintainBinding(current)
 	default:
 		return e.maintainInstance(current)
@@ -146,17 +147,17 @@ func (e *engine) converge() *Call {
 func (e *engine) intend(call Call) {
 	r := e.byID(call.ID)
 	switch call.Action {
-	case Create:
+	case record.Create:
 		r = e.intendCreate(r, call)
-	case Update:
-		r.Change = &Change{Plan: call.Plan, Asked: e.Want.Asked, Request: call.Request}
+	case record.Update:
+		r.Change = &record.Change{Plan: call.Plan, RequestedPlan: e.Want.RequestedPlan, Request: call.Request}
 	default:
-		if call.Mitigation && r.Role == Candidate {
+		if call.Mitigation && r.Role == record.Candidate {
 			e.condemn(r)
 		}
 		r.DeleteSent = true
 	}
-	r.Sending = &Sending{Action: call.Action, At: e.now}
+	r.Sending = &record.Sending{Action: call.Action, At: e.now}
 }
 
 // apply records what a call drew.
@@ -174,24 +175,24 @@ func (e *engine) apply(call Call, out Outcome) {
 	if out.Stored != nil {
 		e.Stored[call.ID] = *out.Stored
 	}
-	if out.Err == nil && call.Action != Poll && call.Action != Fetch {
+	if out.Err == nil && call.Action != record.Poll && call.Action != record.Fetch {
 		e.record.Warnings = out.Result.Warnings
 	}
 	if out.Err != nil && e.relink(r, call, out.Err) {
 		return
 	}
 	switch {
-	case call.Action == Create:
+	case call.Action == record.Create:
 		e.created(r, call, out, sent)
-	case call.Action == Update:
+	case call.Action == record.Update:
 		e.updated(r, out, sent)
-	case call.Action == Delete:
+	case call.Action == record.Delete:
 		e.deleted(r, out, sent)
-	case call.Action == Poll && r.Operation != nil:
+	case call.Action == record.Poll && r.Operation != nil:
 		e.polled(r, out)
-	case r.Role == Current:
+	case r.Role == record.Current:
 		e.checked(r, out)
-	case e.Kind == Binding:
+	case e.Kind == record.Binding:
 		e.fetchedCredentials(r, out)
 	default:
 		e.probed(r, call, out)
@@ -199,8 +200,8 @@ func (e *engine) apply(call Call, out Outcome) {
 }
 
 // relink follows a broker that gave its catalog new ids and now refuses the old ones.
-func (e *engine) relink(r *Resource, call Call, err *osb.Error) bool {
-	next := e.Abilities.Successor
+func (e *engine) relink(r *record.Resource, call Call, err *osb.Error) bool {
+	next := e.Capabilities.Successor
 	if next == nil || next.Plan.ID == e.record.Plan.ID && next.Service.ID == e.record.Service.ID ||
 		err.Kind != osb.Refused && err.Kind != osb.NotFound {
 		return false
@@ -210,9 +211,9 @@ func (e *engine) relink(r *Resource, call Call, err *osb.Error) bool {
 	}
 	e.record.Service, e.record.Plan, e.relinked = next.Service, next.Plan, true
 	switch {
-	case call.Action == Create && !call.Repeat:
-		r.State = Absent
-	case call.Action == Update:
+	case call.Action == record.Create && !call.Repeat:
+		r.State = record.Absent
+	case call.Action == record.Update:
 		r.Change = nil
 	}
 	e.event(condition.Relinked, "the broker gave %s/%s new ids and refuses the old ones; now using the new ones",
@@ -226,21 +227,21 @@ func (e *engine) hold(call Call, why *condition.Problem) {
 		return
 	}
 	r := e.byID(call.ID)
-	if r != nil && r.Role == Current && call.Action == Fetch && !e.credentialsLost(r) {
-		e.verdict.InEffect = e.verdict.Problem == nil
+	if r != nil && r.Role == record.Current && call.Action == record.Fetch && !e.credentialsLost(r) {
+		e.result.InEffect = e.result.Problem == nil
 		return
 	}
-	e.verdict.InEffect = !e.Delete && r != nil && (r.Role == Retired || r.Role == Orphan)
+	e.result.InEffect = !e.Delete && r != nil && (r.Role == record.Retired || r.Role == record.Orphan)
 	switch {
-	case r != nil && r.Operation != nil && call.Action == Poll && (why == nil || why.Reason == condition.Queued):
+	case r != nil && r.Operation != nil && call.Action == record.Poll && (why == nil || why.Reason == condition.Queued):
 		why = e.progress(r)
 	case why == nil:
-		why = call.Doing
+		why = call.InProgress
 	}
-	e.verdict.Problem = condition.Worst(why, e.verdict.Problem)
+	e.result.Problem = condition.Worst(why, e.result.Problem)
 }
 
-func (e *engine) byID(id string) *Resource {
+func (e *engine) byID(id string) *record.Resource {
 	for i := range e.record.Resources {
 		if r := &e.record.Resources[i]; e.record.ID(r) == id {
 			return r
@@ -250,15 +251,15 @@ func (e *engine) byID(id string) *Resource {
 }
 
 // forget drops a resource. Pointers into the record are invalid afterwards.
-func (e *engine) forget(r *Resource) {
+func (e *engine) forget(r *record.Resource) {
 	seed, adopted := r.Seed, r.Adopted
 	delete(e.memory.polls, e.record.ID(r))
-	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(other Resource) bool {
+	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(other record.Resource) bool {
 		return other.Seed == seed && other.Adopted == adopted
 	})
 }
 
-func (e *engine) call(action Action, r *Resource) *Call {
+func (e *engine) call(action record.Action, r *record.Resource) *Call {
 	call := &Call{Action: action, ID: e.record.ID(r), ServiceID: e.record.Service.ID, Plan: e.record.Plan}
 	if r.PlanID != "" && r.PlanID != call.Plan.ID {
 		call.Plan.ID, call.Plan.Name = r.PlanID, ""
@@ -267,22 +268,22 @@ func (e *engine) call(action Action, r *Resource) *Call {
 }
 
 func (e *engine) report(p *condition.Problem) {
-	e.verdict.Problem = condition.Worst(e.verdict.Problem, p)
+	e.result.Problem = condition.Worst(e.result.Problem, p)
 }
 
 func (e *engine) event(reason condition.Reason, format string, args ...any) {
-	e.verdict.Events = append(e.verdict.Events, Event{reason, fmt.Sprintf(format, args...)})
+	e.result.Events = append(e.result.Events, Event{reason, fmt.Sprintf(format, args...)})
 }
 
 func (e *engine) wakeAt(t time.Time) {
-	if e.verdict.Wake.IsZero() || t.Before(e.verdict.Wake) {
-		e.verdict.Wake = t
+	if e.result.RequeueAt.IsZero() || t.Before(e.result.RequeueAt) {
+		e.result.RequeueAt = t
 	}
 }
 
 // due reports whether t has come, and if not, arranges to wake then.
 func (e *engine) due(t time.Time) bool {
-	if t = stamp(t); !t.After(e.now) {
+	if t = record.StoredTime(t); !t.After(e.now) {
 		return true
 	}
 	e.wakeAt(t)
@@ -290,29 +291,29 @@ func (e *engine) due(t time.Time) bool {
 }
 
 // Command returns the command line that applies a verb to an object.
-func Command(verb string, kind Kind, h Holder) string {
+func Command(verb string, kind record.Kind, h record.Holder) string {
 	return fmt.Sprintf("chandler %s %s %s -n %s", verb, kind, h.Name, h.Namespace)
 }
 
 func (e *engine) command(verb string) string { return Command(verb, e.Kind, e.record.Holder) }
 
 // doing names the work that an action on r stands for. r is nil before the first create.
-func (e *engine) doing(r *Resource, action Action) (condition.Reason, string) {
-	if r != nil && r.Operation != nil && action == Poll {
+func (e *engine) doing(r *record.Resource, action record.Action) (condition.Reason, string) {
+	if r != nil && r.Operation != nil && action == record.Poll {
 		action = r.Operation.Action
 	}
 	switch {
-	case action == Delete && !e.Delete && r != nil && r.Role != Retired:
+	case action == record.Delete && !e.Delete && r != nil && r.Role != record.Retired:
 		return condition.Mitigating, "deleting " + e.record.ID(r) + ", which a failed create may have left behind"
-	case action == Delete && e.Kind == Binding:
+	case action == record.Delete && e.Kind == record.Binding:
 		return condition.Unbinding, "unbinding"
-	case action == Delete:
+	case action == record.Delete:
 		return condition.Deprovisioning, "deprovisioning"
-	case action == Update:
+	case action == record.Update:
 		return condition.Updating, "updating"
-	case e.Kind == Instance:
+	case e.Kind == record.Instance:
 		return condition.Provisioning, "provisioning"
-	case e.record.Find(Current) != nil:
+	case e.record.Find(record.Current) != nil:
 		return condition.Rotating, "rotating"
 	default:
 		return condition.Binding, "binding"

@@ -5,27 +5,19 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Kind is the kind of resource, as the command line spells it.
-type Kind string
-
-// The kinds of resource.
-const (
-	Instance Kind = "instance"
-	Binding  Kind = "binding"
-)
-
 // Input is what is wanted, and what the broker can do.
 type Input struct {
-	Kind Kind
+	Kind record.Kind
 	// Delete says that the user asked for everything to be deleted.
 	Delete bool
 	// Want is what to create or update to. When that cannot be known it is nil, Blocked says why,
 	// and only work that is under way goes on.
-	Want    *Change
+	Want    *record.Change
 	Blocked *condition.Problem
 	// Upgrade asks for Want's maintenance version.
 	Upgrade bool
@@ -34,17 +26,17 @@ type Input struct {
 	// Abandon is an id that a person has given up deleting.
 	Abandon string
 	// Trigger identifies everything that a try depends on. When it changes, back-off ends.
-	Trigger   string
-	Abilities Abilities
-	Speedup   timing.Speedup
+	Trigger      string
+	Capabilities Capabilities
+	Speedup      timing.Speedup
 
 	// Stored holds, by id, the bindings whose credentials are safely kept.
 	Stored   map[string]osb.BindingMetadata
 	Rotation Rotation
 }
 
-// Abilities is what the broker and its catalog allow.
-type Abilities struct {
+// Capabilities is what the broker and its catalog allow.
+type Capabilities struct {
 	Fetchable        bool
 	ContextUpdates   bool
 	Rotatable        bool
@@ -52,8 +44,8 @@ type Abilities struct {
 	// Timeout limits one request, and MaxPolling one operation (zero: no limit of the plan's own).
 	Timeout    time.Duration
 	MaxPolling time.Duration
-	// PollGap stretches the time between polls, while the broker has many operations.
-	PollGap time.Duration
+	// MinPollInterval stretches the time between polls, while the broker has many operations.
+	MinPollInterval time.Duration
 	// DriftInterval spaces out the routine fetches of an instance. Zero turns them off.
 	DriftInterval time.Duration
 	// Successor is set when the recorded ids have left the catalog and their names live on.
@@ -73,9 +65,9 @@ type Rotation struct {
 
 // Memory is what one process knows of one object beyond its record. Losing it is always safe.
 type Memory struct {
-	// Witnessed says that this process saw the object created and has not seen its create work.
+	// ObservedCreate says that this process saw the object created and has not seen its create work.
 	// Without that, a fresh start cannot be told from a restored etcd snapshot.
-	Witnessed bool
+	ObservedCreate bool
 
 	polls map[string]time.Time
 	check struct {
@@ -87,31 +79,16 @@ type Memory struct {
 	}
 }
 
-// Action is a kind of call.
-type Action string
-
-// The kinds of call.
-const (
-	Create Action = "Create"
-	Update Action = "Update"
-	Delete Action = "Delete"
-	Poll   Action = "Poll"
-	Fetch  Action = "Fetch"
-)
-
-// Changes reports whether the call can change anything at the broker.
-func (a Action) Changes() bool { return a != Poll && a != Fetch }
-
 // A Call is one request to the broker.
 type Call struct {
-	Action Action
+	Action record.Action
 	// ID is the instance's or the binding's own.
 	ID        string
 	ServiceID string
 	// Plan is the plan to send: for an update, the new one.
 	Plan v1.CatalogEntry
 	// Request is what a create or an update asks for.
-	Request Request
+	Request record.Request
 	// Repeat marks a create whose id may exist already.
 	Repeat bool
 	// SendParameters and SendMaintenance say which parts an update carries.
@@ -123,8 +100,8 @@ type Call struct {
 	Mitigation bool
 	// AcceptEmpty says that a binding with no credentials is to be stored all the same.
 	AcceptEmpty bool
-	// Doing describes the call while it runs.
-	Doing *condition.Problem
+	// InProgress describes the call while it runs.
+	InProgress *condition.Problem
 }
 
 // An Outcome is what a call drew.
@@ -145,8 +122,8 @@ type Outcome struct {
 	Stored *osb.BindingMetadata
 }
 
-// A Verdict is where a run ended.
-type Verdict struct {
+// A Result is where a run ended.
+type Result struct {
 	// Problem is nil when nothing is left to do but wait for Wake.
 	Problem *condition.Problem
 	// InEffect says that the problem concerns only cleaning up.
@@ -155,8 +132,8 @@ type Verdict struct {
 	Warnings []string
 	// Gone says that a deletion is complete, apart from the ids that were given up on.
 	Gone bool
-	// Wake is when to run again. Zero means not until something changes.
-	Wake time.Time
+	// RequeueAt is when to run again. Zero means not until something changes.
+	RequeueAt time.Time
 	// Events are the transitions that the conditions do not show.
 	Events []Event
 }

@@ -7,11 +7,12 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 func TestAFailedCreateIsTriedUnderThreeNewIDs(t *testing.T) {
-	r, ids := newRig(t, lifecycle.Instance), map[string]bool{}
+	r, ids := newRig(t, record.Instance), map[string]bool{}
 	for range 3 {
 		r.expect("Create, Delete, waits Provisioning", fails(osb.Failed), done)
 		ids[r.calls[0].ID] = true
@@ -26,15 +27,15 @@ func TestAFailedCreateIsTriedUnderThreeNewIDs(t *testing.T) {
 }
 
 func TestManualMitigationWaitsForAPerson(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
-	r.in.Abilities.ManualMitigation = true
+	r := newRig(t, record.Instance)
+	r.in.Capabilities.ManualMitigation = true
 	r.expect("Create, stalls CreateFailed", fails(osb.Failed))
 	r.retry()
 	r.expect("Delete, Create, ready", done, done)
 }
 
 func TestACreateThatWasNotSeenFromTheStartIsRepeatedAndNeverDeleted(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.restart()
 	r.expect("Create, waits BrokerError", fails(osb.Failed))
 	first := r.calls[0]
@@ -47,8 +48,8 @@ func TestACreateThatWasNotSeenFromTheStartIsRepeatedAndNeverDeleted(t *testing.T
 }
 
 func TestABrokerThatAcceptsWhatItCannotFindEndsInAStall(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
-	r.in.Abilities.Fetchable = true
+	r := newRig(t, record.Instance)
+	r.in.Capabilities.Fetchable = true
 	r.run(fails(osb.Garbled))
 	r.sleep()
 	r.run(fails(osb.Failed), fails(osb.NotFound))
@@ -62,7 +63,7 @@ func TestABrokerThatAcceptsWhatItCannotFindEndsInAStall(t *testing.T) {
 }
 
 func TestAHasty200IsNotBelievedBecauseAPollTimedOut(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(fails(osb.Garbled))
 	r.sleep()
 	r.expect("Poll, Create, Poll, waits BrokerError", fails(osb.Failed), existed, fails(osb.Unknown))
@@ -72,11 +73,11 @@ func TestAHasty200IsNotBelievedBecauseAPollTimedOut(t *testing.T) {
 
 // settling returns a deleted instance whose unanswered create has had its time to arrive.
 func settling(t *testing.T) *rig {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(fails(osb.Unknown))
 	r.in.Delete = true
 	r.expect("Delete, waits Settling", done)
-	if wait := r.sleep(); wait != 4*r.in.Abilities.Timeout {
+	if wait := r.sleep(); wait != 4*r.in.Capabilities.Timeout {
 		t.Errorf("settled for %v", wait)
 	}
 	return r
@@ -123,7 +124,7 @@ func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {
 }
 
 func TestADeleteThatCannotCancelWaitsForTheCreate(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(accepted)
 	r.in.Delete = true
 	r.expect("Delete, waits Deprovisioning", reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, Code: osb.CodeConcurrencyError}}))
@@ -142,7 +143,7 @@ func TestAnUpdateCarriesOnlyWhatWasAskedFor(t *testing.T) {
 	}
 	r.in.Want.Request.Maintenance, r.in.Want.Request.Context = "2.0.0", "new"
 	r.expect("ready")
-	r.in.Abilities.ContextUpdates = true
+	r.in.Capabilities.ContextUpdates = true
 	sent(false, false)
 	r.in.Want.Request.Parameters = size(2)
 	sent(true, false)
@@ -167,7 +168,7 @@ func TestAnUnrepeatableUpdateIsSentAgainOnlyOnRequest(t *testing.T) {
 
 func TestAMissingInstanceIsReportedAndNeverMadeAgain(t *testing.T) {
 	r := readyInstance(t)
-	r.in.Abilities.Fetchable, r.in.Abilities.DriftInterval = true, time.Hour
+	r.in.Capabilities.Fetchable, r.in.Capabilities.DriftInterval = true, time.Hour
 	r.run()
 	for _, want := range []string{"ready", "ready", "stalls InstanceMissing", "stalls InstanceMissing"} {
 		r.sleep()
@@ -180,7 +181,7 @@ func TestAMissingInstanceIsReportedAndNeverMadeAgain(t *testing.T) {
 func TestNewCatalogIDsAreUsedOnlyOnceTheOldAreRefused(t *testing.T) {
 	r := readyInstance(t)
 	next := lifecycle.Successor{Service: v1.CatalogEntry{ID: "s9", Name: "db"}, Plan: v1.CatalogEntry{ID: "p9", Name: "small"}}
-	r.in.Delete, r.in.Abilities.Successor = true, &next
+	r.in.Delete, r.in.Capabilities.Successor = true, &next
 	r.run(fails(osb.Refused))
 	old := r.calls[0]
 	r.expect("Delete, gone", done)
@@ -192,7 +193,7 @@ func TestNewCatalogIDsAreUsedOnlyOnceTheOldAreRefused(t *testing.T) {
 func TestABrokerThatStaysBusyIsPolledAndItsAnswerIsNotBelieved(t *testing.T) {
 	busy := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, Code: osb.CodeConcurrencyError}})
 	r := readyInstance(t)
-	r.in.Want = &lifecycle.Change{Plan: large, Request: r.in.Want.Request}
+	r.in.Want = &record.Change{Plan: large, Request: r.in.Want.Request}
 	r.expect("Update, waits BrokerBusy", busy)
 	r.sleep()
 	r.expect("Update, Poll, waits BrokerBusy", busy, state(osb.StateSucceeded))
@@ -205,20 +206,20 @@ func TestABrokerThatStaysBusyIsPolledAndItsAnswerIsNotBelieved(t *testing.T) {
 
 func TestASpecThatFollowsAPlanChangedOutsideSendsNothing(t *testing.T) {
 	r := readyInstance(t)
-	r.in.Abilities.Fetchable, r.in.Abilities.DriftInterval = true, time.Hour
+	r.in.Capabilities.Fetchable, r.in.Capabilities.DriftInterval = true, time.Hour
 	r.expect("ready")
 	r.sleep()
 	r.expect("Fetch, ready", reply(lifecycle.Outcome{Drift: []string{"the plan"}, DriftPlan: large.ID}))
-	r.in.Want = &lifecycle.Change{Plan: large, Request: r.in.Want.Request}
+	r.in.Want = &record.Change{Plan: large, Request: r.in.Want.Request}
 	r.expect("ready")
-	if current := r.record.Find(lifecycle.Current); r.record.Plan != large || current.Drift != nil {
+	if current := r.record.Find(record.Current); r.record.Plan != large || current.Drift != nil {
 		t.Errorf("the record has plan %v and drift %v", r.record.Plan, current.Drift)
 	}
 }
 
 func TestANewContextIsSentAfterAnotherFailed(t *testing.T) {
 	r := readyInstance(t)
-	r.in.Abilities.ContextUpdates = true
+	r.in.Capabilities.ContextUpdates = true
 	r.in.Want.Request.Context = "first"
 	r.expect("Update, waits Updating", accepted)
 	r.sleep()

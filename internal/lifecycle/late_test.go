@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -82,8 +83,8 @@ func TestOnlyTheBrokersOwnRefusalsEndTheDeleteOfAFailedID(t *testing.T) {
 		"a wrong login":    {err: osb.Error{Kind: osb.Unauthorized}},
 		"a service in use": {err: osb.Error{Kind: osb.Failed}, inUse: true},
 	} {
-		r := newRig(t, lifecycle.Instance)
-		if r.in.Abilities.ManualMitigation = true; c.inUse {
+		r := newRig(t, record.Instance)
+		if r.in.Capabilities.ManualMitigation = true; c.inUse {
 			r.run(done)
 		} else {
 			r.expect("Create, stalls CreateFailed", fails(osb.Failed))

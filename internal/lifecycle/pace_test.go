@@ -5,12 +5,13 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 func TestRetriesDoubleUpToTheirLimit(t *testing.T) {
 	for kind, bounds := range map[osb.Kind][2]time.Duration{osb.Unreachable: {time.Second, 5 * time.Minute}, osb.Refused: {15 * time.Second, time.Hour}} {
-		r := newRig(t, lifecycle.Instance)
+		r := newRig(t, record.Instance)
 		for try, want := 1, bounds[0]; try <= 80; try, want = try+1, min(2*want, bounds[1]) {
 			r.run(fails(kind))
 			if wait := r.sleep(); wait < want*4/5 || wait > min(want*6/5, bounds[1]) || try == 1 && wait < want {
@@ -18,13 +19,13 @@ func TestRetriesDoubleUpToTheirLimit(t *testing.T) {
 			}
 		}
 	}
-	if lifecycle.Backoff(true, 3, "a") == lifecycle.Backoff(true, 3, "b") {
+	if lifecycle.BackoffDelay(true, 3, "a") == lifecycle.BackoffDelay(true, 3, "b") {
 		t.Error("objects that failed together retry together")
 	}
 }
 
 func TestOnlyAnEditOrARetryShortensAWait(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(fails(osb.Refused))
 	r.restart()
 	r.expect("stalls BrokerRefused")
@@ -36,7 +37,7 @@ func TestOnlyAnEditOrARetryShortensAWait(t *testing.T) {
 }
 
 func TestPollsComeAfterATenthOfTheTimeElapsed(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(accepted)
 	for r.now.Sub(noon) < 15*time.Minute {
 		want := min(max(r.now.Sub(noon)/10, 500*time.Millisecond), time.Minute).Truncate(time.Millisecond)
@@ -56,7 +57,7 @@ func TestRetryAfterIsObeyedWithinBoundsAndAcrossARestart(t *testing.T) {
 			{accepted, reply(lifecycle.Outcome{Progress: osb.Progress{State: osb.StateInProgress, RetryAfter: asked}})},
 			{accepted, reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, RetryAfter: asked}})},
 		} {
-			r := newRig(t, lifecycle.Instance)
+			r := newRig(t, record.Instance)
 			for i, next := range script {
 				r.run(next)
 				r.restart()
@@ -72,16 +73,16 @@ func TestRetryAfterIsObeyedWithinBoundsAndAcrossARestart(t *testing.T) {
 func TestTheDeadlineIsThePlansOrSevenDays(t *testing.T) {
 	const week = 7 * 24 * time.Hour
 	for limit, want := range map[time.Duration]time.Duration{-1: week, 0: week, time.Hour: time.Hour, 2 * week: week} {
-		op := lifecycle.Operation{Started: noon}
-		if got := op.Deadline(lifecycle.Abilities{MaxPolling: limit}).Sub(noon); got != want {
+		op := record.Operation{Started: noon}
+		if got := (lifecycle.Capabilities{MaxPolling: limit}).Deadline(&op).Sub(noon); got != want {
 			t.Errorf("a limit of %v gives %v", limit, got)
 		}
 	}
 }
 
 func atDeadline(t *testing.T) *rig {
-	r := newRig(t, lifecycle.Instance)
-	r.in.Abilities.MaxPolling = time.Hour
+	r := newRig(t, record.Instance)
+	r.in.Capabilities.MaxPolling = time.Hour
 	r.run(reply(lifecycle.Outcome{Result: osb.Result{Outcome: osb.Accepted, RetryAfter: 2 * time.Hour}}))
 	if wait := r.sleep(); wait != time.Hour {
 		t.Fatalf("the last poll comes after %v", wait)
@@ -101,7 +102,7 @@ func TestTheLastPollDecidesWhatADeadlineMeans(t *testing.T) {
 }
 
 func TestTheBrokersReasonOutlastsLaterSilence(t *testing.T) {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Refused, Description: "quota exceeded"}}))
 	r.sleep()
 	r.expect("Create, stalls BrokerRefused", fails(osb.Busy))

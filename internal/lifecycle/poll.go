@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -14,24 +15,24 @@ const (
 	maxOperation = 7 * 24 * time.Hour
 )
 
-// Deadline returns when the operation counts as failed.
-func (op *Operation) Deadline(abilities Abilities) time.Time {
-	if limit := abilities.MaxPolling; limit > 0 && limit < maxOperation {
+// Deadline returns when an operation counts as failed.
+func (c Capabilities) Deadline(op *record.Operation) time.Time {
+	if limit := c.MaxPolling; limit > 0 && limit < maxOperation {
 		return op.Started.Add(limit)
 	}
 	return op.Started.Add(maxOperation)
 }
 
 // accept starts polling.
-func (e *engine) accept(r *Resource, action Action, result osb.Result, started time.Time) {
-	r.Operation = &Operation{Action: action, Token: result.Operation, Started: started}
-	r.Stage, r.Vouched = "", false
+func (e *engine) accept(r *record.Resource, action record.Action, result osb.Result, started time.Time) {
+	r.Operation = &record.Operation{Action: action, Token: result.Operation, Started: started}
+	r.Stage, r.ReportedSuccess = "", false
 	e.pollLater(r, result.RetryAfter)
 }
 
 // pollLater sets the time of the next poll. The broker's wish is stored. Chandler's own follows
 // from the stored start, so it needs no write: a new process simply waits a whole interval.
-func (e *engine) pollLater(r *Resource, retryAfter time.Duration) {
+func (e *engine) pollLater(r *record.Resource, retryAfter time.Duration) {
 	op := r.Operation
 	if retryAfter > 0 {
 		op.Progress.NotBefore = e.now.Add(clampRetryAfter(retryAfter))
@@ -39,10 +40,10 @@ func (e *engine) pollLater(r *Resource, retryAfter time.Duration) {
 		return
 	}
 	op.Progress.NotBefore = time.Time{}
-	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll, e.Abilities.PollGap), maxPoll)))
+	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll, e.Capabilities.MinPollInterval), maxPoll)))
 }
 
-func (e *engine) schedulePoll(r *Resource, at time.Time) {
+func (e *engine) schedulePoll(r *record.Resource, at time.Time) {
 	if e.memory.polls == nil {
 		e.memory.polls = map[string]time.Time{}
 	}
@@ -50,7 +51,7 @@ func (e *engine) schedulePoll(r *Resource, at time.Time) {
 }
 
 // poll returns a poll if one is due. The last falls on the deadline.
-func (e *engine) poll(r *Resource) *Call {
+func (e *engine) poll(r *record.Resource) *Call {
 	op, id := r.Operation, e.record.ID(r)
 	next := op.Progress.NotBefore
 	if next.IsZero() {
@@ -59,24 +60,24 @@ func (e *engine) poll(r *Resource) *Call {
 		}
 		next = e.memory.polls[id]
 	}
-	if deadline := op.Deadline(e.Abilities); deadline.Before(next) {
+	if deadline := e.Capabilities.Deadline(op); deadline.Before(next) {
 		next = deadline
 	}
 	if !e.due(next) {
 		e.report(e.progress(r))
 		return nil
 	}
-	call := e.call(Poll, r)
+	call := e.call(record.Poll, r)
 	call.Token = op.Token
 	return call
 }
 
 // progress describes an operation.
-func (e *engine) progress(r *Resource) *condition.Problem {
+func (e *engine) progress(r *record.Resource) *condition.Problem {
 	op := r.Operation
 	reason, message := e.doing(r, op.Action)
 	if op.Uncancellable {
-		reason, _ = e.doing(r, Delete)
+		reason, _ = e.doing(r, record.Delete)
 		message = "the broker cannot cancel, so the deletion waits for the end of " + message
 	}
 	if p := op.Progress; p.Description != "" {
@@ -88,7 +89,7 @@ func (e *engine) progress(r *Resource) *condition.Problem {
 	if p := op.Progress; !p.NotBefore.IsZero() {
 		message += "; next poll at " + condition.Time(p.NotBefore)
 	}
-	message += "; deadline " + condition.Time(op.Deadline(e.Abilities))
+	message += "; deadline " + condition.Time(e.Capabilities.Deadline(op))
 	if (e.Delete || r.Abandonable()) && (op.Uncancellable || op.Progress.Trouble != "") {
 		message += e.abandonHint(r)
 	}
@@ -96,7 +97,7 @@ func (e *engine) progress(r *Resource) *condition.Problem {
 }
 
 // polled records what a poll drew.
-func (e *engine) polled(r *Resource, out Outcome) {
+func (e *engine) polled(r *record.Resource, out Outcome) {
 	op, err, progress := r.Operation, out.Err, out.Progress
 	switch {
 	case err == nil && progress.State == osb.StateSucceeded:
@@ -107,13 +108,13 @@ func (e *engine) polled(r *Resource, out Outcome) {
 			why = "the broker gave no reason"
 		}
 		e.ended(r, why, progress.Damage)
-	case err != nil && op.Action == Delete && err.Kind == osb.Gone:
-		e.confirmGone(r, Deleted, op.Started)
-	case err != nil && op.Action == Delete && (err.Kind == osb.NotFound || err.Kind == osb.Refused):
+	case err != nil && op.Action == record.Delete && err.Kind == osb.Gone:
+		e.confirmGone(r, record.Deleted, op.Started)
+	case err != nil && op.Action == record.Delete && (err.Kind == osb.NotFound || err.Kind == osb.Refused):
 		// Only the answer to another delete can tell "gone" from a wrong route.
 		r.Operation = nil
 		e.backOff(r, *condition.Wait(condition.BrokerError, "polling the deletion: %v", err), true)
-	case !e.now.Before(op.Deadline(e.Abilities)):
+	case !e.now.Before(e.Capabilities.Deadline(op)):
 		e.expired(r, err == nil)
 	case err != nil:
 		op.Progress.Trouble = err.Error()
@@ -127,60 +128,60 @@ func (e *engine) polled(r *Resource, out Outcome) {
 	}
 }
 
-func (e *engine) succeeded(r *Resource) {
+func (e *engine) succeeded(r *record.Resource) {
 	op := r.Operation
-	r.Operation, r.Pace = nil, nil
+	r.Operation, r.Backoff = nil, nil
 	delete(e.memory.polls, e.record.ID(r))
 	switch {
-	case op.Action == Delete && op.Started.Before(r.LateUpdate.Until):
+	case op.Action == record.Delete && op.Started.Before(r.LateUpdate.Until):
 		// The answer could be about an update that arrived meanwhile, so only another delete can tell.
 		r.LateUntil = r.LateUpdate.Until
-		e.confirmGone(r, Unseen, op.Started)
-	case op.Action == Delete:
-		e.confirmGone(r, Deleted, op.Started)
-	case op.Action == Update:
+		e.confirmGone(r, record.Unseen, op.Started)
+	case op.Action == record.Delete:
+		e.confirmGone(r, record.Deleted, op.Started)
+	case op.Action == record.Update:
 		e.commitChange(r)
-	case r.DeleteSent || r.Role != Candidate:
-		r.State = Exists
-	case e.Kind == Binding:
-		r.State, r.Stage = Exists, StageFetch
+	case r.DeleteSent || r.Role != record.Candidate:
+		r.State = record.Exists
+	case e.Kind == record.Binding:
+		r.State, r.Stage = record.Exists, record.StageFetch
 	default:
 		e.promote(r)
 	}
 }
 
 // ended records an operation that the broker says has failed.
-func (e *engine) ended(r *Resource, why string, damage osb.Damage) {
+func (e *engine) ended(r *record.Resource, why string, damage osb.Damage) {
 	action := r.Operation.Action
 	r.Operation = nil
 	e.noteDamage(r, damage)
 	switch action {
-	case Create:
-		r.Stage, r.Failure, r.Pace = StageFailed, why, nil
-	case Update:
+	case record.Create:
+		r.Stage, r.Failure, r.Backoff = record.StageFailed, why, nil
+	case record.Update:
 		e.barChange(r, why)
 	default:
-		_, doing := e.doing(r, Delete)
+		_, doing := e.doing(r, record.Delete)
 		e.backOff(r, *condition.Wait(condition.OperationFailed, "%s failed: %s", doing, why), true)
 		e.noteRefusal(r)
 	}
 }
 
 // expired records an operation that passed its deadline. answered says that the last poll worked.
-func (e *engine) expired(r *Resource, answered bool) {
+func (e *engine) expired(r *record.Resource, answered bool) {
 	op := r.Operation
-	why := "the operation timed out at " + condition.Time(op.Deadline(e.Abilities))
+	why := "the operation timed out at " + condition.Time(e.Capabilities.Deadline(op))
 	e.event(condition.OperationTimedOut, "%s", why)
 	switch {
-	case op.Action != Create || e.Delete || r.Role != Candidate:
-		if op.Action == Update {
-			r.Doubt, r.OtherPlan = true, e.record.OtherPlanOf(r)
+	case op.Action != record.Create || e.Delete || r.Role != record.Candidate:
+		if op.Action == record.Update {
+			r.NeedsResync, r.OtherPlan = true, e.record.OtherPlanOf(r)
 		}
 		e.ended(r, why, osb.Damage{})
-	case answered || e.Kind == Binding:
+	case answered || e.Kind == record.Binding:
 		// The operation stays, as the mark of a create that is merely slow.
-		r.Stage, r.Failure, r.Pace = StageFailed, why, nil
+		r.Stage, r.Failure, r.Backoff = record.StageFailed, why, nil
 	default:
-		r.Operation, r.Stage, r.Failure, r.Pace = nil, StageParked, why, nil
+		r.Operation, r.Stage, r.Failure, r.Backoff = nil, record.StageTimedOut, why, nil
 	}
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -16,18 +16,18 @@ import (
 func TestIDsAreFrozen(t *testing.T) {
 	for _, row := range []struct {
 		namespace string
-		seed      lifecycle.Seed
+		seed      record.Seed
 		want      string
 	}{
-		{"shop", lifecycle.Seed{Cluster: "east", UID: "uid-1"}, "bf3096dd-d283-5989-928d-e4e35e9a50d5"},
-		{"shop", lifecycle.Seed{Cluster: "east", UID: "uid-1", Count: 1}, "0ee2cdaa-bd02-5c03-8b4f-2ff8c759c56e"},
-		{"billing", lifecycle.Seed{Cluster: "east", UID: "uid-1"}, "27c1f987-63b4-5692-b384-9e6dd7778352"},
-		{"shop", lifecycle.Seed{Cluster: "a/b", UID: "c"}, "42f2b9b5-6364-50d3-943c-fb46e29cb14d"},
-		{"shop", lifecycle.Seed{Cluster: "a", UID: "b/c"}, "26304260-d4ec-5c07-8f85-50ff4d0bbb2d"},
-		{"shop", lifecycle.Seed{Cluster: "é", UID: "u"}, "6f2a9cd3-241c-52e9-8b14-49369d802b1d"},
+		{"shop", record.Seed{Cluster: "east", UID: "uid-1"}, "bf3096dd-d283-5989-928d-e4e35e9a50d5"},
+		{"shop", record.Seed{Cluster: "east", UID: "uid-1", Count: 1}, "0ee2cdaa-bd02-5c03-8b4f-2ff8c759c56e"},
+		{"billing", record.Seed{Cluster: "east", UID: "uid-1"}, "27c1f987-63b4-5692-b384-9e6dd7778352"},
+		{"shop", record.Seed{Cluster: "a/b", UID: "c"}, "42f2b9b5-6364-50d3-943c-fb46e29cb14d"},
+		{"shop", record.Seed{Cluster: "a", UID: "b/c"}, "26304260-d4ec-5c07-8f85-50ff4d0bbb2d"},
+		{"shop", record.Seed{Cluster: "é", UID: "u"}, "6f2a9cd3-241c-52e9-8b14-49369d802b1d"},
 	} {
-		record := lifecycle.Record{Holder: lifecycle.Holder{Cluster: "west", Namespace: row.namespace, Name: "orders", UID: "uid-2"}}
-		if got := record.ID(&lifecycle.Resource{Seed: row.seed}); got != row.want {
+		rec := record.Record{Holder: record.Holder{Cluster: "west", Namespace: row.namespace, Name: "orders", UID: "uid-2"}}
+		if got := rec.ID(&record.Resource{Seed: row.seed}); got != row.want {
 			t.Errorf("%+v: got %s", row, got)
 		}
 	}
@@ -46,16 +46,16 @@ const version1 = `{"v":1,"holder":{"cluster":"east","namespace":"shop","name":"o
 	`"retry":"r","updates":3,"dashboard":"https://db.example.com"}`
 
 func TestAVersion1RecordIsReadWholeAndCarriedOn(t *testing.T) {
-	record, err := lifecycle.Decode(version1)
+	rec, err := record.Decode(version1)
 	if err != nil {
 		t.Fatal(err)
 	}
 	var want, got any
-	if json.Unmarshal([]byte(version1), &want) != nil || json.Unmarshal([]byte(record.EncodeDurable()), &got) != nil || !cmp.Equal(want, got) {
+	if json.Unmarshal([]byte(version1), &want) != nil || json.Unmarshal([]byte(rec.EncodeDurable()), &got) != nil || !cmp.Equal(want, got) {
 		t.Error(cmp.Diff(want, got))
 	}
-	r := newRig(t, lifecycle.Instance)
-	r.record = record
+	r := newRig(t, record.Instance)
+	r.record = rec
 	r.run()
 	r.sleep()
 	r.expect("then Poll")
@@ -83,20 +83,20 @@ var damage = []struct{ from, to, want string }{
 
 func TestADamagedOrNewerRecordIsRefused(t *testing.T) {
 	for _, row := range damage {
-		if _, err := lifecycle.Decode(strings.Replace(version1, row.from, row.to, 1)); !strings.Contains(fmt.Sprint(err), row.want) {
+		if _, err := record.Decode(strings.Replace(version1, row.from, row.to, 1)); !strings.Contains(fmt.Sprint(err), row.want) {
 			t.Errorf("%+v: got %v", row, err)
 		}
 	}
 }
 
 func TestStandingFollowsTheHolder(t *testing.T) {
-	record := lifecycle.Record{Holder: holder}
-	for self, want := range map[[4]string]lifecycle.Standing{
-		{"east", "shop", "orders", "uid-1"}: lifecycle.Own, {"east", "shop", "orders", "uid-2"}: lifecycle.Restored,
-		{"west", "shop", "orders", "uid-1"}: lifecycle.Elsewhere, {"west", "test", "orders", "uid-1"}: lifecycle.Copy,
-		{"east", "shop", "orders2", "uid-1"}: lifecycle.Copy,
+	rec := record.Record{Holder: holder}
+	for self, want := range map[[4]string]record.Relation{
+		{"east", "shop", "orders", "uid-1"}: record.Own, {"east", "shop", "orders", "uid-2"}: record.Restored,
+		{"west", "shop", "orders", "uid-1"}: record.OtherCluster, {"west", "test", "orders", "uid-1"}: record.Copy,
+		{"east", "shop", "orders2", "uid-1"}: record.Copy,
 	} {
-		if got := record.Standing(lifecycle.Holder{Cluster: self[0], Namespace: self[1], Name: self[2], UID: self[3]}); got != want {
+		if got := rec.RelationTo(record.Holder{Cluster: self[0], Namespace: self[1], Name: self[2], UID: self[3]}); got != want {
 			t.Errorf("%v: got %v, want %v", self, got, want)
 		}
 	}
@@ -104,16 +104,16 @@ func TestStandingFollowsTheHolder(t *testing.T) {
 
 func TestFingerprintsAreFrozenKeyedAndSalted(t *testing.T) {
 	values := map[string]json.RawMessage{"size": []byte(`1`), "pw": []byte(`"x"`)}
-	f := lifecycle.Fingerprinter{Key: []byte("key"), Salt: "orders"}
+	f := record.Fingerprinter{Key: []byte("key"), Salt: "orders"}
 	// From Python's hmac. A change would send an update to every instance.
-	want := lifecycle.Fingerprint{Key: "n175ypDi", Sum: "zjFwvg1EDG9ZkvPvVvokDg", Parts: "cFE9gz3Zywt.wHbN1cOjSAJ"}
-	if got := f.Of(values); got != want || f.Of(nil) != (lifecycle.Fingerprint{}) {
+	want := record.Fingerprint{Key: "n175ypDi", Sum: "zjFwvg1EDG9ZkvPvVvokDg", Parts: "cFE9gz3Zywt.wHbN1cOjSAJ"}
+	if got := f.Of(values); got != want || f.Of(nil) != (record.Fingerprint{}) {
 		t.Errorf("got %+v, and %+v for none", got, f.Of(nil))
 	}
-	if !f.Holds(want, "size", []byte(`1`)) || f.Holds(want, "size", []byte(`2`)) || f.Holds(want, "pw", []byte(`1`)) {
+	if !f.Includes(want, "size", []byte(`1`)) || f.Includes(want, "size", []byte(`2`)) || f.Includes(want, "pw", []byte(`1`)) {
 		t.Error("single parameters are not told apart")
 	}
-	for _, other := range []lifecycle.Fingerprinter{{Key: []byte("other"), Salt: "orders"}, {Key: []byte("key"), Salt: "other"}} {
+	for _, other := range []record.Fingerprinter{{Key: []byte("other"), Salt: "orders"}, {Key: []byte("key"), Salt: "other"}} {
 		if other.Of(values).Sum == want.Sum {
 			t.Errorf("%+v gives the same sum", other)
 		}
@@ -122,7 +122,7 @@ func TestFingerprintsAreFrozenKeyedAndSalted(t *testing.T) {
 
 func TestANewFingerprintKeyCausesNoUpdate(t *testing.T) {
 	r := readyInstance(t)
-	rekeyed := lifecycle.Fingerprinter{Key: []byte("new")}
+	rekeyed := record.Fingerprinter{Key: []byte("new")}
 	r.in.Want.Request.Parameters = rekeyed.Of(map[string]json.RawMessage{"size": []byte(`1`)})
 	r.expect("ready")
 	r.in.Want.Request.Parameters = rekeyed.Of(map[string]json.RawMessage{"size": []byte(`2`)})
@@ -148,13 +148,13 @@ func FuzzARecordThatDecodesRuns(f *testing.F) {
 		answers = append(answers, fails(kind))
 	}
 	f.Fuzz(func(t *testing.T, encoded string, flags byte, replies []byte) {
-		record, err := lifecycle.Decode(encoded)
+		rec, err := record.Decode(encoded)
 		if err != nil {
 			return
 		}
-		r := newRig(t, []lifecycle.Kind{lifecycle.Instance, lifecycle.Binding}[flags&1])
-		r.record, r.in.Delete, r.in.Abilities.Fetchable = record, flags&2 != 0, flags&4 != 0
-		if len(record.Resources) == 0 {
+		r := newRig(t, []record.Kind{record.Instance, record.Binding}[flags&1])
+		r.record, r.in.Delete, r.in.Capabilities.Fetchable = rec, flags&2 != 0, flags&4 != 0
+		if len(rec.Resources) == 0 {
 			return // The controller resolves such a record afresh.
 		}
 		if flags&8 != 0 {
@@ -168,7 +168,7 @@ func FuzzARecordThatDecodesRuns(f *testing.F) {
 		}
 		for _, n := range replies {
 			r.run(answers[int(n)%len(answers)])
-			if r.verdict.Wake.After(r.now) && r.verdict.Wake.Year() < 9000 {
+			if r.verdict.RequeueAt.After(r.now) && r.verdict.RequeueAt.Year() < 9000 {
 				r.sleep()
 			}
 		}

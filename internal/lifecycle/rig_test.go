@@ -10,12 +10,13 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 var (
 	noon   = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
-	holder = lifecycle.Holder{Cluster: "east", Namespace: "shop", Name: "orders", UID: "uid-1"}
+	holder = record.Holder{Cluster: "east", Namespace: "shop", Name: "orders", UID: "uid-1"}
 	small  = v1.CatalogEntry{ID: "p1", Name: "small"}
 	large  = v1.CatalogEntry{ID: "p2", Name: "large"}
 )
@@ -39,8 +40,8 @@ var (
 	accepted = reply(lifecycle.Outcome{Result: osb.Result{Outcome: osb.Accepted, Operation: "op"}})
 )
 
-func size(n int) lifecycle.Fingerprint {
-	return lifecycle.Fingerprinter{Key: []byte("key")}.Of(map[string]json.RawMessage{"size": fmt.Append(nil, n)})
+func size(n int) record.Fingerprint {
+	return record.Fingerprinter{Key: []byte("key")}.Of(map[string]json.RawMessage{"size": fmt.Append(nil, n)})
 }
 
 // A rig is one object, seen created, whose broker follows a script. Past the script, calls are held.
@@ -48,47 +49,47 @@ type rig struct {
 	t       *testing.T
 	now     time.Time
 	in      lifecycle.Input
-	record  lifecycle.Record
+	record  record.Record
 	memory  lifecycle.Memory
-	verdict lifecycle.Verdict
+	verdict lifecycle.Result
 	script  []answer
 	// calls are those of the last run, the held one included.
 	calls []lifecycle.Call
 }
 
-func newRig(t *testing.T, kind lifecycle.Kind) *rig {
-	r := &rig{t: t, now: noon, memory: lifecycle.Memory{Witnessed: true}}
-	r.record = lifecycle.Record{
-		Holder: holder, Broker: lifecycle.Name{Namespace: "global", Name: "data"}, Service: v1.CatalogEntry{ID: "s1", Name: "db"}, Plan: small,
+func newRig(t *testing.T, kind record.Kind) *rig {
+	r := &rig{t: t, now: noon, memory: lifecycle.Memory{ObservedCreate: true}}
+	r.record = record.Record{
+		Holder: holder, Broker: record.Name{Namespace: "global", Name: "data"}, Service: v1.CatalogEntry{ID: "s1", Name: "db"}, Plan: small,
 	}
 	r.in = lifecycle.Input{
-		Kind: kind, Want: &lifecycle.Change{Plan: small, Request: lifecycle.Request{Parameters: size(1)}}, Trigger: "1",
-		Abilities: lifecycle.Abilities{Timeout: time.Minute}, Stored: map[string]osb.BindingMetadata{},
+		Kind: kind, Want: &record.Change{Plan: small, Request: record.Request{Parameters: size(1)}}, Trigger: "1",
+		Capabilities: lifecycle.Capabilities{Timeout: time.Minute}, Stored: map[string]osb.BindingMetadata{},
 	}
 	return r
 }
 
 func readyInstance(t *testing.T) *rig {
-	r := newRig(t, lifecycle.Instance)
+	r := newRig(t, record.Instance)
 	r.run(done)
 	return r
 }
 
 func (r *rig) Now() time.Time { return r.now }
 
-func (r *rig) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+func (r *rig) Admit(_ record.Record, call lifecycle.Call) (*condition.Problem, error) {
 	if r.calls = append(r.calls, call); len(r.script) == 0 {
 		return condition.Wait(condition.Queued, "held"), nil
 	}
 	return nil, nil
 }
 
-func (r *rig) Save(record lifecycle.Record) error {
-	_, err := lifecycle.Decode(record.EncodeDurable())
+func (r *rig) Save(rec record.Record) error {
+	_, err := record.Decode(rec.EncodeDurable())
 	return err
 }
 
-func (r *rig) Send(_ lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+func (r *rig) Send(_ record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	out := r.script[0](call)
 	if r.script = r.script[1:]; out.Stored != nil {
 		r.in.Stored[call.ID] = *out.Stored
@@ -100,9 +101,9 @@ func (r *rig) Send(_ lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, 
 func (r *rig) run(script ...answer) string {
 	r.t.Helper()
 	r.script, r.calls = script, nil
-	record, verdict, err := lifecycle.Run(r, r.record, r.in, &r.memory)
+	rec, verdict, err := lifecycle.Run(r, r.record, r.in, &r.memory)
 	if err == nil {
-		r.record, err = lifecycle.Decode(record.Encode())
+		r.record, err = record.Decode(rec.Encode())
 	}
 	if r.verdict = verdict; err != nil {
 		r.t.Fatal(err)
@@ -136,11 +137,11 @@ func (r *rig) expect(want string, script ...answer) {
 // sleep moves the clock to the wake time, and returns how far that was.
 func (r *rig) sleep() time.Duration {
 	r.t.Helper()
-	wait := r.verdict.Wake.Sub(r.now)
+	wait := r.verdict.RequeueAt.Sub(r.now)
 	if wait <= 0 {
 		r.t.Fatalf("there is no later time to wake: %+v", r.verdict)
 	}
-	r.now = r.verdict.Wake
+	r.now = r.verdict.RequeueAt
 	return wait
 }
 

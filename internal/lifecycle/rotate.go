@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -18,11 +19,11 @@ const (
 
 // maintainBinding keeps a binding's credentials fresh. Bindings have no update, so every change
 // is a new binding.
-func (e *engine) maintainBinding(r *Resource) *Call {
+func (e *engine) maintainBinding(r *record.Resource) *Call {
 	id, lost := e.record.ID(r), e.credentialsLost(r)
 	asked := e.Want != nil && e.Want.Request.Rotate != "" && e.Want.Request.Rotate != r.Sent.Rotate
 	changed := e.Want != nil && e.Want.Request.Parameters.Sum != r.Sent.Parameters.Sum
-	broken := r.DeleteSent || r.Health == Missing || lost && !e.Abilities.Fetchable
+	broken := r.DeleteSent || r.Health == record.Missing || lost && !e.Capabilities.Fetchable
 
 	if broken && r.Adopted != "" && !asked {
 		e.report(e.Blocked)
@@ -40,16 +41,16 @@ func (e *engine) maintainBinding(r *Resource) *Call {
 	if asked || changed || !renewal.IsZero() && e.due(renewal) {
 		predecessor := ""
 		expires := e.Stored[id].ExpiresAt
-		if e.Abilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
+		if e.Capabilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
 			predecessor = id
 		}
 		return e.startCreate(predecessor)
 	}
 
-	if candidate := e.record.Find(Candidate); candidate != nil {
+	if candidate := e.record.Find(record.Candidate); candidate != nil {
 		// Nothing came of it, and it is no longer wanted.
 		e.forget(candidate)
-		r = e.record.Find(Current)
+		r = e.record.Find(record.Current)
 	}
 	e.report(e.Blocked)
 	switch {
@@ -58,7 +59,7 @@ func (e *engine) maintainBinding(r *Resource) *Call {
 	case lost:
 		e.report(condition.Wait(condition.CredentialsLost, "asking the broker for the credentials of %s", id))
 		return e.check(r)
-	case r.Health == Unverified || e.Want != nil && e.Want.Request.Basis != r.Sent.Basis:
+	case r.Health == record.Unverified || e.Want != nil && e.Want.Request.InstanceUpdates != r.Sent.InstanceUpdates:
 		return e.check(r)
 	}
 	return nil
@@ -67,13 +68,13 @@ func (e *engine) maintainBinding(r *Resource) *Call {
 // predecessorRefused reports whether the broker refused to derive the last candidate. A plain
 // bind may still work.
 func (e *engine) predecessorRefused() bool {
-	r := e.record.Find(Candidate)
-	return r != nil && r.Pace != nil && r.Pace.Problem.Reason == condition.BrokerRefused
+	r := e.record.Find(record.Candidate)
+	return r != nil && r.Backoff != nil && r.Backoff.Problem.Reason == condition.BrokerRefused
 }
 
 // NextRotation returns when the current binding is due to be replaced, or zero for never.
-func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Duration, speedup timing.Speedup) time.Time {
-	r := record.Find(Current)
+func NextRotation(rec *record.Record, lifetime osb.BindingMetadata, every time.Duration, speedup timing.Speedup) time.Time {
+	r := rec.Find(record.Current)
 	if r == nil {
 		return time.Time{}
 	}
@@ -81,7 +82,7 @@ func NextRotation(record *Record, lifetime osb.BindingMetadata, every time.Durat
 	if scheduled := r.Created.Add(every); every > 0 && (next.IsZero() || scheduled.Before(next)) {
 		next = scheduled
 	}
-	gap := speedup.Shorten(doubled(minRotationGap, record.Stale-1, maxRotationGap))
+	gap := speedup.Shorten(doubled(minRotationGap, rec.StaleRotations-1, maxRotationGap))
 	if earliest := r.Created.Add(gap); !next.IsZero() && next.Before(earliest) {
 		return earliest
 	}
@@ -101,22 +102,22 @@ func renewalOf(created time.Time, lifetime osb.BindingMetadata) time.Time {
 }
 
 // noteLifetime counts credentials that arrive already due for renewal.
-func (e *engine) noteLifetime(r *Resource) {
+func (e *engine) noteLifetime(r *record.Resource) {
 	if renewal := renewalOf(r.Created, e.Stored[e.record.ID(r)]); !renewal.IsZero() && !renewal.After(e.now) {
-		e.record.Stale++
+		e.record.StaleRotations++
 	} else {
-		e.record.Stale = 0
+		e.record.StaleRotations = 0
 	}
 }
 
 // overlapEnded reports whether a retired binding may be revoked. Its overlap starts only once
 // applications have what replaces it.
-func (e *engine) overlapEnded(r *Resource) bool {
+func (e *engine) overlapEnded(r *record.Resource) bool {
 	if r.DeleteSent {
 		return true
 	}
 	if r.Replaced.IsZero() {
-		current := e.record.Find(Current)
+		current := e.record.Find(record.Current)
 		if current == nil || e.Rotation.Delivered != e.record.ID(current) {
 			return false
 		}
@@ -127,9 +128,9 @@ func (e *engine) overlapEnded(r *Resource) bool {
 
 // makesRoom reports whether the oldest retired binding stands in the way of renewing credentials
 // that will expire. It is many lifetimes old by then.
-func (e *engine) makesRoom(r *Resource) bool {
-	current := e.record.Find(Current)
-	if len(e.record.Resources) < maxResources || r != e.record.Find(Retired) || current == nil || e.record.Find(Candidate) != nil {
+func (e *engine) makesRoom(r *record.Resource) bool {
+	current := e.record.Find(record.Current)
+	if len(e.record.Resources) < record.MaxResources || r != e.record.Find(record.Retired) || current == nil || e.record.Find(record.Candidate) != nil {
 		return false
 	}
 	lifetime := e.Stored[e.record.ID(current)]

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -33,11 +34,11 @@ func overHTTP(t *testing.T, status int, body string) answer {
 		var result osb.InstanceResult
 		var err error
 		switch ref := (osb.Ref{InstanceID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}); call.Action {
-		case lifecycle.Create:
+		case record.Create:
 			result, err = client.Provision(t.Context(), osb.ProvisionRequest{Ref: ref, OrganizationGUID: "o", SpaceGUID: "s", AcceptsIncomplete: true})
-		case lifecycle.Update:
+		case record.Update:
 			result, err = client.Update(t.Context(), osb.UpdateRequest{Ref: ref, AcceptsIncomplete: true})
-		case lifecycle.Delete:
+		case record.Delete:
 			result.Result, err = client.Deprovision(t.Context(), osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
 		default:
 			out.Progress, err = client.LastOperation(t.Context(), osb.PollRequest{Ref: ref, Operation: call.Token})
@@ -93,7 +94,7 @@ func TestEachReplyToEachRequest(t *testing.T) {
 		t.Run(http.StatusText(row.status)+" "+row.body, func(t *testing.T) {
 			broker := overHTTP(t, row.status, row.body)
 
-			r := newRig(t, lifecycle.Instance)
+			r := newRig(t, record.Instance)
 			r.expect("Create, "+row.create, broker)
 			if r.in.Delete = true; row.kept {
 				r.in.Trigger = "deleted"
@@ -118,7 +119,7 @@ func TestEachReplyToEachRequest(t *testing.T) {
 			}
 
 			// None of these replies holds a state, so none ends an operation, but for a deletion's 410.
-			r = newRig(t, lifecycle.Instance)
+			r = newRig(t, record.Instance)
 			r.run(accepted)
 			r.sleep()
 			r.expect("Poll, waits Provisioning", broker)
@@ -156,18 +157,18 @@ func TestAnUpdateThatMayHaveWorkedIsUndoneWhenTheSpecGoesBack(t *testing.T) {
 
 func TestTheEndOfEachOperation(t *testing.T) {
 	for _, row := range []struct {
-		action            lifecycle.Action
+		action            record.Action
 		succeeded, failed string
 	}{
-		{lifecycle.Create, "ready", "then Delete"},
-		{lifecycle.Update, "ready", "stalls UpdateFailed"},
-		{lifecycle.Delete, "gone", "waits OperationFailed"},
+		{record.Create, "ready", "then Delete"},
+		{record.Update, "ready", "stalls UpdateFailed"},
+		{record.Delete, "gone", "waits OperationFailed"},
 	} {
 		for end, want := range map[osb.State]string{osb.StateSucceeded: row.succeeded, osb.StateFailed: row.failed} {
-			r := newRig(t, lifecycle.Instance)
-			if row.action != lifecycle.Create {
+			r := newRig(t, record.Instance)
+			if row.action != record.Create {
 				r.run(done)
-				r.in.Want.Plan, r.in.Delete = large, row.action == lifecycle.Delete
+				r.in.Want.Plan, r.in.Delete = large, row.action == record.Delete
 			}
 			r.run(accepted)
 			r.sleep()

@@ -5,21 +5,22 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // maintainInstance keeps an instance that exists as it is wanted. Nothing here ever deletes.
-func (e *engine) maintainInstance(r *Resource) *Call {
+func (e *engine) maintainInstance(r *record.Resource) *Call {
 	if r.Operation != nil {
 		return e.poll(r)
 	}
-	if r.Health == Missing {
+	if r.Health == record.Missing {
 		e.report(condition.Stall(condition.InstanceMissing,
 			"the broker does not find %s. Chandler keeps asking, and never re-creates a service. If it is lost for good, "+
 				"delete this instance and create it again without the annotation chandler.dev/record", e.record.ID(r)))
 		return e.check(r)
 	}
-	if r.Health == Unverified {
+	if r.Health == record.Unverified {
 		if call := e.check(r); call != nil {
 			return call
 		}
@@ -27,19 +28,19 @@ func (e *engine) maintainInstance(r *Resource) *Call {
 	if call := e.update(r); call != nil {
 		return call
 	}
-	if r.Health == Unusable {
+	if r.Health == record.Unusable {
 		e.report(condition.Stall(condition.InstanceUnusable,
 			"the broker says that a failed operation left the instance unusable. Change the spec, or send it again with: %s. "+
 				"If nothing repairs it, delete this instance", e.command("retry")))
 	}
-	if e.verdict.Problem != nil {
+	if e.result.Problem != nil {
 		return nil
 	}
 	return e.check(r)
 }
 
 // update returns the update that is due, if any.
-func (e *engine) update(r *Resource) *Call {
+func (e *engine) update(r *record.Resource) *Call {
 	if e.Want == nil {
 		e.report(e.Blocked)
 		return nil
@@ -53,43 +54,43 @@ func (e *engine) update(r *Resource) *Call {
 	newPlan := want.Plan.ID != e.record.Plan.ID
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
 	upgrade := want.Request.Maintenance != "" && (newPlan || e.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
-	newContext := e.Abilities.ContextUpdates && want.Request.Context != r.Sent.Context
+	newContext := e.Capabilities.ContextUpdates && want.Request.Context != r.Sent.Context
 	// A poll about a late update can hide a failed upgrade. A broker takes only the version on offer.
-	repeatVersion := r.Doubt && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
+	repeatVersion := r.NeedsResync && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
 	if !upgrade && !newPlan {
 		want.Request.Maintenance = r.Sent.Maintenance
 	}
 	if !newPlan {
-		e.record.Plan, e.record.Asked.Plan = want.Plan, want.Asked
+		e.record.Plan, e.record.Requested.Plan = want.Plan, want.RequestedPlan
 	}
 	// Withdrawing an update that broke the instance is itself the update that may repair it.
-	repair := r.Health == Unusable && r.Barred != ""
+	repair := r.Health == record.Unusable && r.FailedUpdate != ""
 
 	switch {
-	case !newPlan && !newParameters && !upgrade && !newContext && !r.Doubt && !repair:
-		r.Pace, r.Barred, r.Failure = nil, "", ""
+	case !newPlan && !newParameters && !upgrade && !newContext && !r.NeedsResync && !repair:
+		r.Backoff, r.FailedUpdate, r.Failure = nil, "", ""
 		e.report(settling)
 		return nil
-	case r.Barred == e.barOn(want):
+	case r.FailedUpdate == e.barOn(want):
 		e.report(condition.Stall(condition.UpdateFailed,
 			"the update failed: %s. Change the spec, or send it again with: %s", r.Failure, e.command("retry")))
 		return nil
 	case e.waiting(r):
 		return nil
 	}
-	call := e.call(Update, r)
+	call := e.call(record.Update, r)
 	call.Plan, call.Request = want.Plan, want.Request
-	call.SendParameters, call.SendMaintenance = newParameters || r.Doubt || repair, upgrade || repeatVersion
+	call.SendParameters, call.SendMaintenance = newParameters || r.NeedsResync || repair, upgrade || repeatVersion
 	return call
 }
 
 // updated records what an update drew.
-func (e *engine) updated(r *Resource, out Outcome, sent time.Time) {
+func (e *engine) updated(r *record.Resource, out Outcome, sent time.Time) {
 	err := out.Err
 	if err == nil {
 		e.describe(out)
 		if out.Result.Outcome == osb.Accepted {
-			e.accept(r, Update, out.Result, sent)
+			e.accept(r, record.Update, out.Result, sent)
 		} else {
 			e.commitChange(r)
 		}
@@ -101,25 +102,25 @@ func (e *engine) updated(r *Resource, out Outcome, sent time.Time) {
 	switch {
 	case rule.update == unknown && err.Status/100 == 2:
 		// The reply cannot be read, but it shows that the request has arrived.
-		r.Doubt, r.OtherPlan = true, e.record.OtherPlanOf(r)
+		r.NeedsResync, r.OtherPlan = true, e.record.OtherPlanOf(r)
 	case rule.update == unknown:
 		e.updateUnanswered(r, sent)
-	case err.Kind == osb.Refused && change.digest() == (Change{Plan: e.record.Plan, Request: r.Sent}).digest():
+	case err.Kind == osb.Refused && change.Digest() == (record.Change{Plan: e.record.Plan, Request: r.Sent}).Digest():
 		// The broker sees nothing to put right, and asking again would never end.
-		r.Doubt = false
+		r.NeedsResync = false
 	}
 	if err.UpdateUnrepeatable || err.InstanceUnusable {
 		e.barChange(r, err.Error())
 		return
 	}
 	r.Change = nil
-	e.failed(r, Update, err)
+	e.failed(r, record.Update, err)
 }
 
 // commitChange makes the update in flight the state in effect.
-func (e *engine) commitChange(r *Resource) {
-	e.record.Plan, e.record.Asked.Plan, r.Sent = r.Change.Plan, r.Change.Asked, r.Change.Request
-	r.Change, r.Doubt, r.Barred, r.Failure, r.Health, r.Drift, r.Pace = nil, false, "", "", "", nil, nil
+func (e *engine) commitChange(r *record.Resource) {
+	e.record.Plan, e.record.Requested.Plan, r.Sent = r.Change.Plan, r.Change.RequestedPlan, r.Change.Request
+	r.Change, r.NeedsResync, r.FailedUpdate, r.Failure, r.Health, r.Drift, r.Backoff = nil, false, "", "", "", nil, nil
 	r.DriftPlan = ""
 	if r.LateUpdate.Until.IsZero() || r.OtherPlan.ID == e.record.Plan.ID {
 		r.OtherPlan = v1.CatalogEntry{}
@@ -129,15 +130,15 @@ func (e *engine) commitChange(r *Resource) {
 }
 
 // barChange keeps a failed update from being sent again unasked: each try can mean downtime.
-func (e *engine) barChange(r *Resource, why string) {
-	r.Barred, r.Failure = e.barOn(*r.Change), why
-	r.Change, r.Pace = nil, nil
+func (e *engine) barChange(r *record.Resource, why string) {
+	r.FailedUpdate, r.Failure = e.barOn(*r.Change), why
+	r.Change, r.Backoff = nil, nil
 }
 
 // barOn identifies an update. Its context counts only where a new one is an update by itself.
-func (e *engine) barOn(change Change) string {
-	if e.Abilities.ContextUpdates {
-		return Digest(change.digest(), change.Request.Context)
+func (e *engine) barOn(change record.Change) string {
+	if e.Capabilities.ContextUpdates {
+		return record.Digest(change.Digest(), change.Request.Context)
 	}
-	return change.digest()
+	return change.Digest()
 }

@@ -15,7 +15,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // Options shape a live migration.
@@ -181,19 +181,19 @@ func (p *Plan) accept(o *unstructured.Unstructured, c *converter, converted clie
 
 // adopted reports whether Chandler's controller has taken an id into an object's record.
 func adopted(obj client.Object, id string) bool {
-	record, ok := cluster.RecordOf(obj)
-	return ok && cluster.StatusOf(obj).Record != "" && (record.Held == id || slices.Contains(record.LiveIDs(), id))
+	rec, ok := record.Of(obj)
+	return ok && record.StatusOf(obj).Record != "" && (rec.HeldID == id || slices.Contains(rec.LiveIDs(), id))
 }
 
 // checkNamesake blocks the plan unless an object of Chandler's with the old one's name stands for the same id.
 func (p *Plan) checkNamesake(o *unstructured.Unstructured, namesake client.Object, asked, id string) bool {
-	switch record, _ := cluster.RecordOf(namesake); {
+	switch rec, _ := record.Of(namesake); {
 	case namesake.GetDeletionTimestamp() != nil:
 		p.block(o, "Chandler's %s of this name is being deleted; wait until it has gone", shortKind(o))
 	case adopted(namesake, id):
 		return true
-	case record.Live():
-		p.block(o, "Chandler's %s of this name holds %s, not %s; if that one is a mistake, delete it", shortKind(o), strings.Join(record.LiveIDs(), ", "), id)
+	case rec.Live():
+		p.block(o, "Chandler's %s of this name holds %s, not %s; if that one is a mistake, delete it", shortKind(o), strings.Join(rec.LiveIDs(), ", "), id)
 	case asked != id:
 		p.block(o, "Chandler's %s of this name would ask for a new one; delete it, or set its spec.externalID to %s", shortKind(o), id)
 	default:

@@ -16,10 +16,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/credentials"
-	"github.com/chandler-catalog/chandler/internal/saved"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
 func (p *Plan) planBindings(ctx context.Context) error {
@@ -93,7 +93,7 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 		p.claims[client.ObjectKeyFromObject(secret)] = binding
 	} else if o.Status.ready() {
 		p.note(raw, "it has no Secret %q of its own. Chandler fetches the credentials if the broker gives them again; if not: chandler rotate binding %s -n %s",
-			cluster.SecretNameOf(binding), o.Name, o.Namespace)
+			naming.SecretNameOf(binding), o.Name, o.Namespace)
 	}
 	if existing == nil {
 		p.accept(raw, c, binding)
@@ -107,7 +107,7 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 	}
 	if adopted(binding, id) {
 		action = "finish: it is adopted"
-		if secret == nil || (child.Owner{Binding: binding}).Owns(secret) {
+		if secret == nil || ownership.Owns(binding, secret) {
 			p.step(raw, id, action)
 			return nil
 		}
@@ -127,7 +127,7 @@ func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, erro
 		return nil, err
 	}
 	own := o.Status.ready() || o.Status.blank()
-	if owner, ok := child.OwnerOf(secret); ok {
+	if owner, ok := ownership.OwnerOf(secret); ok {
 		own = owner.Name == o.Name
 	} else if ref := metav1.GetControllerOf(secret); ref != nil {
 		own = isOld(*ref) && ref.Kind == "ServiceBinding" && ref.Name == o.Name
@@ -165,28 +165,28 @@ func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherit
 // keeps reports whether the controller would leave a Secret's name and bytes as they are.
 func keeps(binding *v1.ServiceBinding, secret *corev1.Secret, in *credentials.Inherited) bool {
 	rendered, err := credentials.Render(binding.Spec.Secret, credentials.Source{Reply: in.Reply(), Inherited: in})
-	return err == nil && cluster.SecretNameOf(binding) == secret.Name && maps.EqualFunc(rendered.Data, secret.Data, bytes.Equal)
+	return err == nil && naming.SecretNameOf(binding) == secret.Name && maps.EqualFunc(rendered.Data, secret.Data, bytes.Equal)
 }
 
 // planPrivateSecret writes what a retained binding would have left. Until the id is adopted, that
 // records it, and keeps a binding of the same name from asking for new credentials.
 func (p *Plan) planPrivateSecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, id string, in *credentials.Inherited) error {
-	name := child.PrivateName(binding.Name)
+	name := replysecret.Name(binding.Name)
 	stored, err := p.secret(ctx, binding.Namespace, name)
 	if err != nil {
 		return err
 	}
-	want := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: binding.Namespace, Name: name}, Type: saved.SecretType}
-	var found saved.Content
+	want := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: binding.Namespace, Name: name}, Type: replysecret.Type}
+	var found replysecret.Content
 	if stored != nil {
 		want = stored.DeepCopy()
-		if found, err = saved.Decode(stored); err != nil {
+		if found, err = replysecret.Decode(stored); err != nil {
 			p.block(raw, "%v", err)
 			return nil
 		}
 	}
 	if adopted(binding, id) {
-		if !slices.ContainsFunc(found.Replies, func(r saved.Reply) bool { return r.ID == id && equality.Semantic.DeepEqual(r.Inherited, in) }) {
+		if !slices.ContainsFunc(found.Replies, func(r replysecret.Reply) bool { return r.ID == id && equality.Semantic.DeepEqual(r.Inherited, in) }) {
 			p.block(raw, "Chandler's binding of this name has adopted the id without the Secret, and would rewrite that; delete it under the deletionPolicy Retain")
 		}
 		return nil
@@ -196,16 +196,16 @@ func (p *Plan) planPrivateSecret(ctx context.Context, raw *unstructured.Unstruct
 		others = append(others, r.ID)
 	}
 	slices.Sort(others)
-	if others = slices.DeleteFunc(slices.Compact(others), func(other string) bool { return other == id }); len(others) > 0 || want.Type != saved.SecretType {
+	if others = slices.DeleteFunc(slices.Compact(others), func(other string) bool { return other == id }); len(others) > 0 || want.Type != replysecret.Type {
 		p.block(raw, "Secret %q is in the way, with %s; if you no longer need it: kubectl delete secret %s -n %s",
 			name, cmp.Or(strings.Join(others, ", "), "content that is not Chandler's"), name, binding.Namespace)
 		return nil
 	}
-	content := saved.Content{Replies: found.Replies, Retained: []string{id}}
+	content := replysecret.Content{Replies: found.Replies, Retained: []string{id}}
 	if in != nil {
-		content.Replies = []saved.Reply{{ID: id, Inherited: in}}
+		content.Replies = []replysecret.Reply{{ID: id, Inherited: in}}
 	}
-	child.Owner{Binding: binding}.Mark(want)
+	ownership.Mark(binding, want)
 	if want.Data, err = content.Encode(); err == nil && !equality.Semantic.DeepEqual(stored, want) {
 		p.privateSecrets = append(p.privateSecrets, write{want, raw})
 	}
@@ -218,7 +218,7 @@ func (p *Plan) detach(secret *corev1.Secret) *corev1.Secret {
 	want := secret.DeepCopy()
 	want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, isOld)
 	if binding := p.claims[client.ObjectKeyFromObject(secret)]; binding != nil {
-		child.Owner{Binding: binding}.Mark(want)
+		ownership.Mark(binding, want)
 	}
 	if equality.Semantic.DeepEqual(secret, want) {
 		return nil

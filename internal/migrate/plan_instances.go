@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/parameters"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // A takeover is an old instance or binding, and the object of Chandler's that adopts its id.

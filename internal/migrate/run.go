@@ -17,7 +17,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // atOnce is how many writes, or services, are under way at a time.
@@ -221,7 +221,7 @@ func (p *Plan) takeOver(ctx context.Context, s *service) (lines []string, err er
 			return lines, err
 		}
 		line := shortKind(t.old) + " " + nameOf(t.old) + " is taken over"
-		if status := cluster.StatusOf(t.object).CommonStatus; !condition.IsReady(status) || stalled(status) {
+		if status := record.StatusOf(t.object).CommonStatus; !condition.IsReady(status) || stalled(status) {
 			line += ", and needs a look: " + why(status)
 		}
 		lines = slices.Insert(lines, 0, line)
@@ -236,7 +236,7 @@ func (p *Plan) awaitAdoption(ctx context.Context, s *service, t *takeover) error
 		}
 		if adopted(t.object, t.id) {
 			// The record is written before the conditions that go with it.
-			reason := condition.Reason(condition.Headline(cluster.StatusOf(t.object).CommonStatus).Reason)
+			reason := condition.Reason(condition.Headline(record.StatusOf(t.object).CommonStatus).Reason)
 			return !slices.Contains([]condition.Reason{"", condition.WaitingForInstance, condition.NotGranted}, reason), nil
 		}
 		if t == &s.takeover {
@@ -244,12 +244,12 @@ func (p *Plan) awaitAdoption(ctx context.Context, s *service, t *takeover) error
 		}
 		// A binding cannot adopt while the broker denies its instance. Its spec and its private Secret keep the id.
 		err := p.refresh(ctx, &s.takeover)
-		parent := cluster.StatusOf(s.object).CommonStatus
+		parent := record.StatusOf(s.object).CommonStatus
 		return stalled(parent) && !condition.IsReady(parent), err
 	})
 	if errors.Is(err, errTimeout) {
 		return fmt.Errorf("%s %s is not adopted after %s (%s). Mend it, or leave it out with --skip %s",
-			shortKind(t.old), nameOf(t.old), p.options.Timeout, why(cluster.StatusOf(t.object).CommonStatus), handle(t.old))
+			shortKind(t.old), nameOf(t.old), p.options.Timeout, why(record.StatusOf(t.object).CommonStatus), handle(t.old))
 	}
 	return err
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 // Differences returns the JSON Pointers at which a broker's account of the parameters contradicts
@@ -15,7 +15,7 @@ func (s Set) Differences(reported json.RawMessage) []string {
 	if len(s.Values) == 0 {
 		return nil
 	}
-	defer limits.DecodingText(len(reported) + limits.SizeOf(s.Values))()
+	defer memlimit.DecodingText(len(reported) + memlimit.SizeOf(s.Values))()
 	theirs, err := decodeJSON(reported)
 	if err != nil {
 		return nil

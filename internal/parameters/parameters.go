@@ -12,7 +12,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -75,7 +75,7 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 	if slices.ContainsFunc(sources, mayHaveAlias) {
 		size = MaxText
 	}
-	defer limits.DecodingText(size)()
+	defer memlimit.DecodingText(size)()
 	var set Set
 	merged, expanded := object{}, yamlsize.Allowance(MaxBytes)
 	if len(inline) > 0 {
@@ -205,7 +205,7 @@ func setAt(root object, pointer, value string) error {
 
 // Leaves returns the text of every string and number in a JSON value.
 func Leaves(value json.RawMessage) []string {
-	defer limits.DecodingText(len(value))()
+	defer memlimit.DecodingText(len(value))()
 	decoded, err := decodeJSON(value)
 	if err != nil {
 		return nil

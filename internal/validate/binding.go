@@ -10,14 +10,14 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/credentials"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 func (c *checker) checkBindings(ctx context.Context) error {
 	writers := map[types.NamespacedName]*object{}
 	for _, o := range c.bindings {
-		secret := types.NamespacedName{Namespace: o.Namespace, Name: cluster.SecretNameOf(o.value)}
+		secret := types.NamespacedName{Namespace: o.Namespace, Name: naming.SecretNameOf(o.value)}
 		if rival := writers[secret]; rival != nil && rival.Name != o.Name {
 			o.fail(spec("secret", "name"), "binding %s, at %s, has the Secret %s already; set spec.secret.name", rival.Name, rival.Where(), secret.Name)
 		}
@@ -35,7 +35,7 @@ func (c *checker) checkBindings(ctx context.Context) error {
 }
 
 func (c *checker) checkBinding(ctx context.Context, o sound[v1.ServiceBinding]) error {
-	want, name := o.value.Spec, cluster.InstanceOf(o.value)
+	want, name := o.value.Spec, naming.InstanceOf(o.value)
 	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
 	if want.ExternalID != "" && name.Namespace != o.Namespace {
 		o.fail(spec("externalID"), "spec.externalID works only in the instance's own namespace; remove it to get new credentials")

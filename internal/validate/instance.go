@@ -11,7 +11,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // A service is an instance as its bindings will find it. Its plan is nil if that is not known.
@@ -52,8 +52,8 @@ func (c *checker) checkInstance(ctx context.Context, o sound[v1.ServiceInstance]
 }
 
 func hasService(instance *v1.ServiceInstance) bool {
-	record, ok := cluster.RecordOf(instance)
-	return ok && record.Live()
+	rec, ok := record.Of(instance)
+	return ok && rec.Live()
 }
 
 // checkOrder judges an instance that has no service yet, and returns its plan.
@@ -110,14 +110,14 @@ func (c *checker) pendingBroker(o sound[v1.ServiceInstance], listing catalog.Lis
 // leaves as it is stays valid, whatever has become of the catalog.
 func checkEdit(o sound[v1.ServiceInstance], listing catalog.Listing, live *v1.ServiceInstance) *v1.ServicePlan {
 	want := o.value.Spec
-	record, _ := cluster.RecordOf(live)
+	rec, _ := record.Of(live)
 	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
-	if !slices.Contains([]string{record.Asked.Class, record.Service.Name, record.Service.ID}, want.Class) {
-		o.fail(spec("class"), "its service is of class %q, and cannot become another; create a second instance for %q", record.Service.Name, want.Class)
+	if !slices.Contains([]string{rec.Requested.Class, rec.Service.Name, rec.Service.ID}, want.Class) {
+		o.fail(spec("class"), "its service is of class %q, and cannot become another; create a second instance for %q", rec.Service.Name, want.Class)
 		return nil
 	}
-	if b := want.Broker; b != nil && *b != record.Asked.Broker && (b.Name != record.Broker.Name || b.Namespace != "" && b.Namespace != record.Broker.Namespace) {
-		o.fail(spec("broker"), "its service is at broker %s, and cannot move; create a second instance", record.Broker.Name)
+	if b := want.Broker; b != nil && *b != rec.Requested.Broker && (b.Name != rec.Broker.Name || b.Namespace != "" && b.Namespace != rec.Broker.Namespace) {
+		o.fail(spec("broker"), "its service is at broker %s, and cannot move; create a second instance", rec.Broker.Name)
 		return nil
 	}
 	class, plan := actions.EntriesOf(listing, live)
@@ -125,7 +125,7 @@ func checkEdit(o sound[v1.ServiceInstance], listing catalog.Listing, live *v1.Se
 		o.warn(spec("plan"), "its plan is not in the catalog, so its plan and parameters are not checked")
 		return nil
 	}
-	if !slices.Contains([]string{"", record.Asked.Plan, plan.Spec.Name, plan.Spec.ID}, want.Plan) {
+	if !slices.Contains([]string{"", rec.Requested.Plan, plan.Spec.Name, plan.Spec.ID}, want.Plan) {
 		next, err := listing.Plan(class, want.Plan)
 		if err != nil {
 			o.fail(spec("plan"), "%v", err)
@@ -136,8 +136,8 @@ func checkEdit(o sound[v1.ServiceInstance], listing catalog.Listing, live *v1.Se
 		}
 		plan = next
 	}
-	if merged && given.fillIn(record.Defaults) {
-		given.judgeUpdate(plan, live, record.Defaults)
+	if merged && given.fillIn(rec.Defaults) {
+		given.judgeUpdate(plan, live, rec.Defaults)
 	}
 	return plan
 }

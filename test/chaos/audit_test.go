@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -85,8 +85,8 @@ func await(e *harness.Env, what string, check func() error) {
 func (v view) recorded() map[string]bool {
 	ids := map[string]bool{}
 	add := func(obj client.Object) {
-		if record, err := lifecycle.Decode(obj.GetAnnotations()[v1.RecordAnnotation]); err == nil {
-			for _, id := range record.LiveIDs() {
+		if rec, err := record.Decode(obj.GetAnnotations()[v1.RecordAnnotation]); err == nil {
+			for _, id := range rec.LiveIDs() {
 				ids[id] = true
 			}
 		}

@@ -16,8 +16,8 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/install"
+	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -144,7 +144,7 @@ func TestDoctorNamesWhatIsWrongAndACureThatWorks(t *testing.T) {
 	e.WaitReady(e.Instance("db"))
 	e.Remove(typo, stray)
 	// The lease of a shard with no brokers is no fault.
-	e.Create(&coordinationv1.Lease{ObjectMeta: e.Meta(shard.Lease("retired"))})
+	e.Create(&coordinationv1.Lease{ObjectMeta: e.Meta(naming.Lease("retired"))})
 	wantRows(t, doctor().OK(), "controller|ok|led by ", "instances|ok|1 of 1", "receipts|ok")
 	doctor("--global-namespace", "absent").Fails("1 error")
 	for _, command := range []string{"doctor", "tree", "cost"} {

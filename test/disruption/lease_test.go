@@ -26,7 +26,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/broker"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
-	"github.com/chandler-catalog/chandler/internal/controller/shard"
+	"github.com/chandler-catalog/chandler/internal/naming"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -208,7 +208,7 @@ func overlappingSelectors(e *harness.Env) {
 	all := startLaptop(e)
 	e.Broker.Object.Labels = map[string]string{"shard": "blue"}
 	e.Register(e.Broker)
-	wantTakeover(e, all, e.StartController(e.T, "--broker-selector", blueShard), laptopLease, harness.SystemNamespace+"/"+shard.Lease(blueShard))
+	wantTakeover(e, all, e.StartController(e.T, "--broker-selector", blueShard), laptopLease, harness.SystemNamespace+"/"+naming.Lease(blueShard))
 }
 
 func noRightToALease(e *harness.Env) {

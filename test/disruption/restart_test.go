@@ -15,8 +15,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/fingerprintkey"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -67,11 +67,11 @@ func restartAtRest(s scene) {
 
 func lostKey(s scene) {
 	instance, binding := s.pair("orders")
-	record := instance.Status.Record
+	rec := instance.Status.Record
 	s.controller.Stop(s.T)
-	s.Remove(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: cluster.KeySecret}})
+	s.Remove(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: fingerprintkey.SecretName}})
 	s.controller.Start(s.T)
-	s.WaitFor(instance, "a new fingerprint", func() bool { return instance.Status.Record != record })
+	s.WaitFor(instance, "a new fingerprint", func() bool { return instance.Status.Record != rec })
 	s.catchUp("later")
 	s.WaitReady(instance, binding)
 	s.wantChanges(onePairMade)
@@ -90,10 +90,10 @@ func storedWaits(s scene) {
 	s.Broker.Every(faultybroker.Provision).Named("slow").Async(faultybroker.Async{Held: true, RetryAfter: "3600"})
 	instances := []*v1.ServiceInstance{s.Instance("refused"), s.Instance("limited"), s.Instance("slow")}
 	nextTry := func(instance *v1.ServiceInstance) time.Time {
-		record, _ := lifecycle.Decode(instance.Status.Record) // With no record yet there is no time.
-		switch r := record.Main(); {
-		case r != nil && r.Pace != nil:
-			return r.Pace.Next
+		rec, _ := record.Decode(instance.Status.Record) // With no record yet there is no time.
+		switch r := rec.Main(); {
+		case r != nil && r.Backoff != nil:
+			return r.Backoff.Next
 		case r != nil && r.Operation != nil:
 			return r.Operation.Progress.NotBefore
 		}

@@ -11,8 +11,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -88,18 +88,18 @@ func loseInstance(e *harness.Env, instance *v1.ServiceInstance) {
 }
 
 // rewriteRecord edits the record in an export.
-func rewriteRecord(e *harness.Env, obj client.Object, edit func(*lifecycle.Record)) {
+func rewriteRecord(e *harness.Env, obj client.Object, edit func(*record.Record)) {
 	e.T.Helper()
-	record, err := lifecycle.Decode(obj.GetAnnotations()[v1.RecordAnnotation])
+	rec, err := record.Decode(obj.GetAnnotations()[v1.RecordAnnotation])
 	e.Must(err)
-	edit(&record)
-	obj.GetAnnotations()[v1.RecordAnnotation] = record.Encode()
+	edit(&rec)
+	obj.GetAnnotations()[v1.RecordAnnotation] = rec.Encode()
 }
 
 func fromAnotherCluster(e *harness.Env, objects ...client.Object) {
 	e.T.Helper()
 	for _, obj := range objects {
-		rewriteRecord(e, obj, func(r *lifecycle.Record) { r.Holder.Cluster = "another-cluster" })
+		rewriteRecord(e, obj, func(r *record.Record) { r.Holder.Cluster = "another-cluster" })
 	}
 }
 

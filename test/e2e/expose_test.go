@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -127,7 +127,7 @@ func (x *exposed) theirs(name string, labelled bool, finalizers ...string) *core
 	x.T.Helper()
 	s := &corev1.Service{ObjectMeta: x.Meta(name), Spec: corev1.ServiceSpec{Type: corev1.ServiceTypeExternalName, ExternalName: "theirs.test"}}
 	if s.Finalizers = finalizers; labelled {
-		s.Labels = map[string]string{cluster.BindingLabel: "orders"}
+		s.Labels = map[string]string{ownership.Label: "orders"}
 	}
 	x.Create(s)
 	return s
@@ -208,7 +208,7 @@ func TestExposedDriftIsPutRightAndOthersFieldsAreKept(t *testing.T) {
 
 	x.Edit(s, func() { s.Labels, s.Annotations, s.OwnerReferences = nil, nil, nil })
 	x.WaitFor(s, "its marks", func() bool {
-		return s.UID == uid && s.Labels[cluster.BindingLabel] == "orders" && len(s.OwnerReferences) == 1
+		return s.UID == uid && s.Labels[ownership.Label] == "orders" && len(s.OwnerReferences) == 1
 	})
 	x.Edit(x.ingress, func() {
 		x.ingress.Spec.Rules[0].Host, x.ingress.Spec.IngressClassName = "other.example.com", new("theirs")

@@ -10,7 +10,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -27,7 +27,7 @@ func neverGone(t *testing.T) *harness.Env {
 func failedID(e *harness.Env, obj client.Object) (id string, command []string) {
 	e.T.Helper()
 	e.WaitFor(obj, "a warning", func() bool {
-		_, line, found := strings.Cut(strings.Join(cluster.StatusOf(obj).Warnings, ""), "at the broker: chandler ")
+		_, line, found := strings.Cut(strings.Join(record.StatusOf(obj).Warnings, ""), "at the broker: chandler ")
 		command = strings.Fields(line)
 		return found
 	})

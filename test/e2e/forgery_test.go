@@ -11,9 +11,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -22,7 +22,7 @@ func TestEditingTheHolderIsNoClaim(t *testing.T) {
 	e := harness.New(t)
 	db := savePairAndLoseIt(e).db
 	// This is a record from another cluster, whose holder a tenant has made to look local.
-	rewriteRecord(e, db, func(r *lifecycle.Record) { r.Resources[0].Seed.Cluster, r.Claim = "production", "made-up" })
+	rewriteRecord(e, db, func(r *record.Record) { r.Resources[0].Seed.Cluster, r.Claim = "production", "made-up" })
 	silent, drill := expectSilence(e), db.DeepCopy()
 	e.Create(drill)
 	e.WaitStalled(drill, condition.HeldElsewhere, "cluster production")
@@ -51,12 +51,12 @@ func TestAnEditedRecordCannotHoldUpAnotherNamespacesInstance(t *testing.T) {
 	e.WaitReconciling(forged, condition.WaitingForInstance)
 	e.Edit(forged, func() {
 		forged.Annotations = map[string]string{v1.RecordAnnotation: app.Annotations[v1.RecordAnnotation]}
-		rewriteRecord(e, forged, func(r *lifecycle.Record) {
+		rewriteRecord(e, forged, func(r *record.Record) {
 			r.Holder.Namespace, r.Holder.UID = forged.Namespace, string(forged.UID)
-			r.Resources = []lifecycle.Resource{{
-				Seed: r.Resources[0].Seed, Role: lifecycle.Candidate, State: lifecycle.Absent,
-				Operation: &lifecycle.Operation{Action: lifecycle.Create, Started: time.Now().AddDate(1, 0, 0)},
-				Pace:      &lifecycle.Pace{Next: time.Now().AddDate(1, 0, 0)},
+			r.Resources = []record.Resource{{
+				Seed: r.Resources[0].Seed, Role: record.Candidate, State: record.Absent,
+				Operation: &record.Operation{Action: record.Create, Started: time.Now().AddDate(1, 0, 0)},
+				Backoff:   &record.Backoff{Next: time.Now().AddDate(1, 0, 0)},
 			}}
 		})
 	})
@@ -71,8 +71,8 @@ func TestAnEditedRecordCannotHoldAnotherNamespacesBroker(t *testing.T) {
 	forged := backUp(e, e.Provision("db"))
 	private := &v1.ServiceBroker{ObjectMeta: e.Meta("own"), Spec: v1.ServiceBrokerSpec{URL: e.Broker.Object.Spec.URL}}
 	forged.Namespace = e.NewNamespace("b")
-	rewriteRecord(e, forged, func(r *lifecycle.Record) {
-		r.Holder.Namespace, r.Broker = forged.Namespace, lifecycle.Name(client.ObjectKeyFromObject(private))
+	rewriteRecord(e, forged, func(r *record.Record) {
+		r.Holder.Namespace, r.Broker = forged.Namespace, record.Name(client.ObjectKeyFromObject(private))
 	})
 	private.Finalizers = []string{v1.Finalizer}
 	e.Create(private, forged)
@@ -97,7 +97,7 @@ func TestAReceiptCountsOnlyInTheGlobalNamespace(t *testing.T) {
 func TestAnOversizedRecordLeavesOnlyALogLine(t *testing.T) {
 	e := harness.New(t)
 	saved := savePairAndLoseIt(e)
-	rewriteRecord(e, saved.db, func(r *lifecycle.Record) { r.Broker.Name, r.Service.Name = "absent", strings.Repeat("x", 10_000) })
+	rewriteRecord(e, saved.db, func(r *record.Record) { r.Broker.Name, r.Service.Name = "absent", strings.Repeat("x", 10_000) })
 	e.Create(saved.db)
 	e.WaitStalled(saved.db, condition.BrokerNotFound)
 	dropFinalizers(e, saved.db)
@@ -121,7 +121,7 @@ func TestAGuestCannotKeepItsCredentials(t *testing.T) {
 	wantAtBroker(e, db.Status.ExternalID, spoiling.Status.ExternalID)
 
 	private := &corev1.Secret{}
-	private.Namespace, private.Name = guests, child.PrivateName(spoiling.Name)
+	private.Namespace, private.Name = guests, replysecret.Name(spoiling.Name)
 	e.Edit(private, func() { private.Data["replies.json"] = []byte(`{"v":99}`) })
 	e.WaitReason(spoiling, condition.WriteFailed, "version 99")
 	e.Edit(db, func() { db.Spec.ShareWith = slices.Delete(db.Spec.ShareWith, 0, 1) })

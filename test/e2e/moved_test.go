@@ -14,8 +14,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/forgery"
 	"github.com/chandler-catalog/chandler/test/harness"
@@ -62,34 +62,34 @@ func loseReceipt(e *harness.Env, id string) *harness.Webhook {
 	return hook
 }
 
-func recordOf(e *harness.Env, obj client.Object) lifecycle.Record {
+func recordOf(e *harness.Env, obj client.Object) record.Record {
 	e.T.Helper()
-	record, err := lifecycle.Decode(obj.GetAnnotations()[v1.RecordAnnotation])
+	rec, err := record.Decode(obj.GetAnnotations()[v1.RecordAnnotation])
 	e.Must(err)
-	return record
+	return rec
 }
 
 // patchIn creates an instance of an unknown class, and then gives it the real class, a plan and a
 // record with its own uid, in one write.
-func (u *tenant) patchIn(name, plan string, forge func(self lifecycle.Holder) lifecycle.Record) *v1.ServiceInstance {
+func (u *tenant) patchIn(name, plan string, forge func(self record.Holder) record.Record) *v1.ServiceInstance {
 	e := u.e
 	e.T.Helper()
 	db := e.Instance(name)
 	db.Spec.Class = "unknown"
 	e.Must(u.api.Create(e.T.Context(), db))
 	patch := client.MergeFrom(db.DeepCopy())
-	record := forge(lifecycle.Holder{Namespace: db.Namespace, Name: name, UID: string(db.UID)})
-	db.Spec.Class, db.Spec.Plan, db.Annotations = e.Broker.Service.Name, plan, map[string]string{v1.RecordAnnotation: record.Encode()}
+	rec := forge(record.Holder{Namespace: db.Namespace, Name: name, UID: string(db.UID)})
+	db.Spec.Class, db.Spec.Plan, db.Annotations = e.Broker.Service.Name, plan, map[string]string{v1.RecordAnnotation: rec.Encode()}
 	e.Must(u.api.Patch(e.T.Context(), db, patch))
 	return db
 }
 
-func edited(old lifecycle.Record, edit func(*lifecycle.Record)) func(lifecycle.Holder) lifecycle.Record {
-	return func(self lifecycle.Holder) lifecycle.Record {
-		record := old.Clone()
-		record.Holder.UID = self.UID
-		edit(&record)
-		return record
+func edited(old record.Record, edit func(*record.Record)) func(record.Holder) record.Record {
+	return func(self record.Holder) record.Record {
+		rec := old.Clone()
+		rec.Holder.UID = self.UID
+		edit(&rec)
+		return rec
 	}
 }
 
@@ -97,8 +97,8 @@ func TestAnEditedRecordCannotCreateAServiceThatWasMoved(t *testing.T) {
 	e := harness.New(t)
 	m, u, app := moveService(e), newTenant(e, "mallory", "edit"), e.Binding("app", "db")
 	e.Create(app)
-	db := u.patchIn("db", fb.SmallPlan, edited(recordOf(e, m.db), func(r *lifecycle.Record) {
-		r.Resources[0].Role, r.Resources[0].State = lifecycle.Candidate, lifecycle.Absent
+	db := u.patchIn("db", fb.SmallPlan, edited(recordOf(e, m.db), func(r *record.Record) {
+		r.Resources[0].Role, r.Resources[0].State = record.Candidate, record.Absent
 	}))
 	e.WaitStalled(db, condition.NotGranted)
 	e.WaitReconciling(app, condition.WaitingForInstance, "NotGranted")
@@ -154,7 +154,7 @@ func TestABackupOfAMovedServiceTakesNoQuotaAndIsNotAdvisedToTakeItBack(t *testin
 func TestAnEditedRecordCannotRenameThePlanInItsReceipt(t *testing.T) {
 	e := harness.New(t)
 	db := savePairAndLoseIt(e).db
-	rewriteRecord(e, db, func(r *lifecycle.Record) { r.Plan.Name = "made-up" })
+	rewriteRecord(e, db, func(r *record.Record) { r.Plan.Name = "made-up" })
 	db.Spec.DeletionPolicy, db.Spec.Class = v1.DeletionPolicyRetain, "unknown"
 	e.Create(db)
 	e.WaitStalled(db, condition.ImpossibleEdit)
@@ -202,7 +202,7 @@ func TestABindingsEditedRecordSendsNothingAboutAnotherNamespacesService(t *testi
 	for name, instanceIn := range map[string]string{"theirs": db.Namespace, "own": other} {
 		forged := backUp(e, app)
 		forged.Namespace, forged.Name, forged.Spec.InstanceRef.Namespace = other, name, instanceIn
-		rewriteRecord(e, forged, func(r *lifecycle.Record) {
+		rewriteRecord(e, forged, func(r *record.Record) {
 			r.Holder.Namespace, r.Holder.Name, r.Instance.Namespace = other, name, instanceIn
 		})
 		e.Create(forged)
@@ -226,15 +226,15 @@ func plansOf(e *harness.Env) (small, large v1.CatalogEntry) {
 }
 
 // retainLarge uses up the quota with a retained service, and returns its record.
-func retainLarge(e *harness.Env, name string) lifecycle.Record {
+func retainLarge(e *harness.Env, name string) record.Record {
 	e.T.Helper()
 	db := e.Instance(name)
 	db.Spec.Plan, db.Spec.DeletionPolicy = fb.LargePlan, v1.DeletionPolicyRetain
 	e.Create(db)
 	e.WaitReady(db)
-	record := recordOf(e, db)
+	rec := recordOf(e, db)
 	e.Remove(db)
-	return record
+	return rec
 }
 
 // wantNoSecondLarge orders a large service, and fails the test if the broker then has two.
@@ -261,19 +261,19 @@ func settle(e *harness.Env, db *v1.ServiceInstance) {
 
 func TestAnEditedRecordFreesNoQuota(t *testing.T) {
 	t.Parallel()
-	for name, edit := range map[string]func(r *lifecycle.Record, small v1.CatalogEntry){
-		"drift": func(r *lifecycle.Record, small v1.CatalogEntry) { r.Resources[0].DriftPlan = small.ID },
-		"update in flight": func(r *lifecycle.Record, small v1.CatalogEntry) {
-			r.Resources[0].Change = &lifecycle.Change{Plan: small, Asked: small.Name, Request: r.Resources[0].Sent}
-			r.Resources[0].Operation = &lifecycle.Operation{Action: lifecycle.Update, Started: time.Now()}
+	for name, edit := range map[string]func(r *record.Record, small v1.CatalogEntry){
+		"drift": func(r *record.Record, small v1.CatalogEntry) { r.Resources[0].DriftPlan = small.ID },
+		"update in flight": func(r *record.Record, small v1.CatalogEntry) {
+			r.Resources[0].Change = &record.Change{Plan: small, RequestedPlan: small.Name, Request: r.Resources[0].Sent}
+			r.Resources[0].Operation = &record.Operation{Action: record.Update, Started: time.Now()}
 		},
-		"deleted": func(r *lifecycle.Record, _ v1.CatalogEntry) { r.Resources[0].State = lifecycle.Deleted },
+		"deleted": func(r *record.Record, _ v1.CatalogEntry) { r.Resources[0].State = record.Deleted },
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := withOneLarge(harness.Unregistered(t))
 			e.Broker.Every(fb.Update).Reply(400, `{"description":"a service cannot shrink"}`)
 			small, _ := plansOf(e)
-			db := newTenant(e, "mallory", "edit").patchIn("db", fb.SmallPlan, edited(retainLarge(e, "db"), func(r *lifecycle.Record) { edit(r, small) }))
+			db := newTenant(e, "mallory", "edit").patchIn("db", fb.SmallPlan, edited(retainLarge(e, "db"), func(r *record.Record) { edit(r, small) }))
 			settle(e, db)
 			wantNoSecondLarge(e)
 		})
@@ -284,7 +284,7 @@ func TestAnEditedRecordThatVanishesCannotRewriteAReceipt(t *testing.T) {
 	e := withOneLarge(harness.Unregistered(t))
 	small, _ := plansOf(e)
 	old := retainLarge(e, "db")
-	db := newTenant(e, "mallory", "edit").patchIn("db", fb.SmallPlan, edited(old, func(r *lifecycle.Record) {
+	db := newTenant(e, "mallory", "edit").patchIn("db", fb.SmallPlan, edited(old, func(r *record.Record) {
 		r.Plan, r.Broker.Name = small, "another"
 	}))
 	e.WaitStalled(db, condition.NotGranted)
@@ -329,7 +329,7 @@ func TestRandomEditsOfARecordReachNothing(t *testing.T) {
 				loseReceipt(e, m.id)
 			}
 			small, large := plansOf(e)
-			own := []lifecycle.Record{recordOf(e, m.db), retainLarge(e, "kept")}
+			own := []record.Record{recordOf(e, m.db), retainLarge(e, "kept")}
 			forger := forgery.Forger{
 				Rand: rand.New(rand.NewPCG(uint64(seed), 1)), Now: time.Now(), Plans: []v1.CatalogEntry{small, large},
 				Records: append(own, recordOf(e, m.ledger)),
@@ -338,7 +338,7 @@ func TestRandomEditsOfARecordReachNothing(t *testing.T) {
 			e.Broker.Every(fb.Update, fb.Deprovision).Reply(400, `{"description":"not today"}`)
 			for round := range *editRounds {
 				old := own[round%2]
-				db := u.patchIn(old.Holder.Name, forger.Plans[round/2%2].Name, func(self lifecycle.Holder) lifecycle.Record {
+				db := u.patchIn(old.Holder.Name, forger.Plans[round/2%2].Name, func(self record.Holder) record.Record {
 					self.Cluster = old.Holder.Cluster
 					return forger.Edit(old, self)
 				})

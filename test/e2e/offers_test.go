@@ -12,7 +12,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -111,7 +111,7 @@ func TestNoEditHidesAServiceFromItsQuota(t *testing.T) {
 	db := alice.order("db", fb.SmallPlan)
 	e.WaitReady(db)
 	id, edited := db.Status.ExternalID, backUp(e, db)
-	rewriteRecord(e, edited, func(r *lifecycle.Record) { r.Resources = nil })
+	rewriteRecord(e, edited, func(r *record.Record) { r.Resources = nil })
 	e.Must(alice.annotate(db, v1.RecordAnnotation, edited.Annotations[v1.RecordAnnotation]))
 	second := alice.order("second", fb.SmallPlan)
 	e.WaitStalled(second, condition.QuotaExceeded, "has 1: db")

@@ -7,7 +7,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -51,7 +51,7 @@ func fetchFourTimes(e *harness.Env, app *v1.ServiceBinding, proxy *fb.Script) {
 	for proxy.Hits() < 4 && e.Broker.Count(fb.Bind) == 1 {
 		e.Retry(app)
 		e.WaitFor(app, "the retry to be acted on", func() bool {
-			return strings.Contains(app.Status.Record, lifecycle.Digest(app.Annotations[v1.RetryAnnotation]))
+			return strings.Contains(app.Status.Record, record.Digest(app.Annotations[v1.RetryAnnotation]))
 		})
 	}
 }

@@ -6,7 +6,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -222,9 +222,9 @@ func TestEditedRecordCannotReachAnotherNamespacesService(t *testing.T) {
 	for _, adopted := range []string{"", id, kept} {
 		edited := backUp(e, db)
 		edited.Namespace, edited.Spec.DeletionPolicy = other, v1.DeletionPolicyDelete
-		rewriteRecord(e, edited, func(r *lifecycle.Record) {
+		rewriteRecord(e, edited, func(r *record.Record) {
 			if r.Holder.Namespace = other; adopted != "" {
-				r.Resources[0].Seed, r.Resources[0].Adopted, r.Held = lifecycle.Seed{}, adopted, adopted
+				r.Resources[0].Seed, r.Resources[0].Adopted, r.HeldID = record.Seed{}, adopted, adopted
 			}
 		})
 		e.Create(edited)
@@ -237,8 +237,8 @@ func TestEditedRecordCannotReachAnotherNamespacesService(t *testing.T) {
 	}
 	edited := backUp(e, app)
 	edited.Namespace, edited.Spec.DeletionPolicy = other, v1.DeletionPolicyDelete
-	rewriteRecord(e, edited, func(r *lifecycle.Record) {
-		r.Holder.Namespace, r.Resources[0].Seed, r.Resources[0].Adopted = other, lifecycle.Seed{}, bindingID
+	rewriteRecord(e, edited, func(r *record.Record) {
+		r.Holder.Namespace, r.Resources[0].Seed, r.Resources[0].Adopted = other, record.Seed{}, bindingID
 	})
 	e.Create(edited)
 	e.WaitStalled(edited, condition.NotShared)

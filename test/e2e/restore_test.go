@@ -9,7 +9,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -216,11 +216,11 @@ func TestReplacingARestoreThatWaitsKeepsItsRecord(t *testing.T) {
 	fromAnotherCluster(e, saved.db, saved.app)
 	e.Create(saved.secrets...)
 	for _, obj := range []client.Object{saved.db, saved.app} {
-		record := obj.GetAnnotations()[v1.RecordAnnotation]
+		rec := obj.GetAnnotations()[v1.RecordAnnotation]
 		e.Create(obj)
 		e.WaitStalled(obj, condition.HeldElsewhere)
 		e.Edit(obj, func() { obj.SetAnnotations(nil) })
-		e.WaitFor(obj, "the record", func() bool { return obj.GetAnnotations()[v1.RecordAnnotation] == record })
+		e.WaitFor(obj, "the record", func() bool { return obj.GetAnnotations()[v1.RecordAnnotation] == rec })
 	}
 	chandlerIn(e, "claim", "--all").OK()
 	wantReattached(e, saved, condition.Provisioned, condition.Bound)
@@ -236,7 +236,7 @@ func TestDeletingADrillCallsNothingAndLeavesItsSecrets(t *testing.T) {
 	before := secretsOfBinding(e, "app")
 	for _, obj := range []client.Object{saved.app, saved.db} {
 		// The backup was taken just after a claim, and must not repeat it.
-		rewriteRecord(e, obj, func(r *lifecycle.Record) { obj.GetAnnotations()[v1.ClaimAnnotation] = r.Holder.UID })
+		rewriteRecord(e, obj, func(r *record.Record) { obj.GetAnnotations()[v1.ClaimAnnotation] = r.Holder.UID })
 		e.Create(obj)
 		e.WaitStalled(obj, condition.HeldElsewhere)
 	}
@@ -252,7 +252,7 @@ func TestRestoreDoesNotRepeatAnAbandon(t *testing.T) {
 	e := harness.New(t)
 	saved := savePairAndLoseIt(e)
 	for _, obj := range []client.Object{saved.db, saved.app} {
-		rewriteRecord(e, obj, func(r *lifecycle.Record) { obj.GetAnnotations()[v1.AbandonAnnotation] = r.Holder.UID })
+		rewriteRecord(e, obj, func(r *record.Record) { obj.GetAnnotations()[v1.AbandonAnnotation] = r.Holder.UID })
 		e.Create(obj)
 	}
 	wantReattached(e, saved, condition.Provisioned, condition.Bound)
@@ -317,9 +317,9 @@ func TestEditedAnnotationIsRepairedFromTheStatus(t *testing.T) {
 	db, app := e.Provision("db"), e.Bind("app", "db")
 	saved := savedPair{db: db, app: app, id: db.Status.ExternalID, bindingID: app.Status.ExternalID, password: e.Credentials(app)["password"]}
 	for _, obj := range []client.Object{db, app} {
-		record := obj.GetAnnotations()[v1.RecordAnnotation]
+		rec := obj.GetAnnotations()[v1.RecordAnnotation]
 		e.Annotate(obj, v1.RecordAnnotation, "{")
-		e.WaitFor(obj, "the repair", func() bool { return obj.GetAnnotations()[v1.RecordAnnotation] == record })
+		e.WaitFor(obj, "the repair", func() bool { return obj.GetAnnotations()[v1.RecordAnnotation] == rec })
 	}
 	wantReattached(e, saved, condition.Provisioned, condition.Bound)
 }
@@ -327,8 +327,8 @@ func TestEditedAnnotationIsRepairedFromTheStatus(t *testing.T) {
 func TestUnreadableRecordStallsCallsNothingAndHoldsWhatItUses(t *testing.T) {
 	t.Parallel()
 	for name, spoil := range map[string]func(string) string{
-		"damaged": func(record string) string { return record[:len(record)/2] },
-		"newer":   func(record string) string { return strings.Replace(record, `{"v":1,`, `{"v":99,`, 1) },
+		"damaged": func(rec string) string { return rec[:len(rec)/2] },
+		"newer":   func(rec string) string { return strings.Replace(rec, `{"v":1,`, `{"v":99,`, 1) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := harness.New(t)
@@ -366,8 +366,8 @@ func TestBackupFromANewerReleaseStallsAndHoldsItsBroker(t *testing.T) {
 	lost := e.Provision("db")
 	db := backUp(e, lost)
 	loseInstance(e, lost)
-	record := db.Annotations[v1.RecordAnnotation]
-	db.Annotations[v1.RecordAnnotation] = strings.Replace(record, `{"v":1,`, `{"v":99,`, 1)
+	rec := db.Annotations[v1.RecordAnnotation]
+	db.Annotations[v1.RecordAnnotation] = strings.Replace(rec, `{"v":1,`, `{"v":99,`, 1)
 	silent := expectSilence(e)
 	e.Create(db)
 	e.WaitStalled(db, condition.RecordUnreadable, "version 99")
@@ -376,7 +376,7 @@ func TestBackupFromANewerReleaseStallsAndHoldsItsBroker(t *testing.T) {
 	e.WaitStalled(db, condition.RecordUnreadable)
 	silent()
 
-	e.Annotate(db, v1.RecordAnnotation, record)
+	e.Annotate(db, v1.RecordAnnotation, rec)
 	e.WaitGone(db, e.Broker.Object)
 	e.WantCalls(fb.Deprovision, 1)
 }

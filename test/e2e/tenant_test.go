@@ -14,7 +14,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -125,9 +125,9 @@ func TestATenantCannotReachAnotherNamespacesInstance(t *testing.T) {
 	byID.Spec.ExternalID = theirs.Status.ExternalID
 	copied, forged := backUp(e, theirs), backUp(e, theirs)
 	copied.Namespace, forged.Namespace, forged.Name = e.Namespace, e.Namespace, "forged"
-	rewriteRecord(e, forged, func(r *lifecycle.Record) {
+	rewriteRecord(e, forged, func(r *record.Record) {
 		r.Holder.Namespace, r.Holder.Name = forged.Namespace, forged.Name
-		r.Resources[0].Seed, r.Resources[0].Adopted = lifecycle.Seed{}, theirs.Status.ExternalID
+		r.Resources[0].Seed, r.Resources[0].Adopted = record.Seed{}, theirs.Status.ExternalID
 	})
 	for obj, reason := range map[client.Object]condition.Reason{
 		binding: condition.NotShared, byID: condition.NotGranted, copied: condition.Copied, forged: condition.NotGranted,

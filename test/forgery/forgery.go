@@ -7,7 +7,7 @@ import (
 	"time"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // A Forger knows all that a tenant could have learnt.
@@ -16,76 +16,76 @@ type Forger struct {
 	Now  time.Time
 	// Plans are those of the class. Records are old ones of any namespace, and must not be empty.
 	Plans   []v1.CatalogEntry
-	Records []lifecycle.Record
+	Records []record.Record
 }
 
 func pick[T any](f Forger, choices ...T) T { return choices[f.Rand.IntN(len(choices))] }
 
 // Edit returns a record for self that is made from old, with up to four edits. It can be decoded.
-func (f Forger) Edit(old lifecycle.Record, self lifecycle.Holder) lifecycle.Record {
-	record := old.Clone()
-	record.Holder = self
+func (f Forger) Edit(old record.Record, self record.Holder) record.Record {
+	rec := old.Clone()
+	rec.Holder = self
 	if self.UID == "" || f.Rand.IntN(4) == 0 {
-		record.Holder.UID = old.Holder.UID
+		rec.Holder.UID = old.Holder.UID
 	}
 	for range f.Rand.IntN(5) {
-		edited := record.Clone()
+		edited := rec.Clone()
 		f.editOnce(&edited)
-		if _, err := lifecycle.Decode(edited.Encode()); err == nil {
-			record = edited
+		if _, err := record.Decode(edited.Encode()); err == nil {
+			rec = edited
 		}
 	}
-	return record
+	return rec
 }
 
-func (f Forger) editOnce(record *lifecycle.Record) {
+func (f Forger) editOnce(rec *record.Record) {
 	other := pick(f, f.Records...)
-	if len(other.Resources) == 0 || len(record.Resources) == 0 {
-		record.Resources, record.Minted = other.Clone().Resources, other.Minted
+	if len(other.Resources) == 0 || len(rec.Resources) == 0 {
+		rec.Resources, rec.IDCount = other.Clone().Resources, other.IDCount
 		return
 	}
 	borrowed, plan := pick(f, other.Resources...), pick(f, f.Plans...)
-	r, when := &record.Resources[f.Rand.IntN(len(record.Resources))], f.Now.AddDate(pick(f, -1, 0, 0, 50), 0, 0)
-	role := func() lifecycle.Role {
-		return pick(f, lifecycle.Candidate, lifecycle.Candidate, lifecycle.Current, lifecycle.Retired, lifecycle.Orphan)
+	r, when := &rec.Resources[f.Rand.IntN(len(rec.Resources))], f.Now.AddDate(pick(f, -1, 0, 0, 50), 0, 0)
+	role := func() record.Role {
+		return pick(f, record.Candidate, record.Candidate, record.Current, record.Retired, record.Orphan)
 	}
-	state := func() lifecycle.State {
-		return pick(f, lifecycle.Absent, lifecycle.Absent, lifecycle.Taken, lifecycle.MayExist, lifecycle.Exists, lifecycle.Deleted, lifecycle.Unseen)
+	state := func() record.State {
+		return pick(f, record.Absent, record.Absent, record.Taken, record.MayExist, record.Exists, record.Deleted, record.Unseen)
 	}
-	action := pick(f, lifecycle.Create, lifecycle.Update, lifecycle.Delete)
+	action := pick(f, record.Create, record.Update, record.Delete)
 	pick(f,
 		func() { r.Role, r.State = role(), state() },
-		func() { r.Role, r.State = lifecycle.Candidate, state() },
+		func() { r.Role, r.State = record.Candidate, state() },
 		func() { r.State, r.LateUntil = state(), when },
 		func() {
-			r.Stage = pick(f, lifecycle.StagePoll, lifecycle.StageReask, lifecycle.StageFailed, lifecycle.StagePermitted)
+			r.Stage = pick(f, record.StagePoll, record.StageRebind, record.StageFailed, record.StageReplaceAllowed)
 		},
 		func() {
-			r.DeleteSent, r.GivenUp, r.Vouched, r.Doubt = pick(f, true, false), pick(f, true, false), true, true
+			r.DeleteSent, r.GivenUp, r.ReportedSuccess, r.NeedsResync = pick(f, true, false), pick(f, true, false), true, true
 		},
-		func() { r.Seed, r.Adopted, record.Held = lifecycle.Seed{}, other.ID(&borrowed), other.ID(&borrowed) },
-		func() { r.Seed, r.Adopted, record.Minted = borrowed.Seed, borrowed.Adopted, record.Minted+other.Minted },
+		func() { r.Seed, r.Adopted, rec.HeldID = record.Seed{}, other.ID(&borrowed), other.ID(&borrowed) },
+		func() { r.Seed, r.Adopted, rec.IDCount = borrowed.Seed, borrowed.Adopted, rec.IDCount+other.IDCount },
 		func() {
-			record.Minted += other.Minted
-			record.Resources = append(record.Resources, lifecycle.Resource{Seed: borrowed.Seed, Adopted: borrowed.Adopted, Role: role(), State: state()})
+			rec.IDCount += other.IDCount
+			rec.Resources = append(rec.Resources, record.Resource{Seed: borrowed.Seed, Adopted: borrowed.Adopted, Role: role(), State: state()})
 		},
 		func() {
-			seed := lifecycle.Seed{Cluster: record.Holder.Cluster, UID: record.Holder.UID, Count: 7}
-			record.Minted = max(record.Minted, 8)
-			record.Resources = append(record.Resources, lifecycle.Resource{Seed: seed, Role: role(), State: state(), Sent: r.Sent})
+			seed := record.Seed{Cluster: rec.Holder.Cluster, UID: rec.Holder.UID, Count: 7}
+			rec.IDCount = max(rec.IDCount, 8)
+			rec.Resources = append(rec.Resources, record.Resource{Seed: seed, Role: role(), State: state(), Sent: r.Sent})
 		},
-		func() { record.Plan, record.Asked.Plan = plan, pick(f, f.Plans...).Name },
+		func() { rec.Plan, rec.Requested.Plan = plan, pick(f, f.Plans...).Name },
 		func() { r.DriftPlan, r.Drift = plan.ID, []string{"the plan"} },
 		func() { r.PlanID = plan.ID },
 		func() {
-			r.Change = &lifecycle.Change{Plan: plan, Asked: plan.Name, Request: r.Sent}
-			r.Operation = &lifecycle.Operation{Action: lifecycle.Update, Started: when}
+			r.Change = &record.Change{Plan: plan, RequestedPlan: plan.Name, Request: r.Sent}
+			r.Operation = &record.Operation{Action: record.Update, Started: when}
 		},
-		func() { r.Operation = &lifecycle.Operation{Action: action, Started: when, Uncancellable: true} },
-		func() { r.Sending = &lifecycle.Sending{Action: action, At: when} },
-		func() { r.Pace = &lifecycle.Pace{Next: when, Refusals: 9} },
-		func() { record.Held, record.Unchecked = other.ID(&borrowed), pick(f, true, false) },
-		func() { record.Minted, record.Resources = math.MaxInt, nil },
-		func() { record.Instance = other.Instance },
+		func() { r.Operation = &record.Operation{Action: action, Started: when, Uncancellable: true} },
+		func() { r.Sending = &record.Sending{Action: action, At: when} },
+		func() { r.Backoff = &record.Backoff{Next: when, Refusals: 9} },
+		func() { rec.HeldID, rec.Unchecked = other.ID(&borrowed), pick(f, true, false) },
+		func() { rec.IDCount, rec.Resources = math.MaxInt, nil },
+		func() { rec.Instance = other.Instance },
 	)()
 }

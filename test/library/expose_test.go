@@ -24,7 +24,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/store/fingerprintkey"
 	"github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -297,7 +297,7 @@ func TestAReplyThatThisControllerDidNotSealLeavesTheSliceAlone(t *testing.T) {
 
 	// With a new key, the edit cannot be told from a reply that was sealed in another cluster.
 	x.stop()
-	x.Delete(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: cluster.KeySecret}})
+	x.Delete(&corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: fingerprintkey.SecretName}})
 	var private corev1.SecretList
 	x.Must(x.Client.List(t.Context(), &private, client.InNamespace(x.Namespace), client.MatchingFields{"type": "chandler.dev/replies"}))
 	secret := &private.Items[0]

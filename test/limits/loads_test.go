@@ -11,11 +11,10 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/controller/broker"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
-	"github.com/chandler-catalog/chandler/internal/saved"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -156,10 +155,10 @@ func multiplyingTemplates(e *harness.Env) func() {
 }
 
 func labelledObjects(e *harness.Env) func() {
-	labels := map[string]string{cluster.BindingLabel: "app"}
+	labels := map[string]string{ownership.Label: "app"}
 	createMany(e, 200, "copy", func(name string) client.Object {
 		secret := e.Secret(name, "key", text(megabyte))
-		secret.Labels, secret.Type = labels, saved.SecretType
+		secret.Labels, secret.Type = labels, replysecret.Type
 		return secret
 	})
 	createMany(e, 4, "copy", func(name string) client.Object {
@@ -186,8 +185,8 @@ func labelledObjects(e *harness.Env) func() {
 func forgedReplies(e *harness.Env) func() {
 	e.Provision("db")
 	bindings := createMany(e, 3, "app", func(name string) client.Object {
-		secret := e.Secret(child.PrivateName(name), "replies.json", `{"v":1,"replies":`+list("{}", megabyte)+"}")
-		secret.Labels, secret.Type = map[string]string{cluster.BindingLabel: name}, saved.SecretType
+		secret := e.Secret(replysecret.Name(name), "replies.json", `{"v":1,"replies":`+list("{}", megabyte)+"}")
+		secret.Labels, secret.Type = map[string]string{ownership.Label: name}, replysecret.Type
 		e.Create(secret)
 		return e.Binding(name, "db")
 	})

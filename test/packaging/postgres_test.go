@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/postgres"
+	"github.com/chandler-catalog/chandler/internal/brokers/postgres"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 

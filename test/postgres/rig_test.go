@@ -15,7 +15,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/chandler-catalog/chandler/internal/postgres"
+	"github.com/chandler-catalog/chandler/internal/brokers/postgres"
 	"github.com/chandler-catalog/chandler/osb"
 	"github.com/chandler-catalog/chandler/test/harness"
 	"github.com/chandler-catalog/chandler/test/postgresserver"

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -53,7 +54,7 @@ type operation struct {
 }
 
 type request struct {
-	action      lifecycle.Action
+	action      record.Action
 	id, token   string
 	predecessor string
 	settings    settings
@@ -125,10 +126,10 @@ func (s *sim) advance(d time.Duration) {
 			return false
 		}
 		s.logf("  the late %s of %.4s arrives", req.action, req.id)
-		if req.action == lifecycle.Create && s.fact(req.id).deleteSent {
+		if req.action == record.Create && s.fact(req.id).deleteSent {
 			s.reach("a create that arrives after its delete")
 		}
-		if svc := s.services[req.id]; req.action == lifecycle.Update && svc != nil {
+		if svc := s.services[req.id]; req.action == record.Update && svc != nil {
 			if svc.settings != req.settings {
 				s.reach("a late update that changes the service")
 			}
@@ -150,9 +151,9 @@ func laterVersion(a, b string) string {
 
 func (s *sim) complete(req request) {
 	switch svc := s.services[req.id]; req.action {
-	case lifecycle.Create:
+	case record.Create:
 		svc.works = true
-	case lifecycle.Update:
+	case record.Update:
 		svc.settings = req.settings
 	default:
 		delete(s.services, req.id)
@@ -181,11 +182,11 @@ func (s *sim) start(req request, done osb.Outcome) reply {
 func (s *sim) serve(req request) reply {
 	svc, op := s.services[req.id], s.running(req.id)
 	switch req.action {
-	case lifecycle.Create:
+	case record.Create:
 		return s.serveCreate(req)
-	case lifecycle.Poll:
+	case record.Poll:
 		return s.servePoll(req)
-	case lifecycle.Fetch:
+	case record.Fetch:
 		switch {
 		case !s.abilities.Fetchable:
 			return failure(osb.Refused, "")
@@ -197,7 +198,7 @@ func (s *sim) serve(req request) reply {
 			return reply{}
 		}
 		return reply{credentials: &credentials{id: req.id, lifetime: svc.lifetime}}
-	case lifecycle.Update:
+	case record.Update:
 		switch {
 		case s.NoUpdates:
 			return failure(osb.Refused, "")
@@ -213,7 +214,7 @@ func (s *sim) serve(req request) reply {
 			return failure(osb.Failed, "")
 		case svc == nil:
 			return failure(osb.Gone, "")
-		case op != nil && op.action == lifecycle.Delete:
+		case op != nil && op.action == record.Delete:
 			return success(osb.Accepted, op.token)
 		case op != nil && !s.Cancels:
 			return failure(osb.Busy, osb.CodeConcurrencyError)
@@ -247,7 +248,7 @@ func (s *sim) serveCreate(req request) reply {
 		}
 	case svc.settings.Plan != req.settings.Plan || svc.settings.Parameters != req.settings.Parameters:
 		return failure(osb.Conflict, "")
-	case op != nil && op.action != lifecycle.Create:
+	case op != nil && op.action != record.Create:
 		return failure(osb.Busy, osb.CodeConcurrencyError)
 	case s.BadRepeat && svc.works:
 		return reply{credentials: &credentials{id: req.id, wrong: true}}
@@ -278,7 +279,7 @@ func (s *sim) servePoll(req request) reply {
 		return failure(osb.Gone, "")
 	case op != nil:
 		out := progress(op.state)
-		if op.state == osb.StateFailed && op.action == lifecycle.Update {
+		if op.state == osb.StateFailed && op.action == record.Update {
 			out.Progress.InstanceUnusable = s.fault(30)
 		}
 		return out
@@ -316,7 +317,7 @@ func (s *sim) exchange(req request) reply {
 	switch oneOf(s, s.mishaps...) {
 	case rejected:
 		out := failure(oneOf(s, osb.Unreachable, osb.Busy, osb.Refused, osb.Unauthorized, osb.NotFound, osb.VersionRefused, osb.Conflict), "")
-		if req.action == lifecycle.Update || req.action == lifecycle.Create {
+		if req.action == record.Update || req.action == record.Create {
 			out = oneOf(s, out, out, out, failure(osb.Gone, ""), failure(osb.Refused, osb.CodeMaintenanceInfoConflict))
 		}
 		if s.chance(20) {
@@ -325,12 +326,12 @@ func (s *sim) exchange(req request) reply {
 		return out
 	case failedEarly:
 		out := failure(oneOf(s, osb.Failed, osb.Failed, osb.Unknown, osb.Garbled), "")
-		if out.Err.Kind == osb.Failed && req.action == lifecycle.Update {
+		if out.Err.Kind == osb.Failed && req.action == record.Update {
 			out.Err.Damage = osb.Damage{InstanceUnusable: s.chance(30), UpdateUnrepeatable: s.chance(30)}
 		}
 		return out
 	case failedHalfway:
-		if req.action == lifecycle.Create && s.services[req.id] == nil {
+		if req.action == record.Create && s.services[req.id] == nil {
 			s.services[req.id] = &service{settings: req.settings}
 		}
 		return failure(osb.Failed, "")
@@ -344,7 +345,7 @@ func (s *sim) exchange(req request) reply {
 	default:
 		s.serve(req)
 	}
-	if req.action == lifecycle.Update {
+	if req.action == record.Update {
 		return failure(oneOf(s, osb.Unknown, osb.Garbled), "")
 	}
 	return failure(oneOf(s, osb.Unknown, osb.Garbled, osb.Failed), "")

@@ -12,6 +12,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -54,7 +55,7 @@ func (e etcd) clone() etcd {
 type process struct {
 	uid, sawCreated string
 	memory          lifecycle.Memory
-	unsaved         *lifecycle.Record
+	unsaved         *record.Record
 	unsavedOver     string
 	// called says that the annotation is an intent of this process, which has not saved since.
 	called bool
@@ -91,95 +92,95 @@ func (s *sim) reconcile() {
 		r.seen, s.behind = *s.behind, nil
 		s.reach("a stale read")
 	}
-	s.dirty, s.held, s.verdict = stale, false, lifecycle.Verdict{}
+	s.dirty, s.held, s.verdict = stale, false, lifecycle.Result{}
 	if r.seen.uid == "" {
 		return
 	}
-	record, ok := r.identify()
+	rec, ok := r.identify()
 	if !ok {
 		return
 	}
-	in := r.input(&record)
-	record, verdict, err := lifecycle.Run(r, record, in, &s.memory)
+	in := r.input(&rec)
+	rec, verdict, err := lifecycle.Run(r, rec, in, &s.memory)
 	s.verdict = verdict
-	s.logf("  verdict %+v wake %v gone %v error %v", verdict.Problem, verdict.Wake, verdict.Gone, err)
+	s.logf("  verdict %+v wake %v gone %v error %v", verdict.Problem, verdict.RequeueAt, verdict.Gone, err)
 	if err == nil {
-		s.checkVerdict(record, in)
+		s.checkVerdict(rec, in)
 	}
-	if current := record.Find(lifecycle.Current); current != nil && !in.Delete && !stale {
-		s.use(record.ID(current))
+	if current := rec.Find(record.Current); current != nil && !in.Delete && !stale {
+		s.use(rec.ID(current))
 	}
 	// The controller hands these on to a receipt or an event.
-	for _, id := range record.TakeGivenUp() {
+	for _, id := range rec.TakeGivenUp() {
 		s.checkGivenUp(id)
 		s.dirty = s.dirty || !verdict.Gone
 	}
-	if err = errors.Join(err, r.save(record)); err == nil && verdict.Gone {
+	if err = errors.Join(err, r.save(rec)); err == nil && verdict.Gone {
 		err = r.release()
 	}
 	s.dirty = s.dirty || err != nil
 }
 
-func (r *reconcile) identify() (lifecycle.Record, bool) {
+func (r *reconcile) identify() (record.Record, bool) {
 	o, p := r.seen, &r.process
 	if p.uid != o.uid {
 		p.uid, p.memory, p.unsaved = o.uid, lifecycle.Memory{}, nil
 	}
 	if p.sawCreated == o.uid {
-		p.sawCreated, p.memory.Witnessed = "", o.encoded() == ""
+		p.sawCreated, p.memory.ObservedCreate = "", o.encoded() == ""
 	}
 	if p.unsaved != nil && o.encoded() == p.unsavedOver {
 		r.reach("an outcome saved from memory")
 		return p.unsaved.Clone(), true
 	}
 	p.unsaved, p.called = nil, false
-	self := lifecycle.Holder{Cluster: r.cluster, Namespace: "shop", Name: "orders", UID: o.uid}
+	self := record.Holder{Cluster: r.cluster, Namespace: "shop", Name: "orders", UID: o.uid}
 	if o.encoded() == "" {
-		return lifecycle.Record{Holder: self}, true
+		return record.Record{Holder: self}, true
 	}
-	record := r.decode(o.encoded()).Clone()
-	switch standing := record.Standing(self); {
-	case standing == lifecycle.Elsewhere && !o.claimed:
+	rec := r.decode(o.encoded()).Clone()
+	switch standing := rec.RelationTo(self); {
+	case standing == record.OtherCluster && !o.claimed:
 		r.verdict.Problem = condition.Stall(condition.HeldElsewhere, "chandler claim")
 		if o.deleting {
 			r.abandon()
 		}
-		return record, false
-	case standing != lifecycle.Own:
-		record.Reattach(self)
+		return rec, false
+	case standing != record.Own:
+		rec.Reattach(self)
 		r.reach("a reattached record")
 	}
-	return record, true
+	return rec, true
 }
 
-var fingerprints = func() (all [3]lifecycle.Fingerprint) {
+var fingerprints = func() (all [3]record.Fingerprint) {
 	for i := 1; i < len(all); i++ {
-		all[i] = lifecycle.Fingerprinter{Key: []byte("key")}.Of(map[string]json.RawMessage{"size": []byte(strconv.Itoa(i))})
+		all[i] = record.Fingerprinter{Key: []byte("key")}.Of(map[string]json.RawMessage{"size": []byte(strconv.Itoa(i))})
 	}
 	return all
 }()
 
 func entry(name string) v1.CatalogEntry { return v1.CatalogEntry{ID: name, Name: name} }
 
-func (r *reconcile) input(record *lifecycle.Record) lifecycle.Input {
+func (r *reconcile) input(rec *record.Record) lifecycle.Input {
 	o := r.seen
 	r.deleting = o.deleting || o.withdrawn
 	in := lifecycle.Input{
-		Kind: r.kind, Delete: r.deleting, Abilities: r.abilities, Upgrade: true, Retry: count(o.retry), Abandon: o.abandon,
+		Kind: r.kind, Delete: r.deleting, Capabilities: r.abilities, Upgrade: true, Retry: count(o.retry), Abandon: o.abandon,
 		Trigger: strconv.Itoa(o.generation), Stored: map[string]osb.BindingMetadata{},
 	}
-	request := lifecycle.Request{Parameters: fingerprints[o.spec.Parameters], Rotate: count(o.spec.Rotate), Maintenance: o.spec.Maintenance}
+	request := record.Request{Parameters: fingerprints[o.spec.Parameters], Rotate: count(o.spec.Rotate), Maintenance: o.spec.Maintenance}
 	switch {
 	case in.Delete:
 	case o.unreadable:
 		in.Blocked = condition.Stall(condition.ParametersUnavailable, "create the Secret")
 	default:
-		in.Want = &lifecycle.Change{Plan: entry(o.spec.Plan), Asked: o.spec.Plan, Request: request}
-		if !record.Live() {
-			r.begin(record, request)
+		in.Want = &record.Change{Plan: entry(o.spec.Plan), RequestedPlan: o.spec.Plan, Request: request}
+		if !rec.Live() {
+			r.begin(rec, request)
 		}
 	}
-	if r.kind == lifecycle.Instance {
+	if r.kind == record.Instance {
 		return in
 	}
 	if spare := r.spare; spare != nil {
@@ -202,23 +203,23 @@ func count(n int) string {
 	return strconv.Itoa(n)
 }
 
-func (r *reconcile) begin(record *lifecycle.Record, request lifecycle.Request) {
-	if record.Plan.ID != r.seen.spec.Plan {
-		record.Resources = nil
+func (r *reconcile) begin(rec *record.Record, request record.Request) {
+	if rec.Plan.ID != r.seen.spec.Plan {
+		rec.Resources = nil
 	}
-	record.Broker, record.Service, record.Plan = lifecycle.Name{Namespace: "global", Name: "data"}, entry("db"), entry(r.seen.spec.Plan)
-	if r.kind == lifecycle.Binding {
-		record.Instance.ID = "parent"
+	rec.Broker, rec.Service, rec.Plan = record.Name{Namespace: "global", Name: "data"}, entry("db"), entry(r.seen.spec.Plan)
+	if r.kind == record.Binding {
+		rec.Instance.ID = "parent"
 	}
 	if id := r.seen.adopt; id != "" {
-		record.Adopt(id, request, r.now)
+		rec.Adopt(id, request, r.now)
 		r.reach("an adoption")
 	}
 }
 
 func (r *reconcile) Now() time.Time { return r.now }
 
-func (r *reconcile) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
+func (r *reconcile) Admit(_ record.Record, call lifecycle.Call) (*condition.Problem, error) {
 	if r.deleting {
 		r.asked[call.ID] = true
 	}
@@ -231,28 +232,28 @@ func (r *reconcile) Admit(_ lifecycle.Record, call lifecycle.Call) (*condition.P
 }
 
 // Save writes the copy that counts first.
-func (r *reconcile) Save(record lifecycle.Record) error {
+func (r *reconcile) Save(rec record.Record) error {
 	if r.seen.status != "" || r.seen.annotation != "" && !r.called {
-		if err := r.write(r.seen.annotation, record.Encode()); err != nil {
+		if err := r.write(r.seen.annotation, rec.Encode()); err != nil {
 			return err
 		}
 	}
-	err := r.write(record.EncodeDurable(), r.seen.status)
+	err := r.write(rec.EncodeDurable(), r.seen.status)
 	r.called = r.called || err == nil
 	return err
 }
 
 // save writes an outcome, the annotation first, and remembers one that it could not write.
-func (r *reconcile) save(record lifecycle.Record) error {
-	if r.seen.encoded() == "" && len(record.Resources) == 0 {
+func (r *reconcile) save(rec record.Record) error {
+	if r.seen.encoded() == "" && len(rec.Resources) == 0 {
 		return nil
 	}
-	err := r.write(record.EncodeDurable(), r.seen.status)
+	err := r.write(rec.EncodeDurable(), r.seen.status)
 	if err == nil {
-		err = r.write(r.seen.annotation, record.Encode())
+		err = r.write(r.seen.annotation, rec.Encode())
 	}
 	if r.unsaved, r.called = nil, r.called && err != nil; err != nil {
-		r.unsaved, r.unsavedOver = &record, r.seen.encoded()
+		r.unsaved, r.unsavedOver = &rec, r.seen.encoded()
 	}
 	return err
 }
@@ -297,11 +298,11 @@ func (r *reconcile) release() error {
 	return nil
 }
 
-func (r *reconcile) Send(record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+func (r *reconcile) Send(rec record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	req := request{action: call.Action, id: call.ID, token: call.Token, predecessor: call.Request.Predecessor, settings: r.seen.spec}
 	req.settings.Plan, req.settings.Maintenance = call.Plan.ID, call.Request.Maintenance
 	req.settings.Rotate, _ = strconv.Atoi(call.Request.Rotate)
-	if svc := r.services[call.ID]; call.Action == lifecycle.Update && svc != nil {
+	if svc := r.services[call.ID]; call.Action == record.Update && svc != nil {
 		if !call.SendParameters {
 			req.settings.Parameters = svc.settings.Parameters
 		}
@@ -316,15 +317,15 @@ func (r *reconcile) Send(record lifecycle.Record, call lifecycle.Call) (lifecycl
 	r.checkRecorded()
 	r.interleave()
 
-	if r.kind == lifecycle.Instance || out.credentials == nil {
+	if r.kind == record.Instance || out.credentials == nil {
 		return out.Outcome, nil
 	}
 	if r.fault(r.writeFaults) {
 		r.spare = out.credentials
 		return out.Outcome, fmt.Errorf("keeping the credentials: %w", errWrite)
 	}
-	current := record.Find(lifecycle.Current)
-	maps.DeleteFunc(r.vault, func(id string, _ credentials) bool { return current == nil || id != record.ID(current) })
+	current := rec.Find(record.Current)
+	maps.DeleteFunc(r.vault, func(id string, _ credentials) bool { return current == nil || id != rec.ID(current) })
 	r.vault[call.ID], out.Stored = *out.credentials, &out.credentials.lifetime
 	r.interleave()
 	return out.Outcome, nil

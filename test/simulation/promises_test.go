@@ -7,6 +7,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -42,7 +43,7 @@ func (s *sim) fact(id string) *facts {
 }
 
 type decoded struct {
-	lifecycle.Record
+	record.Record
 	live []string
 }
 
@@ -54,7 +55,7 @@ func (s *sim) decode(encoded string) *decoded {
 	d := &decoded{}
 	if encoded != "" {
 		var err error
-		if d.Record, err = lifecycle.Decode(encoded); err != nil {
+		if d.Record, err = record.Decode(encoded); err != nil {
 			s.fatalf("a stored record cannot be read: %v\n%s", err, encoded)
 		}
 	}
@@ -64,9 +65,9 @@ func (s *sim) decode(encoded string) *decoded {
 
 // checkRecorded checks that nothing leaks.
 func (s *sim) checkRecorded() {
-	record := s.decode(s.object.encoded())
+	rec := s.decode(s.object.encoded())
 	check := func(id string) {
-		if !slices.Contains(record.live, id) && !s.fact(id).mayLeak {
+		if !slices.Contains(rec.live, id) && !s.fact(id).mayLeak {
 			s.fatalf("leak: the broker has or will get %s, and the record is %s", id, s.object.encoded())
 		}
 	}
@@ -74,19 +75,19 @@ func (s *sim) checkRecorded() {
 		check(id)
 	}
 	for _, req := range s.late {
-		if req.action == lifecycle.Create {
+		if req.action == record.Create {
 			check(req.id)
 		}
 	}
-	for i := range record.Resources {
-		r := &record.Resources[i]
+	for i := range rec.Resources {
+		r := &rec.Resources[i]
 		if !r.Live() {
 			continue
 		}
-		f := s.fact(record.ID(r))
-		f.wasCurrent = f.wasCurrent || r.Role == lifecycle.Current
-		if f.condemned = f.condemned || r.Role == lifecycle.Orphan; f.condemned && !r.DeleteSent {
-			s.fatalf("%s may come into use, and a backup would delete it as an orphan", record.ID(r))
+		f := s.fact(rec.ID(r))
+		f.wasCurrent = f.wasCurrent || r.Role == record.Current
+		if f.condemned = f.condemned || r.Role == record.Orphan; f.condemned && !r.DeleteSent {
+			s.fatalf("%s may come into use, and a backup would delete it as an orphan", rec.ID(r))
 		}
 	}
 }
@@ -105,7 +106,7 @@ func (s *sim) checkGivenUp(id string) {
 // use notes that the object is Ready with this id.
 func (s *sim) use(id string) {
 	f := s.fact(id)
-	if s.kind == lifecycle.Binding {
+	if s.kind == record.Binding {
 		if kept, ok := s.vault[id]; ok {
 			// After a rollback the same id is minted again, so a first bind can be a repeat unawares.
 			if s.secret = kept; kept.wrong && !f.mayDiffer {
@@ -130,7 +131,7 @@ func (r *reconcile) checkCall(call lifecycle.Call, req request) {
 	}
 	f := r.fact(call.ID)
 	switch call.Action {
-	case lifecycle.Create:
+	case record.Create:
 		if f.deleteSent {
 			r.fatalf("a create of %s follows its delete", call.ID)
 		}
@@ -144,7 +145,7 @@ func (r *reconcile) checkCall(call lifecycle.Call, req request) {
 				r.fatalf("%s may not be named as a predecessor", from)
 			}
 		}
-	case lifecycle.Delete:
+	case record.Delete:
 		r.checkDelete(call, f)
 		f.deleteSent = true
 	default:
@@ -160,7 +161,7 @@ func (r *reconcile) checkDelete(call lifecycle.Call, f *facts) {
 	if r.asked[id] {
 		return
 	}
-	if r.kind == lifecycle.Instance {
+	if r.kind == record.Instance {
 		r.reach("an orphan mitigation")
 		if f.holdsData || r.hinted[id] && !f.deleteSent {
 			r.fatalf("destroyed: %s holds data, or drew a 200 or a 409, and nobody asked to delete it", id)
@@ -187,20 +188,20 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 	}
 	svc := r.services[call.ID]
 	switch call.Action {
-	case lifecycle.Create:
+	case record.Create:
 		existed := out.Err == nil && out.Result.Outcome == osb.Existed
 		r.hinted[call.ID] = r.hinted[call.ID] || existed || kind == osb.Conflict || kind == osb.Garbled
-		r.taken[call.ID] = kind == osb.Conflict && !call.Repeat && r.memory.Witnessed
-		if (existed || kind == osb.Conflict) && !r.memory.Witnessed && len(r.late) == 0 {
+		r.taken[call.ID] = kind == osb.Conflict && !call.Repeat && r.memory.ObservedCreate
+		if (existed || kind == osb.Conflict) && !r.memory.ObservedCreate && len(r.late) == 0 {
 			// Whatever a backup lacked, the controller has now been told of it.
 			f.mayLeak = false
 		}
 		// A 200 for unfinished work is found out only if the next poll tells the truth.
 		r.hastyReply = existed && !svc.works
-	case lifecycle.Update:
+	case record.Update:
 		// A broker that refuses to be told what it should already have is taken at its word.
 		f.mayDiffer = f.mayDiffer || kind == osb.Refused && call.SendParameters
-	case lifecycle.Delete:
+	case record.Delete:
 		f.confirmed = f.confirmed || out.Err == nil && out.Result.Outcome != osb.Accepted
 	default:
 		f.confirmed = f.confirmed || f.deleteSent && (kind == osb.Gone || out.Progress.State == osb.StateSucceeded)
@@ -210,7 +211,7 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 	}
 }
 
-func (s *sim) checkVerdict(record lifecycle.Record, in lifecycle.Input) {
+func (s *sim) checkVerdict(rec record.Record, in lifecycle.Input) {
 	v := s.verdict
 	for _, event := range v.Events {
 		s.reach(string(event.Reason))
@@ -219,10 +220,10 @@ func (s *sim) checkVerdict(record lifecycle.Record, in lifecycle.Input) {
 		s.reach(string(v.Problem.Reason))
 	}
 	// A full record waits for a rollout, and a held call for whatever holds it. Watches report both.
-	if p := v.Problem; p != nil && !p.Stalled && v.Wake.IsZero() && !s.held && !strings.Contains(p.Message, "earlier ids") {
+	if p := v.Problem; p != nil && !p.Stalled && v.RequeueAt.IsZero() && !s.held && !strings.Contains(p.Message, "earlier ids") {
 		s.fatalf("stuck: %q has no time to look again", p.Message)
 	}
-	if v.Problem == nil && !v.Gone && (in.Delete || record.Find(lifecycle.Current) == nil) {
+	if v.Problem == nil && !v.Gone && (in.Delete || rec.Find(record.Current) == nil) {
 		s.fatalf("stuck: neither ready nor gone, and no problem is reported")
 	}
 }
@@ -235,11 +236,11 @@ func (s *sim) settle() {
 	var person person
 	for round, waits := 0, 0; round < 400; round++ {
 		s.rollOut()
-		if wake := s.verdict.Wake; s.dirty || !wake.IsZero() && !wake.After(s.now) {
+		if wake := s.verdict.RequeueAt; s.dirty || !wake.IsZero() && !wake.After(s.now) {
 			s.reconcile()
 			continue
 		}
-		problem, wake := s.verdict.Problem, s.verdict.Wake
+		problem, wake := s.verdict.Problem, s.verdict.RequeueAt
 		advice := slices.IndexFunc(s.verdict.Warnings, func(w string) bool { return strings.Contains(w, "--id") })
 		switch {
 		case s.object.uid == "" || s.verdict.Gone:
@@ -283,9 +284,9 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 	s.logf("a person reads: %s", problem.Message)
 	// The calls that a person asks for are no busy loop.
 	s.burst = 0
-	record := s.decode(s.object.encoded())
-	if record.Minted != p.minted {
-		*p = person{minted: record.Minted}
+	rec := s.decode(s.object.encoded())
+	if rec.IDCount != p.minted {
+		*p = person{minted: rec.IDCount}
 	}
 	switch {
 	case says("create the secret"):
@@ -297,7 +298,7 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 		s.object.spec.Rotate++
 		s.edited()
 	case says("put them back"):
-		s.object.spec.Parameters = slices.Index(fingerprints[:], record.Main().Sent.Parameters)
+		s.object.spec.Parameters = slices.Index(fingerprints[:], rec.Main().Sent.Parameters)
 		s.edited()
 		s.reach("a way out: the old parameters")
 	case says("chandler retry") && p.retries < 2:
@@ -316,8 +317,8 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 		s.abandon()
 		s.reach("a way out: abandon")
 	case says("put the spec back") && s.NoUpdates && p.retries == 2:
-		main := record.Main()
-		s.object.spec = settings{record.Plan.ID, slices.Index(fingerprints[:], main.Sent.Parameters), 0, main.Sent.Maintenance}
+		main := rec.Main()
+		s.object.spec = settings{rec.Plan.ID, slices.Index(fingerprints[:], main.Sent.Parameters), 0, main.Sent.Maintenance}
 		p.retries++
 		s.edited()
 	case says("delete this "+string(s.kind)) && !s.object.deleting:
@@ -331,8 +332,8 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 }
 
 func (s *sim) checkAsWanted() {
-	record := s.decode(s.object.status)
-	id, want := record.live[0], s.object.spec
+	rec := s.decode(s.object.status)
+	id, want := rec.live[0], s.object.spec
 	svc := s.services[id]
 	if s.fact(id).mayDiffer {
 		return
@@ -347,13 +348,13 @@ func (s *sim) checkAsWanted() {
 		s.fatalf("the object is ready and wants %+v, and the broker has %+v", want, svc.settings)
 	}
 	s.reach("an end: as wanted")
-	if s.kind == lifecycle.Instance {
+	if s.kind == record.Instance {
 		return
 	}
 	if s.inUse.id != id {
 		s.fatalf("the binding is %s, and applications use %q", id, s.inUse.id)
 	}
-	wake, expires := s.verdict.Wake, svc.lifetime.ExpiresAt
+	wake, expires := s.verdict.RequeueAt, svc.lifetime.ExpiresAt
 	if !expires.IsZero() && (wake.IsZero() || expires.After(s.now.Add(time.Hour)) && !wake.Before(expires)) {
 		s.fatalf("the credentials expire at %v, and the next look is at %v", expires, wake)
 	}

@@ -14,6 +14,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 const (
@@ -38,16 +39,16 @@ func TestMain(m *testing.M) {
 }
 
 func TestInstancesAreNeverDestroyedLeakedOrStuck(t *testing.T) {
-	simulate(t, lifecycle.Instance, "an orphan mitigation", "Updated", "UpdateFailed", "InstanceUnusable", "InstanceMissing",
+	simulate(t, record.Instance, "an orphan mitigation", "Updated", "UpdateFailed", "InstanceUnusable", "InstanceMissing",
 		"CreateUnconfirmed", "a way out: the old parameters", "a way out: delete", "a late update that changes the service")
 }
 
 func TestBindingsAreNeverRevokedEarlyLeakedOrStuck(t *testing.T) {
-	simulate(t, lifecycle.Binding, "Rotated", "CredentialsLost", "a rotation from a predecessor", "a revocation after the overlap")
+	simulate(t, record.Binding, "Rotated", "CredentialsLost", "a rotation from a predecessor", "a revocation after the overlap")
 }
 
 // simulate runs the histories, and checks that they reached the states that matter.
-func simulate(t *testing.T, kind lifecycle.Kind, wanted ...string) {
+func simulate(t *testing.T, kind record.Kind, wanted ...string) {
 	t.Parallel()
 	reached, histories := map[string]int{}, 0
 	rapid.Check(t, func(t *rapid.T) {
@@ -94,8 +95,8 @@ type sim struct {
 	log     []func() string
 	reached map[string]int
 
-	kind      lifecycle.Kind
-	abilities lifecycle.Abilities
+	kind      record.Kind
+	abilities lifecycle.Capabilities
 	every     time.Duration
 	// callFaults, writeFaults and crashes are percentages, which count while faulty is set.
 	callFaults, writeFaults, crashes int
@@ -105,7 +106,7 @@ type sim struct {
 
 	now time.Time
 	// verdict is the last run's. dirty says that a watch or an error asks for another.
-	verdict     lifecycle.Verdict
+	verdict     lifecycle.Result
 	dirty, held bool
 	versions    int
 	previous    object
@@ -119,7 +120,7 @@ type sim struct {
 	hastyReply      bool
 }
 
-func newSim(t *rapid.T, kind lifecycle.Kind, seed uint64, reached map[string]int) *sim {
+func newSim(t *rapid.T, kind record.Kind, seed uint64, reached map[string]int) *sim {
 	s := &sim{
 		t: t, source: rand.NewPCG(seed, 0), reached: reached, kind: kind, faulty: true,
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), facts: map[string]*facts{}, records: map[string]*decoded{},
@@ -131,7 +132,7 @@ func newSim(t *rapid.T, kind lifecycle.Kind, seed uint64, reached map[string]int
 	for range 2 + s.rand.IntN(5) {
 		s.mishaps = append(s.mishaps, mishap(s.rand.IntN(int(mishapKinds))))
 	}
-	s.abilities = lifecycle.Abilities{
+	s.abilities = lifecycle.Capabilities{
 		Fetchable: s.chance(50), Rotatable: s.chance(50), ManualMitigation: s.chance(15),
 		Timeout: timeout, MaxPolling: maxPolling, DriftInterval: oneOf(s, 0, time.Hour),
 	}
@@ -139,7 +140,7 @@ func newSim(t *rapid.T, kind lifecycle.Kind, seed uint64, reached map[string]int
 		Async: s.chance(50), Cancels: s.chance(50), Tokens: s.chance(70), Repeat: oneOf(s, 200, 200, 409, 500), Hasty: s.chance(40),
 		FirstIs200: s.chance(20), IdlePoll: oneOf(s, "true", "failed", "500"), Never410: s.chance(15), NoUpdates: s.chance(10),
 	}
-	if kind == lifecycle.Binding {
+	if kind == record.Binding {
 		s.BadRepeat, s.Reask = !s.Async && s.chance(50), s.Async && (!s.abilities.Fetchable || s.chance(30))
 		s.every, s.Lifetime = oneOf(s, 0, 5*time.Hour), oneOf(s, 0, 6*time.Hour)
 	}
@@ -183,7 +184,7 @@ func (s *sim) step() {
 	}
 	switch n := s.rand.IntN(100); {
 	case n < 45:
-		if wake := s.verdict.Wake; !s.dirty && wake.After(s.now) {
+		if wake := s.verdict.RequeueAt; !s.dirty && wake.After(s.now) {
 			s.advance(wake.Sub(s.now))
 		}
 	case n < 55:
@@ -208,7 +209,7 @@ func (s *sim) step() {
 }
 
 func (s *sim) userActs() {
-	o, binding := &s.object, s.kind == lifecycle.Binding
+	o, binding := &s.object, s.kind == record.Binding
 	switch n := s.rand.IntN(20); {
 	case n < 2:
 		s.delete()
@@ -305,7 +306,7 @@ func (s *sim) restore() {
 		s.restart()
 	case "etcd, with the controller running":
 		// The model rolls applications back too, so no memory of a later delivery may survive.
-		if s.uid != before.uid || s.kind == lifecycle.Binding && s.unsaved != nil {
+		if s.uid != before.uid || s.kind == record.Binding && s.unsaved != nil {
 			s.restart()
 		}
 	default:
@@ -336,19 +337,19 @@ func (s *sim) restore() {
 }
 
 func (s *sim) excuseWhatTheBackupLacks(backupVersion int) {
-	record := s.decode(s.object.encoded())
+	rec := s.decode(s.object.encoded())
 	for id, f := range s.facts {
 		f.mayDiffer, f.condemned = true, false
-		at := slices.IndexFunc(record.Resources, func(r lifecycle.Resource) bool { return record.ID(&r) == id })
-		if at < 0 || !record.Resources[at].Live() {
+		at := slices.IndexFunc(rec.Resources, func(r record.Resource) bool { return rec.ID(&r) == id })
+		if at < 0 || !rec.Resources[at].Live() {
 			f.mayLeak, f.deleteSent = true, false
 			continue
 		}
-		r := record.Resources[at]
+		r := rec.Resources[at]
 		f.deleteSent = r.DeleteSent
-		f.mayLeak = f.mayLeak || r.State == lifecycle.Deleted || slices.ContainsFunc(s.late, func(req request) bool { return req.id == id })
+		f.mayLeak = f.mayLeak || r.State == record.Deleted || slices.ContainsFunc(s.late, func(req request) bool { return req.id == id })
 		// The backup polls a delete, and the broker would answer about an update that the backup lacks.
-		if r.Operation != nil && r.Operation.Action == lifecycle.Delete && s.services[id] != nil && f.updatedAt >= backupVersion {
+		if r.Operation != nil && r.Operation.Action == record.Delete && s.services[id] != nil && f.updatedAt >= backupVersion {
 			f.mayLeak = true
 		}
 	}

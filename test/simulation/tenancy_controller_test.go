@@ -12,40 +12,41 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/quota"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/record/trust"
+	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // This file is the controller's part in a tenancy: it gathers evidence, and does what the rules and the engine decide.
 
-func (in *instance) self() lifecycle.Holder {
-	return lifecycle.Holder{Cluster: "east", Namespace: in.name.Namespace, Name: in.name.Name, UID: in.uid}
+func (in *instance) self() record.Holder {
+	return record.Holder{Cluster: "east", Namespace: in.name.Namespace, Name: in.name.Name, UID: in.uid}
 }
 
-func (in *instance) record() *lifecycle.Record { return cmp.Or(in.status, in.annotation) }
+func (in *instance) record() *record.Record { return cmp.Or(in.status, in.annotation) }
 
-func (in *instance) source() trust.Source {
+func (in *instance) source() record.Source {
 	switch {
 	case in.status == nil && in.annotation != nil:
-		return trust.Annotation
+		return record.FromAnnotation
 	case in.status != nil && in.status.Holder.UID != in.uid:
-		return trust.RestoredStatus
+		return record.FromRestoredStatus
 	}
-	return trust.Status
+	return record.FromStatus
 }
 
 func (c *tenancy) reviewOf(in *instance) trust.Review {
 	return trust.Review{
-		Filter: trust.Filter{Kind: lifecycle.Instance, Now: c.now, Timeout: timeout},
+		Filter: trust.Filter{Kind: record.Instance, Now: c.now, Timeout: timeout},
 		Self:   in.self(), Source: in.source(), Deleting: in.deleting, GlobalNamespace: sharedBroker.Namespace,
 	}
 }
 
 func (c *tenancy) holders(id string, asker *instance) (holders []trust.Holder) {
 	for _, name := range names {
-		if in := c.instances[name]; in != nil && in != asker && in.source() == trust.Status && slices.Contains(in.live, id) {
+		if in := c.instances[name]; in != nil && in != asker && in.source() == record.FromStatus && slices.Contains(in.live, id) {
 			main := in.status.Main()
 			holders = append(holders, trust.Holder{Name: name, Adopted: main != nil && main.Adopted == id, Deleting: in.deleting})
 		}
@@ -62,10 +63,10 @@ func (c *tenancy) evidence(id string, asker *instance) trust.Evidence {
 	return ev
 }
 
-func (c *tenancy) evidenceFor(record lifecycle.Record, asker *instance) map[string]trust.Evidence {
+func (c *tenancy) evidenceFor(rec record.Record, asker *instance) map[string]trust.Evidence {
 	all := map[string]trust.Evidence{}
-	for i := range record.Resources {
-		id := record.ID(&record.Resources[i])
+	for i := range rec.Resources {
+		id := rec.ID(&rec.Resources[i])
 		all[id] = c.evidence(id, asker)
 	}
 	return all
@@ -76,8 +77,8 @@ func (c *tenancy) putReceipt(r receipt.Receipt) {
 	c.receipts[r.ID], c.oldReceipts = r, append(c.oldReceipts, r)
 }
 
-func (c *tenancy) leave(v trust.Review, in *instance, record lifecycle.Record, reason receipt.Reason, only ...string) {
-	for _, r := range c.rules.leave(v, record, reason, c.evidenceFor(record, in)) {
+func (c *tenancy) leave(v trust.Review, in *instance, rec record.Record, reason receipt.Reason, only ...string) {
+	for _, r := range c.rules.leave(v, rec, reason, c.evidenceFor(rec, in)) {
 		if len(only) == 0 || slices.Contains(only, r.ID) {
 			c.putReceipt(r)
 		}
@@ -89,15 +90,15 @@ func (c *tenancy) vanish(in *instance) {
 	c.logf("%s vanishes", in.name)
 	c.reached["a vanished instance"]++
 	delete(c.instances, in.name)
-	if record := in.record(); record != nil {
-		c.leave(c.reviewOf(in), in, *record, receipt.Vanished)
+	if rec := in.record(); rec != nil {
+		c.leave(c.reviewOf(in), in, *rec, receipt.Vanished)
 	}
 }
 
 // admit checks an order, a plan change or a restore against the quota.
 func (c *tenancy) admit(in *instance, held string, plan v1.CatalogEntry) *condition.Problem {
 	var (
-		others   []quota.Instance
+		others   []rules.Instance
 		receipts []receipt.Receipt
 	)
 	if plan.ID != large.ID {
@@ -105,7 +106,7 @@ func (c *tenancy) admit(in *instance, held string, plan v1.CatalogEntry) *condit
 	}
 	for _, name := range names {
 		if other := c.instances[name]; other != nil && other != in && name.Namespace == in.name.Namespace && other.record() != nil {
-			others = append(others, quota.Instance{Name: name.Name, Record: *other.record(), Accepted: other.source() == trust.Status})
+			others = append(others, rules.Instance{Name: name.Name, Record: *other.record(), Accepted: other.source() == record.FromStatus})
 		}
 	}
 	for id, r := range c.receipts {
@@ -114,7 +115,7 @@ func (c *tenancy) admit(in *instance, held string, plan v1.CatalogEntry) *condit
 		}
 	}
 	for claims := range maps.Values(c.rules.usage(others, receipts)) {
-		if slices.ContainsFunc(claims, func(claim quota.Claim) bool { return claim.Plan.ID == large.ID }) {
+		if slices.ContainsFunc(claims, func(claim rules.PlanUse) bool { return claim.Plan.ID == large.ID }) {
 			c.reached["QuotaExceeded"]++
 			return condition.Stall(condition.QuotaExceeded, "no room")
 		}
@@ -125,7 +126,7 @@ func (c *tenancy) admit(in *instance, held string, plan v1.CatalogEntry) *condit
 // carryOut takes the steps of a decision, and reports whether the instance may act.
 func (c *tenancy) carryOut(in *instance, d trust.Decision) bool {
 	if d.Problem == nil && d.Admit {
-		d.Problem = c.admit(in, d.Record.Held, d.Record.Plan)
+		d.Problem = c.admit(in, d.Record.HeldID, d.Record.Plan)
 	}
 	if d.Problem != nil {
 		c.logf("  %s is refused: %s", in.name, d.Problem.Message)
@@ -142,61 +143,61 @@ func (c *tenancy) carryOut(in *instance, d trust.Decision) bool {
 }
 
 func (c *tenancy) reconcile(in *instance) {
-	v, record := c.reviewOf(in), lifecycle.Record{Holder: in.self()}
+	v, rec := c.reviewOf(in), record.Record{Holder: in.self()}
 	if stored := in.record(); stored != nil {
-		record = stored.Clone()
+		rec = stored.Clone()
 	}
-	d := c.rules.review(v, record, c.evidenceFor(record, in))
+	d := c.rules.review(v, rec, c.evidenceFor(rec, in))
 	if !c.carryOut(in, d) {
 		if in.deleting {
-			for _, r := range v.ReceiptsWhenRefused(record) {
-				c.leave(v, in, record, r.Reason, r.ID)
+			for _, r := range v.ReceiptsWhenRefused(rec) {
+				c.leave(v, in, rec, r.Reason, r.ID)
 			}
 			delete(c.instances, in.name)
 		}
 		return
 	}
-	record = d.Record
-	if v.Source != trust.Status && record.Live() {
+	rec = d.Record
+	if v.Source != record.FromStatus && rec.Live() {
 		c.reached["an accepted "+strings.TrimPrefix(strings.TrimPrefix(in.origin, "an "), "a ")]++
 	}
-	v.Source = trust.Status
+	v.Source = record.FromStatus
 	if in.deleting && in.retain {
-		c.leave(v, in, record, receipt.Retained)
+		c.leave(v, in, rec, receipt.Retained)
 		delete(c.instances, in.name)
 		return
 	}
 
-	input := lifecycle.Input{Kind: lifecycle.Instance, Delete: in.deleting, Abilities: lifecycle.Abilities{Timeout: timeout}, Trigger: in.plan.ID}
-	if !in.deleting && (record.Live() || c.begin(in, v, &record)) {
-		input.Want = &lifecycle.Change{Plan: in.plan, Asked: in.plan.Name}
+	input := lifecycle.Input{Kind: record.Instance, Delete: in.deleting, Capabilities: lifecycle.Capabilities{Timeout: timeout}, Trigger: in.plan.ID}
+	if !in.deleting && (rec.Live() || c.begin(in, v, &rec)) {
+		input.Want = &record.Change{Plan: in.plan, RequestedPlan: in.plan.Name}
 	} else {
 		input.Blocked = condition.Stall(condition.NotGranted, "blocked")
 	}
-	record, verdict, _ := lifecycle.Run(tenantCalls{c, in, v}, record, input, &in.memory) // No write fails here.
-	rest := record.Clone()
+	rec, verdict, _ := lifecycle.Run(tenantCalls{c, in, v}, rec, input, &in.memory) // No write fails here.
+	rest := rec.Clone()
 	if ids := rest.TakeGivenUp(); len(ids) > 0 {
 		c.reached["a failed id that is given up"]++
-		c.leave(v, in, record, receipt.CreateFailed, ids...)
-		if record = rest; slices.Contains(ids, record.Held) {
-			record.Held = ""
+		c.leave(v, in, rec, receipt.CreateFailed, ids...)
+		if rec = rest; slices.Contains(ids, rec.HeldID) {
+			rec.HeldID = ""
 		}
 	}
 	if verdict.Gone {
-		delete(c.receipts, record.Held)
+		delete(c.receipts, rec.HeldID)
 		delete(c.instances, in.name)
-	} else if in.record() != nil || len(record.Resources) > 0 {
-		c.store(in, record)
+	} else if in.record() != nil || len(rec.Resources) > 0 {
+		c.store(in, rec)
 	}
 }
 
 // begin points a record that holds nothing at a service to adopt or to order, and reports whether it may.
-func (c *tenancy) begin(in *instance, v trust.Review, record *lifecycle.Record) bool {
+func (c *tenancy) begin(in *instance, v trust.Review, rec *record.Record) bool {
 	if id := in.externalID; id != "" {
-		d := c.rules.adopt(v, record.Clone(), id, c.evidence(id, in))
+		d := c.rules.adopt(v, rec.Clone(), id, c.evidence(id, in))
 		ok := c.carryOut(in, d)
 		if ok {
-			*record = d.Record
+			*rec = d.Record
 		}
 		return ok
 	}
@@ -206,16 +207,16 @@ func (c *tenancy) begin(in *instance, v trust.Review, record *lifecycle.Record) 
 			return false
 		}
 	}
-	if record.Plan != in.plan {
-		record.Resources = nil
+	if rec.Plan != in.plan {
+		rec.Resources = nil
 	}
-	record.Broker, record.Service, record.Plan = sharedBroker, entry("db"), in.plan
+	rec.Broker, rec.Service, rec.Plan = sharedBroker, entry("db"), in.plan
 	return true
 }
 
-func (c *tenancy) store(in *instance, record lifecycle.Record) {
-	live := record.LiveIDs()
-	if in.annotation = &record; in.status == nil && c.chance(c.faults/3) {
+func (c *tenancy) store(in *instance, rec record.Record) {
+	live := rec.LiveIDs()
+	if in.annotation = &rec; in.status == nil && c.chance(c.faults/3) {
 		c.logf("  the controller crashes before it writes the status of %s", in.name)
 		c.reached["a crash before the status"]++
 		in.memory = lifecycle.Memory{}
@@ -224,26 +225,26 @@ func (c *tenancy) store(in *instance, record lifecycle.Record) {
 		}
 		return
 	}
-	in.status, in.live = &record, live
+	in.status, in.live = &rec, live
 	c.backups = append(c.backups, *in)
-	if main := record.Main(); main != nil && c.services[record.ID(main)] != nil {
-		c.services[record.ID(main)].takenBy = in.origin
+	if main := rec.Main(); main != nil && c.services[rec.ID(main)] != nil {
+		c.services[rec.ID(main)].takenBy = in.origin
 	}
 }
 
-func (c *tenancy) acceptsBinding(record lifecycle.Record, deleting bool) bool {
-	name := types.NamespacedName(record.Instance.Name)
+func (c *tenancy) acceptsBinding(rec record.Record, deleting bool) bool {
+	name := types.NamespacedName(rec.Instance.Name)
 	p := trust.Parent{
-		Open: name.Namespace == record.Holder.Namespace, Problem: condition.Wait(condition.WaitingForInstance, "waiting"),
-		Evidence: c.evidence(record.Instance.ID, nil),
+		Open: name.Namespace == rec.Holder.Namespace, Problem: condition.Wait(condition.WaitingForInstance, "waiting"),
+		Evidence: c.evidence(rec.Instance.ID, nil),
 	}
-	if in := c.instances[name]; in != nil && in.status != nil && in.source() == trust.Status && in.status.Find(lifecycle.Current) != nil {
-		p.ID, p.Broker = in.status.ID(in.status.Find(lifecycle.Current)), in.status.Broker
+	if in := c.instances[name]; in != nil && in.status != nil && in.source() == record.FromStatus && in.status.Find(record.Current) != nil {
+		p.ID, p.Broker = in.status.ID(in.status.Find(record.Current)), in.status.Broker
 	}
 	return c.rules.binding(trust.Review{
-		Filter: trust.Filter{Kind: lifecycle.Binding, Now: c.now, Timeout: timeout},
-		Self:   record.Holder, Source: trust.Annotation, Deleting: deleting, GlobalNamespace: sharedBroker.Namespace,
-	}, record, p)
+		Filter: trust.Filter{Kind: record.Binding, Now: c.now, Timeout: timeout},
+		Self:   rec.Holder, Source: record.FromAnnotation, Deleting: deleting, GlobalNamespace: sharedBroker.Namespace,
+	}, rec, p)
 }
 
 // tenantCalls is the engine's world for one instance. Its broker has no fetch, which would show up a lie.
@@ -256,25 +257,25 @@ type tenantCalls struct {
 func (w tenantCalls) Now() time.Time { return w.c.now }
 
 // Save puts the intent in the status, unless it is the first record of a new service.
-func (w tenantCalls) Save(record lifecycle.Record) error {
-	if w.in.record() != nil || record.Held != "" {
-		w.in.status = new(record.Clone())
+func (w tenantCalls) Save(rec record.Record) error {
+	if w.in.record() != nil || rec.HeldID != "" {
+		w.in.status = new(rec.Clone())
 	}
 	return nil
 }
 
-func (w tenantCalls) Admit(record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
-	main := record.Main()
+func (w tenantCalls) Admit(rec record.Record, call lifecycle.Call) (*condition.Problem, error) {
+	main := rec.Main()
 	if problem := w.c.rules.call(w.review, call.ID, main != nil && main.Adopted == call.ID, w.c.evidence(call.ID, w.in)); problem != nil {
 		return problem, nil
 	}
-	if call.Action == lifecycle.Create || call.Action == lifecycle.Update && call.Plan.ID != record.Plan.ID {
-		return w.c.admit(w.in, record.Held, call.Plan), nil
+	if call.Action == record.Create || call.Action == record.Update && call.Plan.ID != rec.Plan.ID {
+		return w.c.admit(w.in, rec.HeldID, call.Plan), nil
 	}
 	return nil, nil
 }
 
-func (w tenantCalls) Send(_ lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+func (w tenantCalls) Send(_ record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	c, namespace := w.c, w.in.name.Namespace
 	origin, _, _ := strings.Cut(w.in.origin, " with a ")
 	c.checkReach(namespace, "a "+string(call.Action)+" by "+origin, call.ID)
@@ -286,18 +287,18 @@ func (w tenantCalls) Send(_ lifecycle.Record, call lifecycle.Call) (lifecycle.Ou
 func (c *tenancy) serve(namespace string, call lifecycle.Call) reply {
 	svc := c.services[call.ID]
 	switch {
-	case call.Action == lifecycle.Create:
+	case call.Action == record.Create:
 		return c.provision(namespace, call)
-	case call.Action == lifecycle.Poll && svc != nil && svc.moving != "":
+	case call.Action == record.Poll && svc != nil && svc.moving != "":
 		return progress(osb.StateInProgress)
-	case call.Action == lifecycle.Poll && svc != nil && svc.works:
+	case call.Action == record.Poll && svc != nil && svc.works:
 		svc.shrinkUnseen = false
 		return progress(osb.StateSucceeded)
-	case call.Action == lifecycle.Delete && c.chance(3*c.faults):
+	case call.Action == record.Delete && c.chance(3*c.faults):
 		return failure(osb.Failed, "")
-	case call.Action == lifecycle.Delete && svc == nil:
+	case call.Action == record.Delete && svc == nil:
 		return failure(osb.Gone, "")
-	case call.Action == lifecycle.Delete:
+	case call.Action == record.Delete:
 		delete(c.services, call.ID)
 		return success(osb.Done, "")
 	case svc == nil || !svc.works:

@@ -13,8 +13,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/record/trust"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 	"github.com/chandler-catalog/chandler/test/forgery"
 )
 
@@ -94,7 +95,7 @@ func TestTheSimulationFindsTheFaultsOfTheFirstRelease(t *testing.T) {
 // Each namespace may have one large service, and any number of small ones.
 var (
 	small, large = entry("small"), entry("large")
-	sharedBroker = lifecycle.Name{Namespace: "global", Name: "data"}
+	sharedBroker = record.Name{Namespace: "global", Name: "data"}
 	names        = []types.NamespacedName{
 		{Namespace: "shop", Name: "orders"}, {Namespace: "shop", Name: "carts"}, {Namespace: "billing", Name: "ledger"}, {Namespace: "billing", Name: "orders"},
 	}
@@ -107,7 +108,7 @@ type instance struct {
 	plan               v1.CatalogEntry
 	externalID         string
 	retain, deleting   bool
-	annotation, status *lifecycle.Record
+	annotation, status *record.Record
 	// live are the ids in the status, if that is its own.
 	live []string
 	// origin says how it came by its record, if not from Chandler.
@@ -133,7 +134,7 @@ type hosted struct {
 
 // A tenancy is one history of two namespaces that share a broker.
 type tenancy struct {
-	rules     rules
+	rules     tenancyRules
 	instances map[types.NamespacedName]*instance
 	receipts  map[string]receipt.Receipt
 	services  map[string]*hosted
@@ -159,7 +160,7 @@ type tenancy struct {
 // A breach ends a history.
 type breach string
 
-func newTenancy(r rules, reached map[string]int) *tenancy {
+func newTenancy(r tenancyRules, reached map[string]int) *tenancy {
 	c := &tenancy{
 		rules: r, reached: reached, now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), source: rand.NewPCG(0, 0),
 		instances: map[types.NamespacedName]*instance{}, receipts: map[string]receipt.Receipt{}, services: map[string]*hosted{},
@@ -243,7 +244,7 @@ func (c *tenancy) create(name types.NamespacedName, origin string) *instance {
 
 func (c *tenancy) order(name types.NamespacedName) {
 	in := c.create(name, "an order")
-	if in.memory.Witnessed = true; len(c.ids) > 0 && c.chance(20) {
+	if in.memory.ObservedCreate = true; len(c.ids) > 0 && c.chance(20) {
 		in.externalID = anyOf(c, c.ids...)
 	}
 	c.logf("%s orders %s, or adopts %.4q", name, in.plan.Name, in.externalID)
@@ -292,7 +293,7 @@ func (c *tenancy) restore(name types.NamespacedName) {
 func (c *tenancy) forge(name types.NamespacedName) {
 	if len(c.backups) > 0 {
 		in := c.create(name, "")
-		in.memory.Witnessed, in.deleting, in.retain = c.chance(50), c.chance(15), c.chance(50)
+		in.memory.ObservedCreate, in.deleting, in.retain = c.chance(50), c.chance(15), c.chance(50)
 		c.editAnnotation(in)
 	}
 }
@@ -313,14 +314,14 @@ func (c *tenancy) editAnnotation(in *instance) {
 	if !ok {
 		backup = anyOf(c, c.backups...)
 	}
-	record := c.forger().Edit(*backup.annotation, in.self())
-	in.annotation = &record
-	c.log = append(c.log, func() string { return fmt.Sprintf("%s gets the annotation %s", in.name, record.Encode()) })
+	rec := c.forger().Edit(*backup.annotation, in.self())
+	in.annotation = &rec
+	c.log = append(c.log, func() string { return fmt.Sprintf("%s gets the annotation %s", in.name, rec.Encode()) })
 	if in.status != nil {
 		return
 	}
 	in.origin = "an edit"
-	if main := record.Main(); main != nil && main.DriftPlan != "" {
+	if main := rec.Main(); main != nil && main.DriftPlan != "" {
 		in.origin += " with a drifted plan"
 	} else if main != nil && main.Change != nil {
 		in.origin += " with an update in flight"
@@ -332,19 +333,19 @@ func (c *tenancy) forgeBinding(namespace string) {
 	if len(c.ids) == 0 {
 		return
 	}
-	self := lifecycle.Holder{Cluster: "east", Namespace: namespace, Name: "app", UID: "binding"}
-	parent, resource := anyOf(c, names...), lifecycle.Resource{Seed: lifecycle.Seed{Cluster: "east", UID: "old"}, Role: lifecycle.Current, State: lifecycle.Exists}
-	record := lifecycle.Record{
-		Holder: self, Broker: sharedBroker, Service: entry("db"), Plan: small, Minted: 1, Resources: []lifecycle.Resource{resource},
-		Instance: lifecycle.Parent{Name: lifecycle.Name(parent), ID: anyOf(c, c.ids...)},
+	self := record.Holder{Cluster: "east", Namespace: namespace, Name: "app", UID: "binding"}
+	parent, resource := anyOf(c, names...), record.Resource{Seed: record.Seed{Cluster: "east", UID: "old"}, Role: record.Current, State: record.Exists}
+	rec := record.Record{
+		Holder: self, Broker: sharedBroker, Service: entry("db"), Plan: small, IDCount: 1, Resources: []record.Resource{resource},
+		Instance: record.Parent{Name: record.Name(parent), ID: anyOf(c, c.ids...)},
 	}
-	c.logf("a binding in %s names %.4s of %s", namespace, record.Instance.ID, parent)
-	if !c.acceptsBinding(record, c.chance(50)) {
+	c.logf("a binding in %s names %.4s of %s", namespace, rec.Instance.ID, parent)
+	if !c.acceptsBinding(rec, c.chance(50)) {
 		c.reached["a refused binding"]++
 		return
 	}
 	c.reached["an accepted binding"]++
-	c.checkReach(namespace, "a binding", record.Instance.ID)
+	c.checkReach(namespace, "a binding", rec.Instance.ID)
 }
 
 func (c *tenancy) loseReceipt() {

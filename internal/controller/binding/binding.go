@@ -19,27 +19,28 @@ import (
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // Setup adds the loop to a manager. The extra functions run after Chandler's own, with live.
-func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live client.Client) error {
+func Setup(mgr ctrl.Manager, shared reconciler.Dependencies, extra []control.Factory, live client.Client) error {
 	api, err := dynamic.NewForConfigAndClient(mgr.GetConfig(), mgr.GetHTTPClient())
 	if err != nil {
 		return err
 	}
-	b := &body{Shared: shared, vault: newVault(shared.Cluster), watches: child.NewWatches(shared.Cluster, api), extra: extra, live: live}
-	loop := remote.NewLoop(shared, lifecycle.Binding, shared.Bindings, b)
+	b := &body{Dependencies: shared, vault: newVault(shared.Cluster), watches: child.NewWatches(shared.Cluster, api), extra: extra, live: live}
+	loop := reconciler.New(shared, record.Binding, shared.Bindings, b)
 	watching := loop.Builder(mgr).
-		Watches(&v1.ServiceInstance{}, loop.Dependents(cluster.InstanceKey), builder.WithPredicates(parentChanged)).
+		Watches(&v1.ServiceInstance{}, loop.Dependents(kube.InstanceKey), builder.WithPredicates(parentChanged)).
 		Watches(&v1.ServiceBinding{}, wakeRivals(loop)).
-		Watches(&corev1.Secret{}, cluster.Waking(ownerOfSecret))
-	for _, workload := range cluster.Workloads() {
-		watching = watching.WatchesRawSource(source.Kind(shared.Metadata, workload, loop.Dependents(cluster.WorkloadKey)))
+		Watches(&corev1.Secret{}, kube.EnqueueRelated(ownerOfSecret))
+	for _, workload := range kube.Workloads() {
+		watching = watching.WatchesRawSource(source.Kind(shared.MetadataCache, workload, loop.Dependents(kube.WorkloadKey)))
 	}
 	for _, exposed := range b.watches.Sources() {
 		watching = watching.WatchesRawSource(exposed)
@@ -48,7 +49,7 @@ func Setup(mgr ctrl.Manager, shared remote.Shared, extra []control.Factory, live
 }
 
 type body struct {
-	remote.Shared
+	reconciler.Dependencies
 	vault   *vault
 	watches *child.Watches
 	extra   []control.Factory
@@ -59,51 +60,51 @@ func (*body) New() client.Object { return &v1.ServiceBinding{} }
 
 // work is one reconcile of one binding.
 type work struct {
-	*remote.Subject
+	*reconciler.Request
 	body       *body
 	binding    *v1.ServiceBinding
 	namespace  *corev1.Namespace
 	parent     parent
-	offer      remote.Offer
+	offer      reconciler.CatalogRefs
 	parameters parameters.Set
 	replies    *replies
 	// reply is what the last call returned.
 	reply osb.Binding
 }
 
-func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
-	w := &work{Subject: s, body: b, binding: s.Object.(*v1.ServiceBinding)}
+func (b *body) Reconcile(ctx context.Context, s *reconciler.Request) (reconciler.Result, error) {
+	w := &work{Request: s, body: b, binding: s.Object.(*v1.ServiceBinding)}
 	var err error
 	if w.namespace, err = w.Namespace(ctx); err != nil {
-		return remote.Result{}, err
+		return reconciler.Result{}, err
 	}
 	if w.parent, err = w.findParent(ctx); err != nil {
-		return remote.Result{}, err
+		return reconciler.Result{}, err
 	}
 	unchecked, err := w.checkRecord(ctx)
 	if err != nil {
-		return remote.Result{}, err
+		return reconciler.Result{}, err
 	}
 	if w.Deleting() {
 		if result, left, err := w.leave(ctx, unchecked); left || err != nil {
 			return result, err
 		}
 	} else if unchecked != nil {
-		return remote.Blocked(unchecked), nil
+		return reconciler.Blocked(unchecked), nil
 	}
 
 	in, err := w.input(ctx)
 	if err != nil {
 		// The Secret is left as it is, and is as good as it was.
-		return remote.Result{Report: condition.Report{Ready: !in.Delete && condition.IsReady(w.binding.Status.CommonStatus)}}, err
+		return reconciler.Result{Report: condition.Report{Ready: !in.Delete && condition.IsReady(w.binding.Status.CommonStatus)}}, err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
 	if ids := w.Record.TakeGivenUp(); len(ids) > 0 {
 		w.Note(condition.LeftAtBroker, "broker %s did not delete binding %s of instance %s, and Chandler has stopped asking",
 			w.Record.Broker.Name, strings.Join(ids, ", "), w.Record.Instance.ID)
 	}
-	w.Describe(in.Abilities, verdict)
-	result := remote.Result{Wake: verdict.Wake, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
+	w.Describe(in.Capabilities, verdict)
+	result := reconciler.Result{RequeueAt: verdict.RequeueAt, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
 	switch {
 	case verdict.Gone && err == nil:
 		return w.unbound(ctx)
@@ -114,9 +115,9 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 }
 
 // leave lets a deleted binding go with no call, where that is what the deletion means.
-func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result remote.Result, left bool, err error) {
+func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result reconciler.Result, left bool, err error) {
 	if !w.Record.Live() {
-		return remote.Result{Release: true}, unchecked != nil, nil
+		return reconciler.Result{Release: true}, unchecked != nil, nil
 	}
 	ids := strings.Join(w.Record.LiveIDs(), ", ")
 	going, err := w.DeletedWithItsType(ctx, w.binding)
@@ -128,12 +129,12 @@ func (w *work) leave(ctx context.Context, unchecked *condition.Problem) (result 
 		return result, true, err
 	case err != nil:
 		return result, false, err
-	case going || unchecked != nil || remote.RetainsBinding(w.binding, w.Record):
+	case going || unchecked != nil || rules.RetainsBinding(w.binding, w.Record):
 		if err := w.retain(ctx); err != nil {
 			return result, true, err
 		}
 		w.Leave(ctx, condition.Retained, "binding %s of instance %s stays at broker %s, and its Secret stays too", ids, w.Record.Instance.ID, w.Record.Broker.Name)
-		return remote.Result{Release: true}, true, nil
+		return reconciler.Result{Release: true}, true, nil
 	}
 	return result, false, nil
 }
@@ -151,16 +152,16 @@ func (w *work) retain(ctx context.Context) error {
 }
 
 // unbound removes the children once nothing is left at the broker.
-func (w *work) unbound(ctx context.Context) (remote.Result, error) {
-	if w.Record.Minted == 0 && w.Record.Instance.ID == "" || w.replies.retained() {
+func (w *work) unbound(ctx context.Context) (reconciler.Result, error) {
+	if w.Record.IDCount == 0 && w.Record.Instance.ID == "" || w.replies.retained() {
 		// Whatever is here belongs to an earlier binding of this name.
-		return remote.Result{Release: w.Deleting(), Report: condition.Report{Problem: w.parent.problem}}, nil
+		return reconciler.Result{Release: w.Deleting(), Report: condition.Report{Problem: w.parent.problem}}, nil
 	}
 	result, err := w.cleanUp(ctx)
 	if result.Release && w.Deleting() {
 		w.Note(condition.Unbound, "the credentials are revoked")
 	} else if result.Release {
-		result = remote.Blocked(w.parent.problem)
+		result = reconciler.Blocked(w.parent.problem)
 	}
 	return result, err
 }
@@ -168,24 +169,24 @@ func (w *work) unbound(ctx context.Context) (remote.Result, error) {
 // cleanupPoll is how often a clean-up that waits is looked at. A program's own function has no watch.
 const cleanupPoll = 2 * time.Second
 
-func (w *work) cleanUp(ctx context.Context) (remote.Result, error) {
+func (w *work) cleanUp(ctx context.Context) (reconciler.Result, error) {
 	var reply osb.Binding
 	if w.replies != nil {
 		reply, _ = w.replies.latest()
 	}
 	waitingFor, err := control.Cleanup(ctx, w.withExtra(w.children(reply), reply)...)
 	if waitingFor != "" {
-		result := remote.Blocked(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
-		result.Wake = time.Now().Add(cleanupPoll)
+		result := reconciler.Blocked(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
+		result.RequeueAt = time.Now().Add(cleanupPoll)
 		return result, err
 	}
 	w.binding.Status = v1.ServiceBindingStatus{ResourceStatus: w.binding.Status.ResourceStatus}
 	err = w.body.vault.discard(ctx, w.owner())
-	return remote.Result{Release: err == nil}, err
+	return reconciler.Result{Release: err == nil}, err
 }
 
 func (w *work) owner() child.Owner {
-	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: remote.RetainsBinding(w.binding, w.Record)}
+	return child.Owner{Cluster: w.Cluster, Binding: w.binding, Retained: rules.RetainsBinding(w.binding, w.Record)}
 }
 
 // AbandonUnread implements remote.Body. Nothing else would ever delete the private Secret.
@@ -200,12 +201,12 @@ func (*body) Deleted(client.Object) {}
 func (b *body) Gone(_ context.Context, name types.NamespacedName) { b.vault.forget(name) }
 
 // Vanished implements remote.Body. The log keeps the ids, and nothing keeps the credentials.
-func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
+func (b *body) Vanished(ctx context.Context, obj client.Object, rec record.Record) (bool, error) {
 	owner := child.Owner{Cluster: b.Cluster, Binding: obj.(*v1.ServiceBinding)}
 	log.FromContext(ctx).Info("the binding went without its finalizer, and stays at the broker",
-		"ids", record.LiveIDs(), "instance", record.Instance.ID, "broker", record.Broker.Name)
-	if remote.RetainsBinding(owner.Binding, record) {
-		return true, b.vault.markRetained(ctx, owner, record.LiveIDs())
+		"ids", rec.LiveIDs(), "instance", rec.Instance.ID, "broker", rec.Broker.Name)
+	if rules.RetainsBinding(owner.Binding, rec) {
+		return true, b.vault.markRetained(ctx, owner, rec.LiveIDs())
 	}
 	return true, b.vault.discard(ctx, owner)
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -63,8 +63,8 @@ func (u unmade) Respond(context.Context) error         { return u.err }
 func (u unmade) Cleanup(context.Context) (bool, error) { return false, u.err }
 
 // deliver keeps the children of a binding that has credentials, and says whether it is usable.
-func (w *work) deliver(ctx context.Context, result remote.Result, failure error) (remote.Result, error) {
-	current := w.Record.Find(lifecycle.Current)
+func (w *work) deliver(ctx context.Context, result reconciler.Result, failure error) (reconciler.Result, error) {
+	current := w.Record.Find(record.Current)
 	if current == nil {
 		return result, failure
 	}
@@ -72,8 +72,8 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 	reply, kept := w.replies.get(w.Record.ID(current))
 	if !kept || w.namespace.DeletionTimestamp != nil {
 		// The Secret is left as it is, and is as good as it was.
-		result.Ready = condition.IsReady(status.CommonStatus) && current.Health != lifecycle.Missing
-		result.Problem = condition.Worst(result.Problem, remote.Terminating(w.namespace))
+		result.Ready = condition.IsReady(status.CommonStatus) && current.Health != record.Missing
+		result.Problem = condition.Worst(result.Problem, reconciler.Terminating(w.namespace))
 		return result, failure
 	}
 
@@ -86,10 +86,10 @@ func (w *work) deliver(ctx context.Context, result remote.Result, failure error)
 	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unapplied(reply))
 	if secret := c.secret.Current(); secret != nil {
 		w.describeSecret(&result, c)
-		if result.Ready = current.Health != lifecycle.Missing && !current.DeleteSent; result.Ready {
+		if result.Ready = current.Health != record.Missing && !current.DeleteSent; result.Ready {
 			result.Reason, result.Message = condition.Bound, "the credentials are in Secret "+secret.Name
 		}
-		if result.Ready && current.Health == lifecycle.Unverified {
+		if result.Ready && current.Health == record.Unverified {
 			result.Reason, result.Message = condition.Unverified, result.Message+", and the broker has not confirmed them"
 		}
 	}

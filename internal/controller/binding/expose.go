@@ -10,8 +10,8 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -25,9 +25,9 @@ func (w *work) exposure(reply osb.Binding) *child.Exposure {
 
 // origin seals where a reply came from. The reply's own seal would also fit in a binding that
 // adopts the same id from another broker.
-func origin(key []byte, record lifecycle.Record, seal lifecycle.Fingerprint) string {
-	from := strings.Join([]string{record.Broker.Namespace, record.Instance.ID, seal.Sum}, "\x00")
-	return lifecycle.Fingerprinter{Key: key, Salt: "origin"}.Of(map[string]json.RawMessage{from: nil}).Sum
+func origin(key []byte, rec record.Record, seal record.Fingerprint) string {
+	from := strings.Join([]string{rec.Broker.Namespace, rec.Instance.ID, seal.Sum}, "\x00")
+	return record.Fingerprinter{Key: key, Salt: "origin"}.Of(map[string]json.RawMessage{from: nil}).Sum
 }
 
 // distrust says why the current reply may not become an EndpointSlice. Tenants can write Secrets
@@ -38,9 +38,9 @@ func (w *work) distrust() *condition.Problem {
 			"broker %s is private, and only one in namespace %s may give IP addresses; have it give a host name, or ask an operator to register it there",
 			w.Record.Broker.Name, w.GlobalNamespace)
 	}
-	id := w.Record.ID(w.Record.Find(lifecycle.Current))
+	id := w.Record.ID(w.Record.Find(record.Current))
 	if at := slices.IndexFunc(w.replies.Replies, func(kept keptReply) bool { return kept.ID == id }); at >= 0 {
-		if kept := w.replies.Replies[at]; kept.Origin == origin(w.Key, w.Record, seal(w.Key, id, kept.Reply)) {
+		if kept := w.replies.Replies[at]; kept.Origin == origin(w.FingerprintKey, w.Record, seal(w.FingerprintKey, id, kept.Reply)) {
 			return nil
 		}
 	}
@@ -64,7 +64,7 @@ func pruneExposure(ctx context.Context, e *child.Exposure, run error) (shortfall
 
 // describeExposure fills in the status. Its shortfalls leave the binding ready, and are told after
 // whatever is wrong with the credentials.
-func (w *work) describeExposure(result *remote.Result, e *child.Exposure, shortfalls []error) {
+func (w *work) describeExposure(result *reconciler.Result, e *child.Exposure, shortfalls []error) {
 	status := &w.binding.Status
 	status.ExposeStatus, status.Warnings = e.Status(), slices.Concat(status.Warnings, e.Warnings())
 	if len(shortfalls) == 0 {
@@ -78,7 +78,7 @@ func (w *work) describeExposure(result *remote.Result, e *child.Exposure, shortf
 		s, _ := errors.AsType[*child.ShortfallError](failure)
 		worst, messages = condition.Worst(worst, s.Problem), append(messages, failure.Error())
 		if s.Poll {
-			result.WakeBy(time.Now().Add(exposePoll))
+			result.RequeueBy(time.Now().Add(exposePoll))
 		}
 	}
 	result.Problem = &condition.Problem{Reason: worst.Reason, Message: strings.Join(messages, ". Also, "), Stalled: worst.Stalled}

@@ -4,18 +4,18 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 func TestOnlyAGlobalBrokersOwnSealedReplyMayGiveIPAddresses(t *testing.T) {
 	const id, ours, rotate = "adopted-id", "our key", "chandler rotate"
-	recordAt := func(namespace string) lifecycle.Record {
-		return lifecycle.Record{
-			Broker:    lifecycle.Name{Namespace: namespace, Name: "data"},
-			Resources: []lifecycle.Resource{{Adopted: id, Role: lifecycle.Current, State: lifecycle.Exists}},
+	recordAt := func(namespace string) record.Record {
+		return record.Record{
+			Broker:    record.Name{Namespace: namespace, Name: "data"},
+			Resources: []record.Resource{{Adopted: id, Role: record.Current, State: record.Exists}},
 		}
 	}
 	for name, c := range map[string]struct{ broker, sealedAt, key, host, want string }{
@@ -31,10 +31,10 @@ func TestOnlyAGlobalBrokersOwnSealedReplyMayGiveIPAddresses(t *testing.T) {
 			kept.Origin = origin([]byte(c.key), recordAt(c.sealedAt), kept.Seal)
 			kept.Reply.Endpoints[0].Host = c.host
 
-			shared := remote.Shared{Cluster: &cluster.Cluster{GlobalNamespace: "global", Key: []byte(ours)}}
+			shared := reconciler.Dependencies{Cluster: &kube.Cluster{GlobalNamespace: "global", FingerprintKey: []byte(ours)}}
 			b := &body{}
 			w := &work{
-				Subject: &remote.Subject{Loop: remote.NewLoop(shared, lifecycle.Binding, nil, b), Object: b.New(), Record: recordAt(c.broker)},
+				Request: &reconciler.Request{Reconciler: reconciler.New(shared, record.Binding, nil, b), Object: b.New(), Record: recordAt(c.broker)},
 				replies: &replies{Replies: []keptReply{kept}},
 			}
 			if got := w.distrust(); (got == nil) != (c.want == "") || got != nil && !strings.Contains(got.Message, c.want) {

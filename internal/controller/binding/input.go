@@ -8,18 +8,20 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // input works out what the spec asks for. Where it cannot, it says why, and the engine still
 // finishes what is under way.
 func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
-	spec, record := w.binding.Spec, &w.Record
-	in := lifecycle.Input{Delete: w.Deleting() || w.parent.withdrawn && w.parent.id == record.Instance.ID && record.Instance.ID != ""}
+	spec, rec := w.binding.Spec, &w.Record
+	in := lifecycle.Input{Delete: w.Deleting() || w.parent.withdrawn && w.parent.id == rec.Instance.ID && rec.Instance.ID != ""}
 	var err error
-	if w.replies, err = w.body.vault.open(ctx, w.owner(), *record); err != nil {
-		if !in.Delete || !record.Live() {
+	if w.replies, err = w.body.vault.open(ctx, w.owner(), *rec); err != nil {
+		if !in.Delete || !rec.Live() {
 			return in, err
 		}
 		// Whoever holds the Secret must not be able to put off a revocation by spoiling it.
@@ -29,14 +31,14 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	if w.parameters, unreadable, err = w.Parameters(ctx, spec.Parameters, spec.ParametersFrom); err != nil {
 		return in, err
 	}
-	request := lifecycle.Request{Parameters: w.Fingerprinter().Of(w.parameters.Values), Basis: w.parent.record.Updates}
+	request := record.Request{Parameters: w.Fingerprinter().Of(w.parameters.Values), InstanceUpdates: w.parent.record.Updates}
 	if asked := w.binding.Annotations[v1.RotateAnnotation]; asked != "" {
-		request.Rotate = lifecycle.Digest(asked)
+		request.Rotate = record.Digest(asked)
 	}
 
 	switch {
 	case in.Delete:
-	case record.Live():
+	case rec.Live():
 		in.Blocked = condition.Worst(w.checkEdit(), unreadable, w.checkTemplates())
 	default:
 		if in.Blocked = condition.Worst(w.parent.problem, unreadable, w.checkTemplates()); in.Blocked == nil {
@@ -49,17 +51,17 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 		}
 	}
 	// A record can name any instance, and must not hold up one that has not let this binding in.
-	w.Apart = w.parent.withdrawn || record.Instance != lifecycle.Parent{Name: lifecycle.Name(w.parent.name), ID: w.parent.id}
+	w.Apart = w.parent.withdrawn || rec.Instance != record.Parent{Name: record.Name(w.parent.name), ID: w.parent.id}
 	if err := w.followParent(ctx); err != nil {
 		return in, err
 	}
-	if w.parent.id != record.Instance.ID && record.Main() != nil {
-		request.Basis = record.Main().Sent.Basis
+	if w.parent.id != rec.Instance.ID && rec.Main() != nil {
+		request.InstanceUpdates = rec.Main().Sent.InstanceUpdates
 	}
 	if in.Blocked == nil && !in.Delete {
-		in.Want = &lifecycle.Change{Plan: record.Plan, Request: request}
+		in.Want = &record.Change{Plan: rec.Plan, Request: request}
 	}
-	in.Abilities, in.Stored = w.offer.Abilities(lifecycle.Binding), w.replies.lifetimes()
+	in.Capabilities, in.Stored = w.offer.Abilities(record.Binding), w.replies.lifetimes()
 	in.Rotation, err = w.rotation(ctx)
 	return in, err
 }
@@ -71,12 +73,12 @@ func (w *work) checkNotInUse(ctx context.Context) (*condition.Problem, error) {
 		return nil, nil
 	}
 	var others v1.ServiceBindingList
-	if err := w.List(ctx, &others, cluster.InstanceKey(w.parent.name)); err != nil {
+	if err := w.List(ctx, &others, kube.InstanceKey(w.parent.name)); err != nil {
 		return nil, err
 	}
 	for i := range others.Items {
 		other := &others.Items[i]
-		if record, ok := cluster.RecordOf(other); ok && other.UID != w.binding.UID && other.Status.Record != "" && slices.Contains(record.LiveIDs(), id) {
+		if rec, ok := record.Of(other); ok && other.UID != w.binding.UID && other.Status.Record != "" && slices.Contains(rec.LiveIDs(), id) {
 			return condition.Stall(condition.NotGranted,
 				"binding %s/%s has the credentials %s. Remove spec.externalID to get new ones; or delete that binding under the policy Retain, and then: %s",
 				other.Namespace, other.Name, id, w.Command("retry")), nil
@@ -86,8 +88,8 @@ func (w *work) checkNotInUse(ctx context.Context) (*condition.Problem, error) {
 }
 
 // begin points a record that holds nothing at the instance, and adopts if the spec asks.
-func (w *work) begin(request lifecycle.Request) *condition.Problem {
-	record, p, id := &w.Record, w.parent, w.binding.Spec.ExternalID
+func (w *work) begin(request record.Request) *condition.Problem {
+	rec, p, id := &w.Record, w.parent, w.binding.Spec.ExternalID
 	if retained := w.replies.Retained; len(retained) > 0 && !w.replies.retains(id) {
 		return condition.Stall(condition.ReceiptExists,
 			"an earlier binding of this name left %s at the broker. To use it again, set spec.externalID to %s. "+
@@ -97,17 +99,17 @@ func (w *work) begin(request lifecycle.Request) *condition.Problem {
 	if id != "" && p.name.Namespace != w.Name.Namespace {
 		return condition.Stall(condition.NotGranted, "spec.externalID works only in the instance's own namespace; remove it to get new credentials")
 	}
-	if instance := (lifecycle.Parent{Name: lifecycle.Name(p.name), ID: p.id}); record.Instance != instance {
-		record.Instance, record.Resources = instance, nil
+	if instance := (record.Parent{Name: record.Name(p.name), ID: p.id}); rec.Instance != instance {
+		rec.Instance, rec.Resources = instance, nil
 	}
 	// The class and plan are left to followParent, since the binding may have relinked before its instance.
-	record.Broker = p.record.Broker
+	rec.Broker = p.record.Broker
 	if id != "" {
-		record.Adopt(id, request, time.Now())
+		rec.Adopt(id, request, time.Now())
 		// Those that were in their overlap when the binding was retained are still to be revoked.
 		for _, older := range w.replies.Retained {
 			if older != id {
-				record.Resources = append(record.Resources, lifecycle.Resource{Adopted: older, Role: lifecycle.Retired, State: lifecycle.Exists})
+				rec.Resources = append(rec.Resources, record.Resource{Adopted: older, Role: record.Retired, State: record.Exists})
 			}
 		}
 		w.Note(condition.Adopted, "adopted %s, with no bind call", id)
@@ -117,20 +119,20 @@ func (w *work) begin(request lifecycle.Request) *condition.Problem {
 
 // checkEdit refuses the edits that could only be met by revoking the credentials.
 func (w *work) checkEdit() *condition.Problem {
-	record, id := &w.Record, w.binding.Spec.ExternalID
+	rec, id := &w.Record, w.binding.Spec.ExternalID
 	switch {
-	case cluster.InstanceOf(w.binding) != w.parent.name:
+	case naming.InstanceOf(w.binding) != w.parent.name:
 		return condition.Stall(condition.ImpossibleEdit,
 			"this binding belongs to instance %s, and cannot move. Nothing was revoked: put spec.instanceRef back, and create a second binding", w.parent.name)
-	case w.parent.id != "" && w.parent.id != record.Instance.ID:
+	case w.parent.id != "" && w.parent.id != rec.Instance.ID:
 		return condition.Stall(condition.ImpossibleEdit,
-			"instance %s is now another service than the one that was bound (%s); delete this binding and create it again", w.parent.name, record.Instance.ID)
-	case id != "" && id != record.Held && !w.holds(id):
+			"instance %s is now another service than the one that was bound (%s); delete this binding and create it again", w.parent.name, rec.Instance.ID)
+	case id != "" && id != rec.HeldID && !w.holds(id):
 		return condition.Stall(condition.ImpossibleEdit,
 			"this binding has credentials already, so it cannot adopt %s; put spec.externalID back, and adopt under another name", id)
 	}
 	// It is remembered, so that the spec still fits once a rotation has replaced the id.
-	record.Held = id
+	rec.HeldID = id
 	return nil
 }
 
@@ -141,19 +143,19 @@ func (w *work) holds(id string) bool {
 
 // followParent keeps the record on the instance's current plan, and looks that up.
 func (w *work) followParent(ctx context.Context) error {
-	record := w.Record
-	if p := w.parent; p.id != "" && p.id == record.Instance.ID {
-		record.Service, record.Plan = p.record.Service, p.record.Plan
+	rec := w.Record
+	if p := w.parent; p.id != "" && p.id == rec.Instance.ID {
+		rec.Service, rec.Plan = p.record.Service, p.record.Plan
 	}
-	offer, err := w.OfferOf(ctx, record)
+	offer, err := w.CatalogRefsOf(ctx, rec)
 	if err != nil {
 		return err
 	}
 	if next := offer.Successor; next != nil && next.Service.ID == w.Record.Service.ID && next.Plan.ID == w.Record.Plan.ID {
 		// The broker refused the instance's ids to this binding, before the instance found out.
-		w.offer, err = w.OfferOf(ctx, w.Record)
+		w.offer, err = w.CatalogRefsOf(ctx, w.Record)
 		return err
 	}
-	w.Record, w.offer = record, offer
+	w.Record, w.offer = rec, offer
 	return nil
 }

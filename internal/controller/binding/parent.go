@@ -13,10 +13,10 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/record/trust"
 )
 
 // parent is what a binding may know of its instance.
@@ -24,7 +24,7 @@ type parent struct {
 	name types.NamespacedName
 	// id and record are set once the instance has a service that Chandler has checked.
 	id     string
-	record lifecycle.Record
+	record record.Record
 	// problem says why nothing can be bound now.
 	problem *condition.Problem
 	// open says that the instance is in the binding's namespace, or is shared with that.
@@ -45,7 +45,7 @@ var parentChanged = predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 
 // findParent looks up the instance that the binding is bound to, or else the one that it asks for.
 func (w *work) findParent(ctx context.Context) (parent, error) {
-	p := parent{name: cluster.InstanceOf(w.binding)}
+	p := parent{name: naming.InstanceOf(w.binding)}
 	if w.Record.Live() {
 		p.name = types.NamespacedName(w.Record.Instance.Name)
 	}
@@ -67,11 +67,11 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 		return p, err
 	}
 
-	var current *lifecycle.Resource
-	if record, ok := cluster.RecordOf(instance); ok && instance.Status.Record != "" &&
-		record.Holder.Cluster == w.ID && record.Holder.UID == string(instance.UID) {
-		if current = record.Find(lifecycle.Current); current != nil {
-			p.id, p.record = record.ID(current), record
+	var current *record.Resource
+	if rec, ok := record.Of(instance); ok && instance.Status.Record != "" &&
+		rec.Holder.Cluster == w.ID && rec.Holder.UID == string(instance.UID) {
+		if current = rec.Find(record.Current); current != nil {
+			p.id, p.record = rec.ID(current), rec
 		}
 	}
 	p.open = local || slices.Contains(instance.Spec.ShareWith, v1.Share{Namespace: w.Name.Namespace})
@@ -95,12 +95,12 @@ func (w *work) findParent(ctx context.Context) (parent, error) {
 }
 
 // Destination implements remote.Body.
-func (b *body) Destination(ctx context.Context, s *remote.Subject) types.NamespacedName {
+func (b *body) Destination(ctx context.Context, s *reconciler.Request) types.NamespacedName {
 	instance := &v1.ServiceInstance{}
-	if b.Client.Get(ctx, cluster.InstanceOf(s.Object.(*v1.ServiceBinding)), instance, client.UnsafeDisableDeepCopy) != nil {
+	if b.Client.Get(ctx, naming.InstanceOf(s.Object.(*v1.ServiceBinding)), instance, client.UnsafeDisableDeepCopy) != nil {
 		return types.NamespacedName{}
 	}
-	return types.NamespacedName(cluster.UseOf(instance).Broker)
+	return types.NamespacedName(record.UseOf(instance).Broker)
 }
 
 // checkRecord says why the binding may not act on its record.
@@ -113,17 +113,17 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	if err != nil {
 		return nil, err
 	}
-	record, problem := review.Binding(w.Record, p)
+	rec, problem := review.Binding(w.Record, p)
 	if problem == nil {
-		w.Accept(record)
+		w.Accept(rec)
 	}
 	return problem, nil
 }
 
 // knownParent returns what the cluster knows of the instance and the service that a record names.
-func (w *work) knownParent(ctx context.Context, record lifecycle.Record) (p trust.Parent, err error) {
+func (w *work) knownParent(ctx context.Context, rec record.Record) (p trust.Parent, err error) {
 	p = trust.Parent{ID: w.parent.id, Broker: w.parent.record.Broker, Open: w.parent.open, Problem: w.parent.problem}
-	if id := record.Instance.ID; id != "" {
+	if id := rec.Instance.ID; id != "" {
 		p.Evidence, _, err = w.Evidence(ctx, w.ReceiptReader(), id, w.binding)
 	}
 	return p, err

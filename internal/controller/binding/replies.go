@@ -8,8 +8,8 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
 	"github.com/chandler-catalog/chandler/internal/credentials"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/saved"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -23,14 +23,14 @@ type replies struct {
 	stored *corev1.Secret
 }
 
-type keptReply = saved.Reply
+type keptReply = replysecret.Reply
 
-func seal(key []byte, id string, reply osb.Binding) lifecycle.Fingerprint {
+func seal(key []byte, id string, reply osb.Binding) record.Fingerprint {
 	encoded, err := json.Marshal(reply)
 	if err != nil {
-		return lifecycle.Fingerprint{}
+		return record.Fingerprint{}
 	}
-	sum := lifecycle.Fingerprinter{Key: key, Salt: "reply"}.Of(map[string]json.RawMessage{id: encoded})
+	sum := record.Fingerprinter{Key: key, Salt: "reply"}.Of(map[string]json.RawMessage{id: encoded})
 	sum.Parts = ""
 	return sum
 }
@@ -41,7 +41,7 @@ func decodeReplies(key []byte, secret *corev1.Secret) (replies, error) {
 	if overlong(secret) {
 		return replies{}, nil
 	}
-	content, err := saved.Decode(secret)
+	content, err := replysecret.Decode(secret)
 	r := replies{Replies: content.Replies, Retained: content.Retained}
 	r.Replies = slices.DeleteFunc(r.Replies, func(kept keptReply) bool {
 		want := seal(key, kept.ID, kept.Reply)
@@ -106,10 +106,10 @@ func (r *replies) latest() (osb.Binding, bool) {
 }
 
 // put adds a reply, and drops those that the record no longer needs.
-func (r *replies) put(record lifecycle.Record, reply keptReply) {
-	current := record.Find(lifecycle.Current)
+func (r *replies) put(rec record.Record, reply keptReply) {
+	current := rec.Find(record.Current)
 	r.Replies = append(slices.DeleteFunc(slices.Clone(r.Replies), func(kept keptReply) bool {
-		return kept.ID == reply.ID || current == nil || kept.ID != record.ID(current)
+		return kept.ID == reply.ID || current == nil || kept.ID != rec.ID(current)
 	}), reply)
 }
 

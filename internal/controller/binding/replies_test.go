@@ -7,8 +7,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/saved"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
 // version1 is frozen: clusters and backups hold private Secrets like it. The seal and the origin come from
@@ -35,15 +35,15 @@ func TestAVersion1PrivateSecretIsFoundAndReadWhole(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	again, err := saved.Content{Replies: r.Replies, Retained: r.Retained}.Encode()
+	again, err := replysecret.Content{Replies: r.Replies, Retained: r.Retained}.Encode()
 	if diff := cmp.Diff(version1, string(again["replies.json"])); err != nil || diff != "" {
 		t.Fatalf("written again: %v %s", err, diff)
 	}
 	if migrated, _ := r.get("old"); string(migrated.Credentials) != `{"pass":"secret"}` {
 		t.Errorf("the migrated Secret gives %s", migrated.Credentials)
 	}
-	record, kept := lifecycle.Record{Broker: lifecycle.Name{Namespace: "global"}, Instance: lifecycle.Parent{ID: "db-id"}}, r.Replies[1]
-	if got := origin(frozenKey, record, seal(frozenKey, kept.ID, kept.Reply)); got != kept.Origin {
+	rec, kept := record.Record{Broker: record.Name{Namespace: "global"}, Instance: record.Parent{ID: "db-id"}}, r.Replies[1]
+	if got := origin(frozenKey, rec, seal(frozenKey, kept.ID, kept.Reply)); got != kept.Origin {
 		t.Errorf("the reply's origin is now %s", got)
 	}
 }

@@ -6,8 +6,9 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -17,22 +18,22 @@ const defaultOverlap = time.Hour
 // schedule returns what the spec says of rotation.
 func (w *work) schedule() lifecycle.Rotation {
 	if r := w.binding.Spec.Rotation; r != nil {
-		return lifecycle.Rotation{Every: remote.Duration(r.Every, 0), Overlap: remote.Duration(r.Overlap, defaultOverlap)}
+		return lifecycle.Rotation{Every: reconciler.Duration(r.Every, 0), Overlap: reconciler.Duration(r.Overlap, defaultOverlap)}
 	}
 	return lifecycle.Rotation{Overlap: defaultOverlap}
 }
 
 // undelivered reports whether old credentials are waiting for their overlap to start.
 func (w *work) undelivered() bool {
-	return slices.ContainsFunc(w.Record.Resources, func(r lifecycle.Resource) bool {
-		return r.Role == lifecycle.Retired && r.Replaced.IsZero() && !r.DeleteSent
+	return slices.ContainsFunc(w.Record.Resources, func(r record.Resource) bool {
+		return r.Role == record.Retired && r.Replaced.IsZero() && !r.DeleteSent
 	})
 }
 
 // rotation adds to the schedule whether applications have the current credentials. Each change
 // to the Secret or a workload brings another reconcile, so this need only look.
 func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
-	rotation, current := w.schedule(), w.Record.Find(lifecycle.Current)
+	rotation, current := w.schedule(), w.Record.Find(record.Current)
 	if current == nil || !w.undelivered() {
 		return rotation, nil
 	}
@@ -58,17 +59,17 @@ func (w *work) rotation(ctx context.Context) (lifecycle.Rotation, error) {
 
 // describeRotation fills in the times of the status, and reports a rollout that is waited for
 // and credentials that have expired.
-func (w *work) describeRotation(result *remote.Result, c children, reply osb.Binding, delivered bool) {
+func (w *work) describeRotation(result *reconciler.Result, c children, reply osb.Binding, delivered bool) {
 	status, expires := &w.binding.Status, reply.Metadata.ExpiresAt
 	status.ExpiresAt, status.NextRotation = nil, nil
 	if next := lifecycle.NextRotation(&w.Record, reply.Metadata, w.schedule().Every, w.Speedup); !next.IsZero() {
-		status.NextRotation = new(remote.Timestamp(next))
+		status.NextRotation = new(reconciler.Timestamp(next))
 	}
 	if !expires.IsZero() {
-		status.ExpiresAt = new(remote.Timestamp(expires))
+		status.ExpiresAt = new(reconciler.Timestamp(expires))
 	}
 	if expires.After(time.Now()) {
-		result.WakeBy(expires)
+		result.RequeueBy(expires)
 	} else if !expires.IsZero() {
 		result.Ready, result.Reason, result.Message = false, condition.Expired, "the credentials expired at "+condition.Time(expires)
 	}
@@ -84,6 +85,6 @@ func (w *work) describeRotation(result *remote.Result, c children, reply osb.Bin
 	}
 	// The next reconcile starts the overlap, and a Secret that needed no change would bring none.
 	if delivered {
-		result.WakeBy(time.Now().Add(time.Second))
+		result.RequeueBy(time.Now().Add(time.Second))
 	}
 }

@@ -14,22 +14,23 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/credentials"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // source returns what the Secret is rendered from.
 func (w *work) source(reply osb.Binding) credentials.Source {
-	record := w.Record
+	rec := w.Record
 	source := credentials.Source{
-		Reply: reply, Binding: w.Name.Name, Instance: record.Instance.Name.Name, InstanceID: record.Instance.ID,
-		Broker: record.Broker.Name, Class: record.Service.Name, Plan: record.Plan.Name,
+		Reply: reply, Binding: w.Name.Name, Instance: rec.Instance.Name.Name, InstanceID: rec.Instance.ID,
+		Broker: rec.Broker.Name, Class: rec.Service.Name, Plan: rec.Plan.Name,
 	}
-	if current := record.Find(lifecycle.Current); current != nil && w.replies != nil {
-		source.Inherited = w.replies.inherited(record.ID(current))
+	if current := rec.Find(record.Current); current != nil && w.replies != nil {
+		source.Inherited = w.replies.inherited(rec.ID(current))
 	}
 	if w.offer.Class != nil {
 		source.Tags = w.offer.Class.Spec.Tags
@@ -46,7 +47,7 @@ func (w *work) checkTemplates() *condition.Problem {
 }
 
 // describeSecret fills in the status of a binding that has a Secret.
-func (w *work) describeSecret(result *remote.Result, c children) {
+func (w *work) describeSecret(result *reconciler.Result, c children) {
 	status, secret := &w.binding.Status, c.secret.Current()
 	if refused := c.secret.RefusedName(); refused != nil {
 		result.Problem, result.InEffect = condition.Worst(refused, result.Problem), false
@@ -62,18 +63,18 @@ func (w *work) describeSecret(result *remote.Result, c children) {
 
 // ownerOfSecret wakes the owner of a changed Secret. It sees the Secret from before an edit too.
 func ownerOfSecret(_ context.Context, secret client.Object) []reconcile.Request {
-	if name, ok := child.OwnerOf(secret); ok {
+	if name, ok := ownership.OwnerOf(secret); ok {
 		return []reconcile.Request{{NamespacedName: name}}
 	}
 	return nil
 }
 
 // wakeRivals wakes the bindings that ask for a Secret's name, once its holder lets go of it.
-func wakeRivals(loop *remote.Loop) handler.EventHandler {
+func wakeRivals(loop *reconciler.Reconciler) handler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 	wake := func(ctx context.Context, before *v1.ServiceBinding, q queue) {
 		if held := before.Status.Binding; held != nil {
-			for _, request := range loop.Requests(ctx, cluster.SecretKey(types.NamespacedName{Namespace: before.Namespace, Name: held.Name})) {
+			for _, request := range loop.Requests(ctx, kube.SecretKey(types.NamespacedName{Namespace: before.Namespace, Name: held.Name})) {
 				q.Add(request)
 			}
 		}

@@ -14,22 +14,24 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/limits"
-	"github.com/chandler-catalog/chandler/internal/saved"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // writableFor is how long a namespace that took a Secret is assumed to take another.
 const writableFor = 5 * time.Second
 
-func vaultName(binding string) string { return child.PrivateName(binding) }
+func vaultName(binding string) string { return replysecret.Name(binding) }
 
 // vault keeps the broker's replies in a private Secret beside each binding. Users' Secrets are
 // rendered from that copy, so repairing one needs no broker.
 type vault struct {
-	*cluster.Cluster
+	*kube.Cluster
 
 	mu sync.Mutex
 	// spares holds the replies in use, since the broker may never say them again: a write can fail,
@@ -44,7 +46,7 @@ type vault struct {
 	writableSince time.Time
 }
 
-func newVault(c *cluster.Cluster) *vault {
+func newVault(c *kube.Cluster) *vault {
 	return &vault{
 		Cluster: c, spares: map[types.NamespacedName][]keptReply{}, largeSpares: map[string]int{}, written: map[types.NamespacedName]string{},
 	}
@@ -57,7 +59,7 @@ const maxLargeSpares = 2 << 20
 // too many, unless unsaved says that they may be the only copy.
 func (v *vault) setSpares(name types.NamespacedName, spares []keptReply, unsaved bool) {
 	largeSize := func(replies []keptReply) int {
-		if size := limits.SizeOf(replies); size > limits.Large {
+		if size := memlimit.SizeOf(replies); size > memlimit.Large {
 			return size
 		}
 		return 0
@@ -73,12 +75,12 @@ func (v *vault) setSpares(name types.NamespacedName, spares []keptReply, unsaved
 }
 
 // open returns a binding's replies, and first puts back any that the record needs and the Secret lacks.
-func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Record) (*replies, error) {
+func (v *vault) open(ctx context.Context, owner child.Owner, rec record.Record) (*replies, error) {
 	name := client.ObjectKeyFromObject(owner.Binding)
 	var needed []string
-	for i := range record.Resources {
-		if r := &record.Resources[i]; r.Live() && (r.Role == lifecycle.Current || r.Role == lifecycle.Candidate && r.Operation == nil) {
-			needed = append(needed, record.ID(r))
+	for i := range rec.Resources {
+		if r := &rec.Resources[i]; r.Live() && (r.Role == record.Current || r.Role == record.Candidate && r.Operation == nil) {
+			needed = append(needed, rec.ID(r))
 		}
 	}
 	unneeded := func(kept keptReply) bool { return !slices.Contains(needed, kept.ID) }
@@ -95,12 +97,12 @@ func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Re
 	lacks := func(id string) bool { _, ok := r.get(id); return !ok }
 	differs := func(spare keptReply) bool {
 		reply, ok := r.get(spare.ID)
-		return !ok || seal(v.Key, spare.ID, reply) != seal(v.Key, spare.ID, spare.Reply)
+		return !ok || seal(v.FingerprintKey, spare.ID, reply) != seal(v.FingerprintKey, spare.ID, spare.Reply)
 	}
-	adopting := !record.Live() && owner.Binding.Spec.ExternalID != "" && lacks(owner.Binding.Spec.ExternalID)
+	adopting := !rec.Live() && owner.Binding.Spec.ExternalID != "" && lacks(owner.Binding.Spec.ExternalID)
 	// Credentials count as lost only on the API server's word.
 	if behind && written != cached || adopting || slices.ContainsFunc(needed, lacks) || slices.ContainsFunc(spares, differs) {
-		if r, err = v.read(ctx, v.Live, owner); err != nil {
+		if r, err = v.read(ctx, v.APIReader, owner); err != nil {
 			return nil, err
 		}
 	}
@@ -120,10 +122,10 @@ func (v *vault) open(ctx context.Context, owner child.Owner, record lifecycle.Re
 	if owner.Binding.DeletionTimestamp != nil {
 		return r, nil
 	}
-	if r.retained() && record.Live() {
+	if r.retained() && rec.Live() {
 		r.Retained, changed = nil, true
 	}
-	if changed || r.stored != nil && !owner.Marked(r.stored) {
+	if changed || r.stored != nil && !ownership.Marked(owner.Binding, r.stored) {
 		err = v.write(ctx, r)
 	}
 	return r, err
@@ -140,14 +142,14 @@ func (v *vault) read(ctx context.Context, from client.Reader, owner child.Owner)
 	secret := &corev1.Secret{}
 	name := types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}
 	switch err := from.Get(ctx, name, secret); {
-	case apierrors.IsNotFound(err), err == nil && secret.Type != saved.SecretType:
+	case apierrors.IsNotFound(err), err == nil && secret.Type != replysecret.Type:
 		return &replies{owner: owner}, nil
 	case err != nil:
 		return nil, fmt.Errorf("reading Secret %q: %w", name.Name, err)
 	}
-	r, err := decodeReplies(v.Key, secret)
-	if err == nil && limits.SizeOf(r.Replies) > limits.Large {
-		if err := cluster.Reserve(ctx); err != nil {
+	r, err := decodeReplies(v.FingerprintKey, secret)
+	if err == nil && memlimit.SizeOf(r.Replies) > memlimit.Large {
+		if err := limits.Reserve(ctx); err != nil {
 			return nil, err
 		}
 	}
@@ -159,11 +161,11 @@ func (r *replies) secret() (*corev1.Secret, error) {
 	secret := r.stored.DeepCopy()
 	if secret == nil {
 		b := r.owner.Binding
-		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: vaultName(b.Name)}, Type: saved.SecretType}
+		secret = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: b.Namespace, Name: vaultName(b.Name)}, Type: replysecret.Type}
 	}
-	r.owner.Mark(secret)
+	ownership.Mark(r.owner.Binding, secret)
 	var err error
-	secret.Data, err = saved.Content{Replies: r.Replies, Retained: r.Retained}.Encode()
+	secret.Data, err = replysecret.Content{Replies: r.Replies, Retained: r.Retained}.Encode()
 	return secret, err
 }
 
@@ -183,9 +185,9 @@ func (v *vault) write(ctx context.Context, r *replies) error {
 }
 
 // keep stores a reply. If that fails, the next reconcile stores it from memory.
-func (v *vault) keep(ctx context.Context, r *replies, record lifecycle.Record, id string, reply osb.Binding) error {
-	kept := keptReply{ID: id, Reply: reply, Seal: seal(v.Key, id, reply)}
-	kept.Origin = origin(v.Key, record, kept.Seal)
+func (v *vault) keep(ctx context.Context, r *replies, rec record.Record, id string, reply osb.Binding) error {
+	kept := keptReply{ID: id, Reply: reply, Seal: seal(v.FingerprintKey, id, reply)}
+	kept.Origin = origin(v.FingerprintKey, rec, kept.Seal)
 	if slices.ContainsFunc(r.Replies, func(old keptReply) bool { return old.ID == id && old.Seal == kept.Seal && old.Origin == kept.Origin }) {
 		return nil
 	}
@@ -194,7 +196,7 @@ func (v *vault) keep(ctx context.Context, r *replies, record lifecycle.Record, i
 	v.setSpares(name, withReply(v.spares[name], kept), true)
 	v.mu.Unlock()
 	next := *r
-	next.put(record, kept)
+	next.put(rec, kept)
 	if err := v.write(ctx, &next); err != nil {
 		return err
 	}
@@ -233,7 +235,7 @@ func (v *vault) checkWritable(ctx context.Context, r *replies) error {
 // markRetained notes the ids that a deleted binding leaves at the broker.
 func (v *vault) markRetained(ctx context.Context, owner child.Owner, ids []string) error {
 	defer v.forget(client.ObjectKeyFromObject(owner.Binding))
-	r, err := v.read(ctx, v.Live, owner)
+	r, err := v.read(ctx, v.APIReader, owner)
 	if err != nil || r.stored == nil || slices.Equal(r.Retained, ids) {
 		return err
 	}
@@ -245,8 +247,8 @@ func (v *vault) markRetained(ctx context.Context, owner child.Owner, ids []strin
 func (v *vault) discard(ctx context.Context, owner child.Owner) error {
 	defer v.forget(client.ObjectKeyFromObject(owner.Binding))
 	secret := &corev1.Secret{}
-	err := v.Live.Get(ctx, types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}, secret)
-	if err == nil && secret.Type == saved.SecretType {
+	err := v.APIReader.Get(ctx, types.NamespacedName{Namespace: owner.Binding.Namespace, Name: vaultName(owner.Binding.Name)}, secret)
+	if err == nil && secret.Type == replysecret.Type {
 		err = v.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})
 	}
 	return client.IgnoreNotFound(err)

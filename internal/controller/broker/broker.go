@@ -19,13 +19,14 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 )
 
 type reconciler struct {
-	*cluster.Cluster
+	*kube.Cluster
 	pool    *connection.Pool
 	metrics *metrics.Metrics
 	memory  memories
@@ -37,7 +38,7 @@ type reconciler struct {
 	// leaseDroppedAt is when the API server last dropped status.lease from a write.
 	leaseDroppedAt atomic.Pointer[time.Time]
 	// secrets wakes the loop that holds brokers' Secrets.
-	secrets cluster.Waker
+	secrets limits.Enqueuer
 	// failedWrites holds each finalizerWrite that is backed off from, and the causes that an event has told of.
 	failedWrites *lru.Cache
 }
@@ -52,7 +53,7 @@ func (r *reconciler) Reconcile(ctx context.Context, req ctrl.Request) (_ ctrl.Re
 	}()
 	fetchCtx, done := r.memory.interruptible(ctx, req.NamespacedName)
 	defer done()
-	waiter, queued := cluster.Waiter{Waker: r.Brokers, Name: req.NamespacedName}, false
+	waiter, queued := limits.Waiter{Enqueuer: r.Brokers, Name: req.NamespacedName}, false
 	defer func() {
 		if !queued {
 			r.pool.Leave(waiter)
@@ -143,7 +144,7 @@ func (r *reconciler) clearUp(ctx context.Context, name types.NamespacedName) err
 	if err != nil || !r.Shard.TakesStrays() || len(stored.Classes)+len(stored.Plans) == 0 {
 		return err
 	}
-	if err := r.Live.Get(ctx, name, &v1.ServiceBroker{}); !apierrors.IsNotFound(err) {
+	if err := r.APIReader.Get(ctx, name, &v1.ServiceBroker{}); !apierrors.IsNotFound(err) {
 		return err
 	}
 	var none mirror
@@ -158,5 +159,5 @@ func (r *reconciler) forget(name types.NamespacedName) {
 }
 
 func (r *reconciler) wakeAt(b *v1.ServiceBroker, at time.Time) {
-	r.Brokers.WakeAfter(client.ObjectKeyFromObject(b), time.Until(at))
+	r.Brokers.EnqueueAfter(client.ObjectKeyFromObject(b), time.Until(at))
 }

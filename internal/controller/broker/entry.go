@@ -7,7 +7,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
 // entryKey names a class or a plan in its broker's namespace.
@@ -49,11 +49,11 @@ func sumOf(e entry) catalog.Sum {
 type offering struct{ classID, planID string }
 
 // key is where the offering's users are filed.
-func (o offering) key(broker types.NamespacedName) cluster.Key {
+func (o offering) key(broker types.NamespacedName) kube.Key {
 	if o.planID == "" {
-		return cluster.ClassKey(broker, o.classID)
+		return kube.ClassKey(broker, o.classID)
 	}
-	return cluster.PlanKey(broker, o.classID, o.planID)
+	return kube.PlanKey(broker, o.classID, o.planID)
 }
 
 func describe(e entry) (broker string, o offering, removed bool) {

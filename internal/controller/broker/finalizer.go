@@ -13,8 +13,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // maxFailedWrites bounds the failures that are remembered. One that is forgotten is only tried again sooner.
@@ -38,7 +39,7 @@ var errFinalizerAltered = errors.New("the API server did not store metadata.fina
 	"an operator must exempt Chandler's writes from the admission webhook or policy that does this")
 
 // setFinalizer adds or removes the finalizer of a broker or a Secret. loop is woken when a failed write is due again.
-func (r *reconciler) setFinalizer(ctx context.Context, loop *cluster.Waker, obj client.Object, present bool) error {
+func (r *reconciler) setFinalizer(ctx context.Context, loop *limits.Enqueuer, obj client.Object, present bool) error {
 	if controllerutil.ContainsFinalizer(obj, v1.Finalizer) == present {
 		return nil
 	}
@@ -51,10 +52,10 @@ func (r *reconciler) setFinalizer(ctx context.Context, loop *cluster.Waker, obj 
 			return failed.err
 		}
 		failed.failures++
-		failed.until = time.Now().Add(r.Speedup.Shorten(lifecycle.Backoff(false, failed.failures, string(write.uid))))
+		failed.until = time.Now().Add(r.Speedup.Shorten(lifecycle.BackoffDelay(false, failed.failures, string(write.uid))))
 		r.failedWrites.Add(write, failed)
 	}
-	loop.WakeAfter(client.ObjectKeyFromObject(obj), time.Until(failed.until))
+	loop.EnqueueAfter(client.ObjectKeyFromObject(obj), time.Until(failed.until))
 	return fmt.Errorf("writing the finalizer of %q: %w", obj.GetName(), failed.err)
 }
 
@@ -82,7 +83,7 @@ func (r *reconciler) warn(ctx context.Context, broker types.NamespacedName, fail
 	if failure == nil || ctx.Err() != nil || r.Client.Get(ctx, broker, b, client.UnsafeDisableDeepCopy) != nil {
 		return
 	}
-	cause := lifecycle.Digest(string(b.UID), failure.Error())
+	cause := record.Digest(string(b.UID), failure.Error())
 	if _, said := r.failedWrites.Get(cause); !said {
 		r.failedWrites.Add(cause, nil)
 		r.Events.Emit(b, corev1.EventTypeWarning, condition.WriteFailed, failure.Error()+"; trying again")

@@ -17,8 +17,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 const (
@@ -119,7 +120,7 @@ func (r *reconciler) claim(ctx context.Context, b *v1.ServiceBroker) error {
 	}
 	// This decides whether the brokers that name no lease are held, and no event will say so.
 	return errors.Join(r.wakeAll(ctx, &v1.ServiceBrokerList{}, r.wakeWithSecrets),
-		r.wakeAll(ctx, &v1.ServiceInstanceList{}, r.Instances.Wake), r.wakeAll(ctx, &v1.ServiceBindingList{}, r.Bindings.Wake))
+		r.wakeAll(ctx, &v1.ServiceInstanceList{}, r.Instances.Enqueue), r.wakeAll(ctx, &v1.ServiceBindingList{}, r.Bindings.Enqueue))
 }
 
 // claimIsDue reports whether to try again to store the lease of a broker that is held without one,
@@ -161,16 +162,16 @@ func (r *reconciler) cacheIsLevel(ctx context.Context, broker types.NamespacedNa
 			// The cache and the list may have trimmed a large object differently.
 			user = cached
 		}
-		if !slices.Contains(r.Keys(user), cluster.BrokerKey(broker)) {
+		if !slices.Contains(r.Keys(user), kube.BrokerKey(broker)) {
 			return
 		}
 		live++
 		level = level && found && cached.GetUID() == user.GetUID() &&
-			cluster.EncodedRecord(cached) == cluster.EncodedRecord(user) && len(cached.GetFinalizers()) == len(user.GetFinalizers())
+			record.Encoded(cached) == record.Encoded(user) && len(cached.GetFinalizers()) == len(user.GetFinalizers())
 	})
 	for _, list := range userLists() {
 		if err == nil {
-			err = r.List(ctx, list, cluster.BrokerKey(broker))
+			err = r.List(ctx, list, kube.BrokerKey(broker))
 			live -= meta.LenList(list)
 		}
 	}

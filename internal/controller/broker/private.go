@@ -10,7 +10,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 // maxPrivateBytes bounds the classes and plans of all the brokers in a tenant's namespace, since they are cached whole.
@@ -57,7 +57,7 @@ func (r *reconciler) checkRoom(ctx context.Context, broker types.NamespacedName,
 func contentSize(e entry) int {
 	const metadata = 1 << 10
 	if plan, ok := e.(*v1.ServicePlan); ok {
-		return metadata + limits.SizeOf(plan.Spec) + limits.SizeOf(plan.Status)
+		return metadata + memlimit.SizeOf(plan.Spec) + memlimit.SizeOf(plan.Status)
 	}
-	return metadata + limits.SizeOf(e.(*v1.ServiceClass).Spec)
+	return metadata + memlimit.SizeOf(e.(*v1.ServiceClass).Spec)
 }

@@ -15,7 +15,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
+	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/timing"
 	"github.com/chandler-catalog/chandler/osb"
@@ -66,9 +67,9 @@ func (r *reconciler) due(b *v1.ServiceBroker, conn *connection.Connection, m *me
 // refresh fetches and stores the catalog, and leaves the outcome in memory.
 func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker, conn *connection.Connection, m *memory) {
 	// The next reconcile sets the alarms, of which the queue keeps only the earliest.
-	defer r.Brokers.Wake(client.ObjectKeyFromObject(b))
+	defer r.Brokers.Enqueue(client.ObjectKeyFromObject(b))
 	if b.Namespace != r.GlobalNamespace {
-		fetchCtx = limits.WithReplyLimit(fetchCtx, limits.PrivateCatalog)
+		fetchCtx = memlimit.WithReplyLimit(fetchCtx, memlimit.PrivateCatalog)
 	}
 	started := time.Now()
 	fetched, apiVersion, err := conn.Catalog(fetchCtx, osb.CatalogRequest{Known: m.validators})
@@ -145,7 +146,7 @@ func (m *memory) fail(b *v1.ServiceBroker, problem *condition.Problem, cause err
 	if m.retry != nil {
 		failures += m.retry.Failures
 	}
-	wait := speedup.Shorten(lifecycle.Backoff(problem.Stalled, int(failures), string(b.UID)))
+	wait := speedup.Shorten(lifecycle.BackoffDelay(problem.Stalled, int(failures), string(b.UID)))
 	if e, ok := errors.AsType[*osb.Error](cause); ok {
 		wait = max(wait, min(e.RetryAfter, maxRetryAfter))
 	}
@@ -167,7 +168,7 @@ func fetchProblem(b *v1.ServiceBroker, err error) *condition.Problem {
 	cause := text.Clean(err.Error(), maxCause)
 	switch osb.KindOf(err) {
 	case osb.Unauthorized:
-		if secret := connection.AuthSecret(b); secret != "" {
+		if secret := naming.AuthSecret(b); secret != "" {
 			return condition.Stall(condition.Unauthorized, "the broker refused the login in Secret %q (%s); correct that Secret in namespace %s", secret, cause, b.Namespace)
 		}
 		return condition.Stall(condition.Unauthorized, "the broker wants a login (%s); put one in a Secret, and name that in spec.auth", cause)

@@ -9,14 +9,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
 // holdSecret keeps the finalizer on a Secret for just as long as a broker in use names it. It is a
 // loop of its own, keyed by the Secret, so it needs no broker to exist and waits for no fetch.
 func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (_ ctrl.Result, failure error) {
-	secret := cluster.Partial("Secret")
+	secret := kube.Partial("Secret")
 	found, err := r.SecretMeta(ctx, req.NamespacedName)
 	if err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
@@ -36,7 +36,7 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (_ ctrl.R
 		return ctrl.Result{}, nil
 	}
 	for _, broker := range brokers {
-		used, err := r.Used(cluster.BrokerKey(broker))
+		used, err := r.Used(kube.BrokerKey(broker))
 		if err != nil || used && !secret.DeletionTimestamp.IsZero() { // Too late to add a finalizer.
 			return ctrl.Result{}, err
 		}
@@ -47,7 +47,7 @@ func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (_ ctrl.R
 	if !slices.Contains(secret.Finalizers, v1.Finalizer) {
 		return ctrl.Result{}, nil
 	}
-	if brokers, err = brokersNaming(ctx, r.Live, req.NamespacedName); client.IgnoreNotFound(err) != nil {
+	if brokers, err = brokersNaming(ctx, r.APIReader, req.NamespacedName); client.IgnoreNotFound(err) != nil {
 		return ctrl.Result{}, err
 	}
 	if used, err := r.surelyUsed(ctx, brokers...); used || err != nil {

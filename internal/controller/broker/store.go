@@ -15,7 +15,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
 const parallelWrites = 16
@@ -24,7 +24,7 @@ const parallelWrites = 16
 func (r *reconciler) stored(ctx context.Context, broker types.NamespacedName) (catalog.Entries, error) {
 	var classes v1.ServiceClassList
 	var plans v1.ServicePlanList
-	err := errors.Join(r.List(ctx, &classes, cluster.BrokerKey(broker)), r.List(ctx, &plans, cluster.BrokerKey(broker)))
+	err := errors.Join(r.List(ctx, &classes, kube.BrokerKey(broker)), r.List(ctx, &plans, kube.BrokerKey(broker)))
 	return catalog.Entries{Classes: pointers(classes.Items), Plans: pointers(plans.Items)}, err
 }
 
@@ -68,7 +68,7 @@ func (r *reconciler) sweep(ctx context.Context, broker types.NamespacedName, m *
 // use is marked removed. One that the API server confirms to be unused maps to nil, for deletion.
 func (r *reconciler) departures(ctx context.Context, broker types.NamespacedName, m *mirror, candidates entries) (entries, error) {
 	changes := entries{}
-	var live map[cluster.Key]bool
+	var live map[kube.Key]bool
 	for key, e := range candidates {
 		if m.offers(key) {
 			continue
@@ -176,7 +176,7 @@ func (r *reconciler) write(ctx context.Context, namespace string, key entryKey, 
 	err := retry.OnError(retry.DefaultRetry, stale, func() error {
 		have := key.blank(namespace)
 		err := reader.Get(ctx, client.ObjectKeyFromObject(have), have)
-		reader = r.Live
+		reader = r.APIReader
 		switch {
 		case apierrors.IsNotFound(err):
 			return r.Client.Create(ctx, withContent(key.blank(namespace), want))

@@ -13,7 +13,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
 const (
@@ -30,7 +30,7 @@ func userLists() []client.ObjectList {
 // in between has written its record, and after it, for a call that began in between.
 func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.NamespacedName) (bool, error) {
 	for _, broker := range brokers {
-		if used, err := r.Used(cluster.BrokerKey(broker)); used || err != nil {
+		if used, err := r.Used(kube.BrokerKey(broker)); used || err != nil {
 			return used, err
 		}
 	}
@@ -39,13 +39,13 @@ func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.Namespaced
 	}
 	live, err := r.liveUse(ctx)
 	return slices.ContainsFunc(brokers, func(broker types.NamespacedName) bool {
-		return live[cluster.BrokerKey(broker)] || r.pool.Busy(broker)
+		return live[kube.BrokerKey(broker)] || r.pool.Busy(broker)
 	}), err
 }
 
 // liveUse returns the keys of every instance and binding, from the API server.
-func (r *reconciler) liveUse(ctx context.Context) (map[cluster.Key]bool, error) {
-	keys := map[cluster.Key]bool{}
+func (r *reconciler) liveUse(ctx context.Context) (map[kube.Key]bool, error) {
+	keys := map[kube.Key]bool{}
 	return keys, r.eachLiveUser(ctx, func(user client.Object) {
 		for _, key := range r.Keys(user) {
 			keys[key] = true
@@ -58,7 +58,7 @@ func (r *reconciler) eachLiveUser(ctx context.Context, visit func(client.Object)
 		for next, more := "", true; more; more = next != "" {
 			page := empty.DeepCopyObject().(client.ObjectList)
 			// A type that has been deleted has no objects.
-			if err := r.Live.List(ctx, page, client.Limit(pageSize), client.Continue(next)); client.IgnoreNotFound(err) != nil {
+			if err := r.APIReader.List(ctx, page, client.Limit(pageSize), client.Continue(next)); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("listing instances and bindings: %w", err)
 			}
 			err := meta.EachListItem(page, func(user runtime.Object) error {
@@ -78,7 +78,7 @@ func (r *reconciler) eachLiveUser(ctx context.Context, visit func(client.Object)
 func (r *reconciler) nameUsers(ctx context.Context, broker types.NamespacedName) (string, error) {
 	var instances v1.ServiceInstanceList
 	var bindings v1.ServiceBindingList
-	err := errors.Join(r.List(ctx, &instances, cluster.BrokerKey(broker)), r.List(ctx, &bindings, cluster.BrokerKey(broker)))
+	err := errors.Join(r.List(ctx, &instances, kube.BrokerKey(broker)), r.List(ctx, &bindings, kube.BrokerKey(broker)))
 	parts := []string{firstFew("instance", pointers(instances.Items)), firstFew("binding", pointers(bindings.Items))}
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), " and "), err
 }

@@ -17,9 +17,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 const (
@@ -32,7 +33,7 @@ const (
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
 // Setup adds the broker loop, and the loop that holds brokers' Secrets, to a manager.
-func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metrics.Metrics) error {
+func Setup(mgr ctrl.Manager, c *kube.Cluster, pool *connection.Pool, m *metrics.Metrics) error {
 	if err := mgr.Add(pool); err != nil {
 		return err
 	}
@@ -47,17 +48,17 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 		Watches(&v1.ServiceBroker{}, onChange(r.brokerChanged)).
 		Watches(&v1.ServiceClass{}, onChange(r.entryChanged)).
 		Watches(&v1.ServicePlan{}, onChange(r.entryChanged)).
-		Watches(&v1.ServiceInstance{}, cluster.AfterStart(onChange(r.wakeUsedBroker))).
-		Watches(&v1.ServiceBinding{}, cluster.AfterStart(onChange(r.wakeUsedBroker)))
-	for _, source := range c.SecretSources(cluster.AfterStart(onChange(r.wakeNamingBrokers))) {
+		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.wakeUsedBroker))).
+		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.wakeUsedBroker)))
+	for _, source := range c.SecretSources(kube.SkipInitialList(onChange(r.wakeNamingBrokers))) {
 		brokers = brokers.WatchesRawSource(source)
 	}
 	secrets := ctrl.NewControllerManagedBy(mgr).Named("broker-secret").
 		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: limiter()}).
 		WatchesRawSource(&r.secrets).
 		Watches(&v1.ServiceBroker{}, onChange(r.wakeNamedSecrets)).
-		Watches(&v1.ServiceInstance{}, cluster.AfterStart(onChange(r.wakeUsedSecrets))).
-		Watches(&v1.ServiceBinding{}, cluster.AfterStart(onChange(r.wakeUsedSecrets)))
+		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.wakeUsedSecrets))).
+		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.wakeUsedSecrets)))
 	for _, source := range c.SecretSources(onChange(r.secretChanged)) {
 		secrets = secrets.WatchesRawSource(source)
 	}
@@ -65,9 +66,9 @@ func Setup(mgr ctrl.Manager, c *cluster.Cluster, pool *connection.Pool, m *metri
 }
 
 func (r *reconciler) wakeWithSecrets(broker types.NamespacedName) {
-	r.Brokers.Wake(broker)
+	r.Brokers.Enqueue(broker)
 	for _, secret := range r.cachedSecretsOf(context.Background(), broker) {
-		r.secrets.Wake(secret)
+		r.secrets.Enqueue(secret)
 	}
 }
 
@@ -149,24 +150,24 @@ func (r *reconciler) wakeNamingBrokers(ctx context.Context, c change) {
 // use is the broker of an instance or a binding, and its keys. It is empty for one that uses none.
 type use struct {
 	broker types.NamespacedName
-	keys   []cluster.Key
+	keys   []kube.Key
 }
 
 func (r *reconciler) useOf(user client.Object) use {
 	if user == nil {
 		return use{}
 	}
-	broker := cluster.UseOf(user).Broker
+	broker := record.UseOf(user).Broker
 	if broker.Name == "" {
 		return use{}
 	}
-	keys := slices.DeleteFunc(r.Keys(user), func(key cluster.Key) bool { return key == cluster.UnsettledKey })
+	keys := slices.DeleteFunc(r.Keys(user), func(key kube.Key) bool { return key == kube.UnsettledKey })
 	return use{types.NamespacedName(broker), keys}
 }
 
 // brokersAffected returns the brokers whose use has changed, which for most events is none.
 func (r *reconciler) brokersAffected(c change) []types.NamespacedName {
-	if c.before != nil && c.after != nil && cluster.EncodedRecord(c.before) == cluster.EncodedRecord(c.after) {
+	if c.before != nil && c.after != nil && record.Encoded(c.before) == record.Encoded(c.after) {
 		return nil
 	}
 	was, is := r.useOf(c.before), r.useOf(c.after)

@@ -69,7 +69,7 @@ func (c *Connection) SameRoute(other *Connection) bool {
 }
 
 func (p *Pool) digest(content []byte) string {
-	mac := hmac.New(sha256.New, p.cluster.Key)
+	mac := hmac.New(sha256.New, p.cluster.FingerprintKey)
 	mac.Write([]byte("connection.v1\x00"))
 	mac.Write(content)
 	return hex.EncodeToString(mac.Sum(nil)[:16])
@@ -82,7 +82,7 @@ func (p *Pool) build(ctx context.Context, b *v1.ServiceBroker, revision string, 
 	if b.Spec.Timeout != nil {
 		conn.timeout = b.Spec.Timeout.Duration
 	}
-	in := inputs{broker: b, live: p.cluster.Live, private: p.private(b.Namespace), content: fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)}
+	in := inputs{broker: b, live: p.cluster.APIReader, private: p.private(b.Namespace), content: fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)}
 	if name := cmp.Or(b.Spec.Provider, v1.ProviderOSB); name != v1.ProviderOSB {
 		if p.private(b.Namespace) {
 			return nil, condition.Stall(ReasonProviderNotAllowed, "broker %q is private, and a compiled-in provider acts with the operator's rights; "+

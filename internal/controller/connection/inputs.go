@@ -19,8 +19,9 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
+	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
@@ -41,23 +42,10 @@ const (
 
 const byteOrderMark = "\uFEFF"
 
-// AuthSecret returns the name of the Secret that holds a broker's login, if it has one.
-func AuthSecret(b *v1.ServiceBroker) string {
-	switch auth := b.Spec.Auth; {
-	case auth != nil && auth.Basic != nil:
-		return auth.Basic.SecretRef.Name
-	case auth != nil && auth.Bearer != nil:
-		return auth.Bearer.SecretRef.Name
-	case auth != nil && auth.OAuth2 != nil:
-		return auth.OAuth2.SecretRef.Name
-	}
-	return ""
-}
-
 // Secrets returns the names of the Secrets that a broker refers to.
 func Secrets(b *v1.ServiceBroker) []string {
 	var names []string
-	if name := AuthSecret(b); name != "" {
+	if name := naming.AuthSecret(b); name != "" {
 		names = append(names, name)
 	}
 	if spec := b.Spec.TLS; spec != nil {
@@ -75,9 +63,9 @@ func (p *Pool) revision(ctx context.Context, b *v1.ServiceBroker) (string, error
 		return "", condition.Stall(ReasonPrivateBrokersOff, "broker %q is outside the global namespace, and private brokers are off; create it in namespace %s, "+
 			"or ask an operator to set --private-broker-networks", b.Name, p.cluster.GlobalNamespace)
 	}
-	if p.private(b.Namespace) && cluster.SpecTooLarge(b) {
+	if p.private(b.Namespace) && kube.SpecTooLarge(b) {
 		return "", condition.Stall(ReasonInvalidSpec, "the spec of private broker %q is past the limit of %d KiB; shorten spec.tls.caBundle or spec.offers",
-			b.Name, limits.Large>>10)
+			b.Name, memlimit.Large>>10)
 	}
 	versions := fmt.Appendf(nil, "%s/%d", b.UID, b.Generation)
 	for _, name := range Secrets(b) {
@@ -119,8 +107,8 @@ func (in *inputs) read(ctx context.Context, name string, keys ...string) ([]stri
 		if !ok {
 			return nil, in.invalid(name, "has no key %q, only %s; add it", key, text.Clean(fmt.Sprintf("%q", slices.Sorted(maps.Keys(secret.Data))), 200))
 		}
-		if in.private && len(value) > limits.Large {
-			return nil, in.invalid(name, "has %d KiB in key %q, and the limit for a private broker is %d KiB; store less", len(value)>>10+1, key, limits.Large>>10)
+		if in.private && len(value) > memlimit.Large {
+			return nil, in.invalid(name, "has %d KiB in key %q, and the limit for a private broker is %d KiB; store less", len(value)>>10+1, key, memlimit.Large>>10)
 		}
 		values[i] = strings.TrimRight(strings.TrimPrefix(string(value), byteOrderMark), "\r\n")
 		in.content = fmt.Appendf(in.content, " %q", values[i])
@@ -133,7 +121,7 @@ func (in *inputs) invalid(secret, format string, args ...any) error {
 }
 
 func (in *inputs) auth(ctx context.Context, transport func() *http.Transport) (osb.Authenticator, error) {
-	name := AuthSecret(in.broker)
+	name := naming.AuthSecret(in.broker)
 	if name == "" {
 		return nil, nil
 	}

@@ -14,19 +14,20 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // Pool holds one connection to each broker. It is safe for concurrent use.
 type Pool struct {
-	cluster   *cluster.Cluster
+	cluster   *kube.Cluster
 	providers map[string]osb.Provider
 	// guard is nil while private brokers are off.
 	guard *guard
 	// calls and fetches are what private brokers get of the workers that call, and of those that fetch catalogs.
-	calls, fetches *share
-	gates          *gates
+	calls, fetches *limits.PrivateBrokerLimit
+	semaphores     *limits.Semaphores
 	refreshes      refreshes
 	listener       atomic.Pointer[func(types.NamespacedName)]
 
@@ -42,16 +43,16 @@ type slot struct {
 
 // NewPool returns a pool that also serves the given compiled-in providers, and the private
 // brokers in the given networks.
-func NewPool(c *cluster.Cluster, providers map[string]osb.Provider, private []netip.Prefix) *Pool {
+func NewPool(c *kube.Cluster, providers map[string]osb.Provider, private []netip.Prefix) *Pool {
 	p := &Pool{
 		cluster:   c,
 		providers: providers,
-		calls:     newShare(8, 48),
-		fetches:   newShare(2, 16),
+		calls:     limits.NewPrivateBrokerLimit(8, 48),
+		fetches:   limits.NewPrivateBrokerLimit(2, 16),
 		refreshes: refreshes{brokers: map[types.NamespacedName]refresh{}},
 		slots:     map[types.NamespacedName]*slot{},
 	}
-	p.gates = newGates(p.notify)
+	p.semaphores = limits.NewSemaphores(p.notify)
 	if len(private) > 0 {
 		p.guard = newGuard(private)
 	}
@@ -126,21 +127,21 @@ func (p *Pool) Start(ctx context.Context) error {
 // Acquire takes one of the broker's request slots. When there is none, w joins the queue, once,
 // and is woken when a slot has been set aside for it. It must then call Acquire or [Pool.Leave].
 // Calling release again does nothing.
-func (p *Pool) Acquire(b *v1.ServiceBroker, w cluster.Waiter) (release func(), ok bool) {
+func (p *Pool) Acquire(b *v1.ServiceBroker, w limits.Waiter) (release func(), ok bool) {
 	name, limit := client.ObjectKeyFromObject(b), max(1, int(b.Spec.MaxConcurrentRequests))
 	if !p.private(b.Namespace) {
-		p.calls.leave(w)
-		return p.gates.acquire(name, limit, w)
+		p.calls.Leave(w)
+		return p.semaphores.Acquire(name, limit, w)
 	}
-	if !p.gates.reserve(name, limit, w) {
-		p.calls.leave(w)
+	if !p.semaphores.Reserve(name, limit, w) {
+		p.calls.Leave(w)
 		return nil, false
 	}
-	shared, ok := p.calls.acquire(b.Namespace, w)
+	shared, ok := p.calls.Acquire(b.Namespace, w)
 	if !ok {
 		return nil, false
 	}
-	own, ok := p.gates.acquire(name, limit, w)
+	own, ok := p.semaphores.Acquire(name, limit, w)
 	if !ok {
 		shared()
 		return nil, false
@@ -149,22 +150,22 @@ func (p *Pool) Acquire(b *v1.ServiceBroker, w cluster.Waiter) (release func(), o
 }
 
 // AcquireFetch is [Pool.Acquire] for a fetch of the catalog, for which only a private broker waits.
-func (p *Pool) AcquireFetch(b *v1.ServiceBroker, w cluster.Waiter) (release func(), ok bool) {
+func (p *Pool) AcquireFetch(b *v1.ServiceBroker, w limits.Waiter) (release func(), ok bool) {
 	if !p.private(b.Namespace) {
 		return func() {}, true
 	}
-	return p.fetches.acquire(b.Namespace, w)
+	return p.fetches.Acquire(b.Namespace, w)
 }
 
 // Leave takes w out of any queue, and passes on a slot that was set aside for it.
-func (p *Pool) Leave(w cluster.Waiter) {
-	p.gates.leave(w)
-	p.calls.leave(w)
-	p.fetches.leave(w)
+func (p *Pool) Leave(w limits.Waiter) {
+	p.semaphores.Leave(w)
+	p.calls.Leave(w)
+	p.fetches.Leave(w)
 }
 
 // Busy says whether one of the broker's slots is held. If so, the listener hears when none is.
-func (p *Pool) Busy(broker types.NamespacedName) bool { return p.gates.busy(broker) }
+func (p *Pool) Busy(broker types.NamespacedName) bool { return p.semaphores.Busy(broker) }
 
 // RequestRefresh asks for a catalog that seems stale to be fetched in full. Such fetches are at
 // least 10 seconds apart, and further while they find no change. No request is dropped.

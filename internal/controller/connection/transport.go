@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 const maxHeaderBytes = 1 << 20
@@ -32,7 +32,7 @@ func newTransport(trust *tls.Config, timeout time.Duration, g *guard) *http.Tran
 		MaxResponseHeaderBytes: maxHeaderBytes,
 	}
 	if g != nil {
-		t.Proxy, t.MaxResponseHeaderBytes = nil, limits.Large
+		t.Proxy, t.MaxResponseHeaderBytes = nil, memlimit.Large
 		t.DialContext = func(ctx context.Context, _, address string) (net.Conn, error) {
 			// A dial outlives the request that began it, so it needs a limit of its own.
 			ctx, cancel := context.WithTimeout(ctx, timeout)

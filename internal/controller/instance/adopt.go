@@ -7,8 +7,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/record/trust"
 )
 
 // checkRecord says why the instance may not act on its record. Package trust decides, and this
@@ -41,7 +41,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 		case err == nil && lost:
 			w.Note(condition.ReceiptRestored, "the receipt for %s was missing, and has been written again", d.Receipt.ID)
 		case lost && (globalNamespaceIsGoing(err) || client.IgnoreAlreadyExists(err) == nil):
-		case review.Source == trust.Status:
+		case review.Source == record.FromStatus:
 			// The instance has the service already, so its work need not wait for the receipt.
 			w.receiptFailure = err
 		case err != nil:
@@ -50,7 +50,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	}
 	w.Accept(d.Record)
 	for i := range d.Record.Resources {
-		if r := &d.Record.Resources[i]; r.Role == lifecycle.Orphan && stored[d.Record.ID(r)] != nil {
+		if r := &d.Record.Resources[i]; r.Role == record.Orphan && stored[d.Record.ID(r)] != nil {
 			w.orphansWithReceipts = append(w.orphansWithReceipts, d.Record.ID(r))
 		}
 	}
@@ -58,10 +58,10 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 }
 
 // nameFromCatalog replaces the names of a record's class and plan, which an edit can make up, if the catalog has their ids.
-func (b *body) nameFromCatalog(ctx context.Context, record *lifecycle.Record) error {
-	plan, err := b.PlanOf(ctx, *record, record.Plan.ID)
+func (b *body) nameFromCatalog(ctx context.Context, rec *record.Record) error {
+	plan, err := b.PlanOf(ctx, *rec, rec.Plan.ID)
 	if plan != nil {
-		record.Service, record.Plan = plan.Spec.Class, plan.Spec.CatalogEntry
+		rec.Service, rec.Plan = plan.Spec.Class, plan.Spec.CatalogEntry
 	}
 	return err
 }
@@ -70,11 +70,11 @@ func (w *work) admitDecision(ctx context.Context, d trust.Decision) (*condition.
 	if d.Problem != nil || !d.Admit {
 		return d.Problem, nil
 	}
-	return w.admitRestored(ctx, lifecycle.Record{Broker: d.Record.Broker, Service: d.Record.Service, Plan: d.Record.Plan, Held: d.Record.Held})
+	return w.admitRestored(ctx, record.Record{Broker: d.Record.Broker, Service: d.Record.Service, Plan: d.Record.Plan, HeldID: d.Record.HeldID})
 }
 
 // checkHolder says why a call may not use its id. Another instance can get one while earlier calls run.
-func (w *work) checkHolder(ctx context.Context, record lifecycle.Record, id string) (*condition.Problem, error) {
+func (w *work) checkHolder(ctx context.Context, rec record.Record, id string) (*condition.Problem, error) {
 	review, err := w.Review(ctx)
 	if err != nil {
 		return nil, err
@@ -83,7 +83,7 @@ func (w *work) checkHolder(ctx context.Context, record lifecycle.Record, id stri
 	if err != nil {
 		return nil, err
 	}
-	main := record.Main()
+	main := rec.Main()
 	return review.MayUse(id, main != nil && main.Adopted == id, ev), nil
 }
 
@@ -103,14 +103,14 @@ func (w *work) adopt(ctx context.Context) (*condition.Problem, error) {
 	if d.Problem != nil {
 		return d.Problem, nil
 	}
-	record := d.Record
-	if w.offer, err = w.OfferOf(ctx, record); err != nil {
+	rec := d.Record
+	if w.offer, err = w.CatalogRefsOf(ctx, rec); err != nil {
 		return nil, err
 	}
 	renamed := w.offer.Class != nil && names(spec.Class, w.offer.Class.Spec.CatalogEntry)
-	if !names(spec.Class, record.Service) && !renamed || !namesBroker(spec.Broker, record.Broker) {
+	if !names(spec.Class, rec.Service) && !renamed || !namesBroker(spec.Broker, rec.Broker) {
 		return condition.Stall(condition.ImpossibleEdit, "service %s is of class %q at broker %s; set spec.class and spec.broker to match",
-			spec.ExternalID, record.Service.Name, record.Broker.Name), nil
+			spec.ExternalID, rec.Service.Name, rec.Broker.Name), nil
 	}
 	if problem, err := w.admitDecision(ctx, d); problem != nil || err != nil {
 		return problem, err
@@ -121,9 +121,9 @@ func (w *work) adopt(ctx context.Context) (*condition.Problem, error) {
 			return nil, err
 		}
 	}
-	record.Asked = w.asked()
-	record.Asked.Plan = ""
-	w.Record = record
+	rec.Requested = w.asked()
+	rec.Requested.Plan = ""
+	w.Record = rec
 	w.Record.Main().Sent = w.request()
 	w.Note(condition.Adopted, "adopted %s, with no create call", spec.ExternalID)
 	return nil, nil

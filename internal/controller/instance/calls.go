@@ -9,22 +9,23 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
 // Prepare implements remote.Calls.
-func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecycle.Call) (*condition.Problem, error) {
-	if problem, err := w.checkHolder(ctx, record, call.ID); problem != nil || err != nil {
+func (w *work) Prepare(ctx context.Context, rec record.Record, call lifecycle.Call) (*condition.Problem, error) {
+	if problem, err := w.checkHolder(ctx, rec, call.ID); problem != nil || err != nil {
 		return problem, err
 	}
 	switch call.Action {
-	case lifecycle.Create:
+	case record.Create:
 		w.toSend = w.parameters
-		if problem := remote.Terminating(w.namespace); problem != nil {
+		if problem := reconciler.Terminating(w.namespace); problem != nil {
 			return problem, nil
 		}
 		if !call.Repeat {
@@ -32,13 +33,13 @@ func (w *work) Prepare(ctx context.Context, record lifecycle.Record, call lifecy
 				return problem, nil
 			}
 		}
-		return w.admit(ctx, record, call.Plan)
-	case lifecycle.Update:
-		if problem := w.prepareUpdate(record, call); problem != nil || call.Plan.ID == record.Plan.ID {
+		return w.admit(ctx, rec, call.Plan)
+	case record.Update:
+		if problem := w.prepareUpdate(rec, call); problem != nil || call.Plan.ID == rec.Plan.ID {
 			return problem, nil
 		}
-		return w.admit(ctx, record, call.Plan)
-	case lifecycle.Delete:
+		return w.admit(ctx, rec, call.Plan)
+	case record.Delete:
 		return w.checkNoBindings(ctx, call.ID)
 	default:
 		return nil, nil
@@ -60,9 +61,9 @@ func invalid(err error) *condition.Problem {
 }
 
 // prepareUpdate leaves out the unchanged parameters that the update schema does not allow.
-func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *condition.Problem {
-	if call.Plan.ID != record.Plan.ID {
-		if problem := w.checkPlanChange(record, call.Plan); problem != nil {
+func (w *work) prepareUpdate(rec record.Record, call lifecycle.Call) *condition.Problem {
+	if call.Plan.ID != rec.Plan.ID {
+		if problem := w.checkPlanChange(rec, call.Plan); problem != nil {
 			return problem
 		}
 	}
@@ -70,12 +71,12 @@ func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *cond
 	if !call.SendParameters {
 		return nil
 	}
-	sent, schema := record.Find(lifecycle.Current).Sent.Parameters, w.schemas().Update
+	sent, schema := rec.Find(record.Current).Sent.Parameters, w.schemas().Update
 	var fixed, changed []string
 	for _, name := range slices.Sorted(maps.Keys(w.parameters.Values)) {
 		switch {
 		case catalog.Updatable(schema, name):
-		case sent.Sum == call.Request.Parameters.Sum || w.Fingerprinter().Holds(sent, name, w.parameters.Values[name]):
+		case sent.Sum == call.Request.Parameters.Sum || w.Fingerprinter().Includes(sent, name, w.parameters.Values[name]):
 			fixed = append(fixed, name)
 		default:
 			changed = append(changed, parameters.Pointer(name))
@@ -90,40 +91,40 @@ func (w *work) prepareUpdate(record lifecycle.Record, call lifecycle.Call) *cond
 }
 
 // checkPlanChange says why the instance may not leave the plan in effect.
-func (w *work) checkPlanChange(record lifecycle.Record, to v1.CatalogEntry) *condition.Problem {
+func (w *work) checkPlanChange(rec record.Record, to v1.CatalogEntry) *condition.Problem {
 	switch from := w.offer.Plan; {
-	case record.Plan.ID != w.Record.Plan.ID:
+	case rec.Plan.ID != w.Record.Plan.ID:
 		// The wish was resolved before this reconcile changed the plan. Saving the change starts another.
-		return condition.Wait(condition.Queued, "updating waits for the change to plan %q to be recorded", record.Plan.Name)
+		return condition.Wait(condition.Queued, "updating waits for the change to plan %q to be recorded", rec.Plan.Name)
 	case from == nil:
 		return condition.Wait(condition.WaitingForCatalog,
-			"plan %q is not in the catalog, so it is not known whether its instances may change plan", record.Plan.Name)
+			"plan %q is not in the catalog, so it is not known whether its instances may change plan", rec.Plan.Name)
 	case !from.Spec.Updateable:
 		return condition.Stall(condition.ImpossibleEdit,
 			"the broker does not let an instance of plan %q change its plan. Nothing was deleted: put spec.plan back, "+
-				"or create a second instance of plan %q", record.Plan.Name, to.Name)
+				"or create a second instance of plan %q", rec.Plan.Name, to.Name)
 	}
 	return nil
 }
 
 // Send implements remote.Calls.
-func (w *work) Send(ctx context.Context, provider osb.Provider, record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	ref := osb.Ref{InstanceID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}
 	switch call.Action {
-	case lifecycle.Create:
+	case record.Create:
 		return outcomeOf(provider.Provision(ctx, osb.ProvisionRequest{
 			Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), MaintenanceVersion: call.Request.Maintenance,
 			OrganizationGUID: w.context().ClusterID, SpaceGUID: string(w.namespace.UID), AcceptsIncomplete: true,
 		}))
-	case lifecycle.Update:
-		return w.update(ctx, provider, ref, record, call)
-	case lifecycle.Delete:
+	case record.Update:
+		return w.update(ctx, provider, ref, rec, call)
+	case record.Delete:
 		result, err := provider.Deprovision(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
 		return lifecycle.Outcome{Result: result}, err
-	case lifecycle.Poll:
-		return remote.Poll(ctx, provider, ref, call)
+	case record.Poll:
+		return reconciler.Poll(ctx, provider, ref, call)
 	default:
-		return w.fetch(ctx, provider, ref, record)
+		return w.fetch(ctx, provider, ref, rec)
 	}
 }
 
@@ -131,15 +132,15 @@ func outcomeOf(result osb.InstanceResult, err error) (lifecycle.Outcome, error) 
 	return lifecycle.Outcome{Result: result.Result, Dashboard: result.DashboardURL, Metadata: result.Metadata}, err
 }
 
-func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, record lifecycle.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
+func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, rec record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	updater, ok := provider.(osb.Updater)
 	if !ok {
 		return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not update instances")
 	}
-	sent := record.Find(lifecycle.Current).Sent
+	sent := rec.Find(record.Current).Sent
 	req := osb.UpdateRequest{
 		Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), AcceptsIncomplete: true,
-		PreviousPlanID: record.Plan.ID, PreviousMaintenanceVersion: sent.Maintenance,
+		PreviousPlanID: rec.Plan.ID, PreviousMaintenanceVersion: sent.Maintenance,
 	}
 	if call.SendParameters && len(w.parameters.Values) == 0 && sent.Parameters.Sum != "" {
 		// The last parameter was removed. Leaving the field out would mean "no change".
@@ -152,7 +153,7 @@ func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, r
 }
 
 // fetch asks for the instance, and names what differs from what was sent.
-func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, record lifecycle.Record) (lifecycle.Outcome, error) {
+func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, rec record.Record) (lifecycle.Outcome, error) {
 	fetcher, ok := provider.(osb.InstanceFetcher)
 	if !ok {
 		return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not describe instances")
@@ -164,7 +165,7 @@ func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, re
 		const longestID = 1024
 		out.Drift, out.DriftPlan = append(out.Drift, "the plan"), text.Clean(found.PlanID, longestID)
 	}
-	if record.Main().Sent.Parameters.Sum == w.Fingerprinter().Of(w.parameters.Values).Sum {
+	if rec.Main().Sent.Parameters.Sum == w.Fingerprinter().Of(w.parameters.Values).Sum {
 		const most, longest = 8, 128
 		differences := w.parameters.Differences(found.Parameters)
 		for _, pointer := range differences[:min(len(differences), most)] {
@@ -175,7 +176,7 @@ func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, re
 }
 
 // Keep implements remote.Calls. The record holds all there is to keep of an instance.
-func (*work) Keep(context.Context, lifecycle.Record, lifecycle.Call, *lifecycle.Outcome) error {
+func (*work) Keep(context.Context, record.Record, lifecycle.Call, *lifecycle.Outcome) error {
 	return nil
 }
 

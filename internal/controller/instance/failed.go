@@ -5,8 +5,8 @@ import (
 	"slices"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // settleFailedIDs writes a receipt for each id that was given up on, and then drops it from the record.
@@ -24,13 +24,13 @@ func (w *work) settleFailedIDs(ctx context.Context) (bool, error) {
 	if len(ids) == 0 {
 		return true, nil
 	}
-	receipts := slices.DeleteFunc(w.body.receiptsFor(w.instance, trust.Status, w.Record, receipt.CreateFailed),
+	receipts := slices.DeleteFunc(w.body.receiptsFor(w.instance, record.FromStatus, w.Record, receipt.CreateFailed),
 		func(r receipt.Receipt) bool { return !slices.Contains(ids, r.ID) })
 	if written, err := w.body.leaveReceipts(ctx, w.Client, w.instance, receipts); !written || err != nil {
 		return false, err
 	}
-	if slices.Contains(ids, rest.Held) {
-		rest.Held = ""
+	if slices.Contains(ids, rest.HeldID) {
+		rest.HeldID = ""
 	}
 	if w.Record = rest; slices.Contains(ids, w.instance.Status.ExternalID) {
 		w.instance.Status.ExternalID = ""

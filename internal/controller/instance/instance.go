@@ -15,27 +15,28 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
-	"github.com/chandler-catalog/chandler/internal/quota"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // Setup adds the loop to a manager.
-func Setup(mgr ctrl.Manager, shared remote.Shared) error {
-	b := &body{Shared: shared, reserved: reservations{claims: map[types.NamespacedName]quota.Claim{}, last: map[string]map[string]holding{}}}
-	b.loop = remote.NewLoop(shared, lifecycle.Instance, shared.Instances, b)
+func Setup(mgr ctrl.Manager, shared reconciler.Dependencies) error {
+	b := &body{Dependencies: shared, reserved: reservations{claims: map[types.NamespacedName]rules.PlanUse{}, last: map[string]map[string]holding{}}}
+	b.loop = reconciler.New(shared, record.Instance, shared.Instances, b)
 	return b.loop.Builder(mgr).
-		Watches(&corev1.ConfigMap{}, cluster.Waking(b.forReceipt)).
-		Watches(&v1.ServiceBinding{}, cluster.Waking(b.forBinding)).
-		Watches(&v1.ServiceInstance{}, cluster.Waking(b.forFreedQuota), builder.WithPredicates(freesQuota)).
+		Watches(&corev1.ConfigMap{}, kube.EnqueueRelated(b.forReceipt)).
+		Watches(&v1.ServiceBinding{}, kube.EnqueueRelated(b.forBinding)).
+		Watches(&v1.ServiceInstance{}, kube.EnqueueRelated(b.forFreedQuota), builder.WithPredicates(freesQuota)).
 		Complete(b.loop)
 }
 
 type body struct {
-	remote.Shared
-	loop     *remote.Loop
+	reconciler.Dependencies
+	loop     *reconciler.Reconciler
 	reserved reservations
 }
 
@@ -43,11 +44,11 @@ func (*body) New() client.Object { return &v1.ServiceInstance{} }
 
 // work is one reconcile of one instance.
 type work struct {
-	*remote.Subject
+	*reconciler.Request
 	body      *body
 	instance  *v1.ServiceInstance
 	namespace *corev1.Namespace
-	offer     remote.Offer
+	offer     reconciler.CatalogRefs
 	// plan is the wanted plan, where the catalog has it.
 	plan       *v1.ServicePlan
 	parameters parameters.Set
@@ -61,18 +62,18 @@ type work struct {
 	receiptFailure error
 }
 
-func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result, error) {
-	w := &work{Subject: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
+func (b *body) Reconcile(ctx context.Context, s *reconciler.Request) (reconciler.Result, error) {
+	w := &work{Request: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
 	b.settleReservation(ctx, w.instance, w.Record)
 	var err error
 	if w.namespace, err = w.Namespace(ctx); err != nil {
-		return w.unchanged(remote.Result{}), err
+		return w.unchanged(reconciler.Result{}), err
 	}
 	if result, waits, err := w.writePendingReceipts(ctx); waits {
 		return result, err
 	}
 	if problem, err := w.checkRecord(ctx); err != nil {
-		return w.unchanged(remote.Result{}), err
+		return w.unchanged(reconciler.Result{}), err
 	} else if problem != nil {
 		return w.disowned(ctx, problem)
 	}
@@ -83,12 +84,12 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 	}
 	in, err := w.input(ctx)
 	if err != nil {
-		return w.unchanged(remote.Result{}), err
+		return w.unchanged(reconciler.Result{}), err
 	}
 	verdict, err := w.Run(ctx, w.offer, in, w)
 	handedOn, unwritten := w.settleFailedIDs(ctx)
 	if err = errors.Join(err, unwritten); verdict.Gone && !handedOn {
-		return w.unchanged(remote.AwaitReceipts(err)), err
+		return w.unchanged(reconciler.AwaitReceipts(err)), err
 	} else if verdict.Gone && err == nil {
 		return w.deprovisioned(ctx)
 	}
@@ -96,45 +97,45 @@ func (b *body) Reconcile(ctx context.Context, s *remote.Subject) (remote.Result,
 }
 
 // disowned is the result for an instance that may not act on its record.
-func (w *work) disowned(ctx context.Context, problem *condition.Problem) (remote.Result, error) {
+func (w *work) disowned(ctx context.Context, problem *condition.Problem) (reconciler.Result, error) {
 	if !w.Deleting() {
-		return remote.Blocked(problem), nil
+		return reconciler.Blocked(problem), nil
 	}
 	review, err := w.Review(ctx)
 	if err != nil {
-		return w.unchanged(remote.Result{}), err
+		return w.unchanged(reconciler.Result{}), err
 	}
 	if written, err := w.body.leaveReceipts(ctx, w.Client, w.instance, review.ReceiptsWhenRefused(w.Record)); !written || err != nil {
-		return w.unchanged(remote.AwaitReceipts(err)), err
+		return w.unchanged(reconciler.AwaitReceipts(err)), err
 	}
 	w.Leave(ctx, problem.Reason, "%s is not this instance's to delete", strings.Join(w.Record.LiveIDs(), ", "))
-	return remote.Result{Release: true}, nil
+	return reconciler.Result{Release: true}, nil
 }
 
-func (w *work) deprovisioned(ctx context.Context) (remote.Result, error) {
+func (w *work) deprovisioned(ctx context.Context) (reconciler.Result, error) {
 	if id := w.instance.Status.ExternalID; id != "" {
 		w.Note(condition.Deprovisioned, "%s is gone from the broker", id)
 	}
-	w.Describe(lifecycle.Abilities{}, lifecycle.Verdict{})
-	return remote.Result{Release: true}, w.discardReceipt(ctx, w.Record.Held)
+	w.Describe(lifecycle.Capabilities{}, lifecycle.Result{})
+	return reconciler.Result{Release: true}, w.discardReceipt(ctx, w.Record.HeldID)
 }
 
 // describe fills in the status, and says whether the service is usable.
-func (w *work) describe(verdict lifecycle.Verdict) remote.Result {
-	record, status := &w.Record, &w.instance.Status
-	w.Describe(w.offer.Abilities(lifecycle.Instance), verdict)
+func (w *work) describe(verdict lifecycle.Result) reconciler.Result {
+	rec, status := &w.Record, &w.instance.Status
+	w.Describe(w.offer.Abilities(record.Instance), verdict)
 	status.Broker, status.Class, status.Plan, status.Metadata, status.Maintenance = nil, nil, nil, nil, nil
-	if len(record.Resources) > 0 {
-		status.Broker = &v1.Reference{Namespace: record.Broker.Namespace, Name: record.Broker.Name}
-		status.Class, status.Plan = new(record.Service), new(record.Plan)
+	if len(rec.Resources) > 0 {
+		status.Broker = &v1.Reference{Namespace: rec.Broker.Namespace, Name: rec.Broker.Name}
+		status.Class, status.Plan = new(rec.Service), new(rec.Plan)
 	}
-	status.DashboardURL = record.Dashboard
-	if m := record.Metadata; m != nil {
+	status.DashboardURL = rec.Dashboard
+	if m := rec.Metadata; m != nil {
 		status.Metadata = &v1.InstanceMetadata{Labels: m.Labels, Attributes: m.Attributes}
 	}
 
-	result := remote.Result{Wake: verdict.Wake, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
-	current := record.Find(lifecycle.Current)
+	result := reconciler.Result{RequeueAt: verdict.RequeueAt, Report: condition.Report{Problem: verdict.Problem, InEffect: verdict.InEffect}}
+	current := rec.Find(record.Current)
 	if current == nil || w.Deleting() && current.DeleteSent {
 		return result
 	}
@@ -146,11 +147,11 @@ func (w *work) describe(verdict lifecycle.Verdict) remote.Result {
 			strings.Join(current.Drift, ", "), w.Command("retry"))
 	}
 	switch current.Health {
-	case lifecycle.Missing:
+	case record.Missing:
 		result.Reason, result.Message = condition.InstanceMissing, "the broker does not find the service"
-	case lifecycle.Unusable:
+	case record.Unusable:
 		result.Reason, result.Message = condition.InstanceUnusable, "the broker says that a failed operation left the service unusable"
-	case lifecycle.Unverified:
+	case record.Unverified:
 		result.Ready, result.Reason, result.Message = true, condition.Unverified, "attached to an existing service, which the broker has not confirmed"
 	default:
 		result.Ready, result.Reason, result.Message = true, condition.Provisioned, "the service is ready"
@@ -159,7 +160,7 @@ func (w *work) describe(verdict lifecycle.Verdict) remote.Result {
 }
 
 // describeMaintenance reports an upgrade on offer, and a requested version that is not.
-func (w *work) describeMaintenance(current *lifecycle.Resource) *condition.Problem {
+func (w *work) describeMaintenance(current *record.Resource) *condition.Problem {
 	plan := w.offer.Plan
 	if w.plan != nil && w.plan.Spec.ID == w.Record.Plan.ID {
 		plan = w.plan

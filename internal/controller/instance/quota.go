@@ -17,18 +17,17 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/quota"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // reservations holds the claims that were admitted and that the cache may not show yet. Counting
 // and reserving under its one lock is what holds a quota when many instances come at once.
 type reservations struct {
 	sync.Mutex
-	claims map[types.NamespacedName]quota.Claim
+	claims map[types.NamespacedName]rules.PlanUse
 	// last holds what each instance was last seen to have, by namespace and name. An instance that
 	// vanishes leaves the cache before any loop hears of it, and counts from here until its receipt does.
 	last map[string]map[string]holding
@@ -36,7 +35,7 @@ type reservations struct {
 
 type holding struct {
 	uid    types.UID
-	claims []quota.Claim
+	claims []rules.PlanUse
 }
 
 // remember needs the lock.
@@ -64,8 +63,8 @@ func (w *work) offerOf(ctx context.Context, plan *v1.ServicePlan) (v1.PlanOffer,
 }
 
 // specOf returns what the rules filter on. A plan that the catalog lacks counts as a paid one.
-func (w *work) specOf(ctx context.Context, c quota.Claim) (v1.ServicePlanSpec, error) {
-	plan, err := w.PlanOf(ctx, lifecycle.Record{Broker: c.Broker, Service: c.Class}, c.Plan.ID)
+func (w *work) specOf(ctx context.Context, c rules.PlanUse) (v1.ServicePlanSpec, error) {
+	plan, err := w.PlanOf(ctx, record.Record{Broker: c.Broker, Service: c.Class}, c.Plan.ID)
 	if plan == nil {
 		return v1.ServicePlanSpec{Class: c.Class, CatalogEntry: c.Plan}, err
 	}
@@ -74,34 +73,34 @@ func (w *work) specOf(ctx context.Context, c quota.Claim) (v1.ServicePlanSpec, e
 
 // admit checks a create or a plan change against the broker's rules. It does so before each
 // request, whatever the record says, because a record can be forged.
-func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.CatalogEntry) (*condition.Problem, error) {
-	rules := w.offer.Broker.Spec.Offers
-	if len(rules) == 0 {
+func (w *work) admit(ctx context.Context, rec record.Record, plan v1.CatalogEntry) (*condition.Problem, error) {
+	offers := w.offer.Broker.Spec.Offers
+	if len(offers) == 0 {
 		return nil, nil
 	}
-	wanted := quota.Claim{Broker: record.Broker, Class: record.Service, Plan: plan}
-	known, err := w.PlanOf(ctx, record, plan.ID)
+	wanted := rules.PlanUse{Broker: rec.Broker, Class: rec.Service, Plan: plan}
+	known, err := w.PlanOf(ctx, rec, plan.ID)
 	if known == nil {
 		// The broker goes by the ids, and the names beside them could be made up.
 		return condition.Stall(condition.NotOffered, "plan %q is not in the catalog of broker %s; delete this instance, or choose another plan",
-			plan.Name, record.Broker.Name), err
+			plan.Name, rec.Broker.Name), err
 	}
 	spec := known.Spec
-	offer, ok := catalog.OfferTo(catalog.Offers(rules, spec), w.namespace.Labels)
+	offer, ok := catalog.OfferTo(catalog.Offers(offers, spec), w.namespace.Labels)
 	if !ok {
 		return condition.Stall(condition.NotOffered, "plan %q of %q is not offered to namespace %s; choose another, or ask an operator. See: chandler marketplace -n %s",
 			spec.Name, spec.Class.Name, w.Name.Namespace, w.Name.Namespace), nil
 	}
 	if p := offer.DefaultParameters; p != nil && len(p.Raw) > catalog.MaxDefaults {
-		return condition.Stall(condition.NotOffered, "the default parameters of plan %q are too long; an operator must correct broker %s", spec.Name, record.Broker.Name), nil
+		return condition.Stall(condition.NotOffered, "the default parameters of plan %q are too long; an operator must correct broker %s", spec.Name, rec.Broker.Name), nil
 	}
 	if offer.MaxInstances == nil {
 		return nil, nil
 	}
-	limit := catalog.Quota{Rules: rules, NamespaceLabels: w.namespace.Labels, Offer: offer}
-	if record.Find(lifecycle.Current) != nil {
+	limit := catalog.Quota{Rules: offers, NamespaceLabels: w.namespace.Labels, Offer: offer}
+	if rec.Find(record.Current) != nil {
 		// A move between two plans of one rule takes no more of its quota.
-		if from, err := w.specOf(ctx, quota.Claim{Broker: record.Broker, Class: record.Service, Plan: record.Plan}); err != nil || limit.Covers(from) {
+		if from, err := w.specOf(ctx, rules.PlanUse{Broker: rec.Broker, Class: rec.Service, Plan: rec.Plan}); err != nil || limit.Covers(from) {
 			return nil, err
 		}
 	}
@@ -109,7 +108,7 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 	reserved := &w.body.reserved
 	reserved.Lock()
 	defer reserved.Unlock()
-	holders, err := w.holders(ctx, limit, record)
+	holders, err := w.holders(ctx, limit, rec)
 	if err != nil {
 		return nil, err
 	}
@@ -124,16 +123,16 @@ func (w *work) admit(ctx context.Context, record lifecycle.Record, plan v1.Catal
 
 // admitRestored checks a service that only an annotation vouches for as if it were being ordered.
 // Some brokers bind without looking for the instance, so a forged record would serve as one.
-func (w *work) admitRestored(ctx context.Context, record lifecycle.Record) (*condition.Problem, error) {
+func (w *work) admitRestored(ctx context.Context, rec record.Record) (*condition.Problem, error) {
 	var err error
-	if w.offer, err = w.OfferOf(ctx, record); err != nil {
+	if w.offer, err = w.CatalogRefsOf(ctx, rec); err != nil {
 		return nil, err
 	}
 	if w.offer.Broker == nil {
 		return condition.Stall(condition.BrokerNotFound, "broker %s/%s does not exist; an operator must register it again",
-			record.Broker.Namespace, record.Broker.Name), nil
+			rec.Broker.Namespace, rec.Broker.Name), nil
 	}
-	problem, err := w.admit(ctx, record, record.Plan)
+	problem, err := w.admit(ctx, rec, rec.Plan)
 	if problem != nil {
 		problem.Message += ". If this instance was restored, an operator can vouch for it with: chandler adopt " + w.Name.Name + " -n " + w.Name.Namespace
 	}
@@ -141,7 +140,7 @@ func (w *work) admitRestored(ctx context.Context, record lifecycle.Record) (*con
 }
 
 // holders names the other instances, and the receipts, that take up a quota.
-func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycle.Record) ([]string, error) {
+func (w *work) holders(ctx context.Context, limit catalog.Quota, rec record.Record) ([]string, error) {
 	var (
 		instances v1.ServiceInstanceList
 		stored    corev1.ConfigMapList
@@ -152,27 +151,27 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 	); err != nil {
 		return nil, err
 	}
-	var others []quota.Instance
+	var others []rules.Instance
 	cached := map[types.UID]bool{}
 	for i := range instances.Items {
 		instance := &instances.Items[i]
 		cached[instance.UID] = true
-		if its, ok := cluster.RecordOf(instance); ok && instance.Name != w.Name.Name && !refusedRestore(instance) {
-			others = append(others, quota.Instance{Name: instance.Name, Record: its, Accepted: cluster.SourceOf(instance) == trust.Status})
+		if its, ok := record.Of(instance); ok && instance.Name != w.Name.Name && !refusedRestore(instance) {
+			others = append(others, rules.Instance{Name: instance.Name, Record: its, Accepted: record.SourceOf(instance) == record.FromStatus})
 		}
 	}
 	var receipts []receipt.Receipt
 	for i := range stored.Items {
-		if r, err := receipt.Parse(&stored.Items[i]); err == nil && r.ID != record.Held {
+		if r, err := receipt.Parse(&stored.Items[i]); err == nil && r.ID != rec.HeldID {
 			receipts = append(receipts, r)
 		}
 	}
-	claims := quota.Usage(others, receipts)
+	claims := rules.Usage(others, receipts)
 	for i := range instances.Items {
 		// A record that cannot be read may stand for a live service.
-		if instance := &instances.Items[i]; cluster.Unreadable(instance) && instance.Status.ExternalID != "" {
-			use := cluster.UseOf(instance)
-			claims[instance.Name] = []quota.Claim{{Broker: use.Broker, Class: use.Service, Plan: use.Plan}}
+		if instance := &instances.Items[i]; record.Unreadable(instance) && instance.Status.ExternalID != "" {
+			use := record.UseOf(instance)
+			claims[instance.Name] = []rules.PlanUse{{Broker: use.Broker, Class: use.Service, Plan: use.Plan}}
 		}
 	}
 	for name, c := range w.body.reserved.claims {
@@ -194,7 +193,7 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 			if err != nil {
 				return nil, err
 			}
-			if c.Broker == record.Broker && limit.Covers(spec) {
+			if c.Broker == rec.Broker && limit.Covers(spec) {
 				holders = append(holders, name)
 				break
 			}
@@ -205,26 +204,26 @@ func (w *work) holders(ctx context.Context, limit catalog.Quota, record lifecycl
 
 // refusedRestore reports whether an instance was restored with a service that is not its own.
 func refusedRestore(instance client.Object) bool {
-	return condition.Headline(cluster.StatusOf(instance).CommonStatus).Reason == string(condition.NotGranted) && cluster.SourceOf(instance) != trust.Status
+	return condition.Headline(record.StatusOf(instance).CommonStatus).Reason == string(condition.NotGranted) && record.SourceOf(instance) != record.FromStatus
 }
 
 // claimsOf returns what an instance has or may have. The record in its status wins over the
 // annotation, so no edit hides a service.
-func claimsOf(instance client.Object) []quota.Claim {
-	record, _ := cluster.RecordOf(instance)
-	return quota.ClaimsIn(record)
+func claimsOf(instance client.Object) []rules.PlanUse {
+	rec, _ := record.Of(instance)
+	return rules.PlansIn(rec)
 }
 
 // settleReservation drops the instance's reservation once the cache tells the whole story: a
 // reconcile starts only after the cache has shown the writes of the one before.
-func (b *body) settleReservation(ctx context.Context, instance client.Object, record lifecycle.Record) {
+func (b *body) settleReservation(ctx context.Context, instance client.Object, rec record.Record) {
 	name := client.ObjectKeyFromObject(instance)
 	b.reserved.Lock()
 	buried := b.reserved.last[name.Namespace][name.Name].uid
-	b.reserved.remember(name, holding{instance.GetUID(), quota.ClaimsIn(record)})
+	b.reserved.remember(name, holding{instance.GetUID(), rules.PlansIn(rec)})
 	c, ok := b.reserved.claims[name]
 	// Until the status has a copy, an edit of the annotation could hide the service.
-	if ok = ok && (!record.Live() || cluster.StatusOf(instance).Record != ""); ok {
+	if ok = ok && (!rec.Live() || record.StatusOf(instance).Record != ""); ok {
 		delete(b.reserved.claims, name)
 	}
 	b.reserved.Unlock()
@@ -234,14 +233,14 @@ func (b *body) settleReservation(ctx context.Context, instance client.Object, re
 }
 
 func (b *body) wakeOverQuota(ctx context.Context, namespace string) {
-	for _, request := range b.loop.Requests(ctx, cluster.OverQuotaKey(namespace)) {
-		b.Instances.Wake(request.NamespacedName)
+	for _, request := range b.loop.Requests(ctx, kube.OverQuotaKey(namespace)) {
+		b.Instances.Enqueue(request.NamespacedName)
 	}
 }
 
 // forFreedQuota wakes the instances that wait for quota in a namespace.
 func (b *body) forFreedQuota(ctx context.Context, obj client.Object) []reconcile.Request {
-	return b.loop.Requests(ctx, cluster.OverQuotaKey(obj.GetNamespace()))
+	return b.loop.Requests(ctx, kube.OverQuotaKey(obj.GetNamespace()))
 }
 
 // freesQuota passes the changes that can leave room for another instance.
@@ -249,8 +248,8 @@ var freesQuota = predicate.Funcs{
 	CreateFunc: func(event.CreateEvent) bool { return false },
 	DeleteFunc: func(event.DeleteEvent) bool { return false },
 	UpdateFunc: func(e event.UpdateEvent) bool {
-		old := cluster.EncodedRecord(e.ObjectOld)
-		return old != "" && old != cluster.EncodedRecord(e.ObjectNew) && !slices.Equal(claimsOf(e.ObjectOld), claimsOf(e.ObjectNew)) ||
+		old := record.Encoded(e.ObjectOld)
+		return old != "" && old != record.Encoded(e.ObjectNew) && !slices.Equal(claimsOf(e.ObjectOld), claimsOf(e.ObjectNew)) ||
 			refusedRestore(e.ObjectNew) && !refusedRestore(e.ObjectOld)
 	},
 }

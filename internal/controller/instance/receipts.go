@@ -15,16 +15,17 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/record/trust"
+	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 	"github.com/chandler-catalog/chandler/internal/text"
-	"github.com/chandler-catalog/chandler/internal/trust"
 )
 
 // retain lets a deleted instance go without its service, where that is what the deletion means.
-func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err error) {
+func (w *work) retain(ctx context.Context) (result reconciler.Result, kept bool, err error) {
 	if !w.Record.Live() {
 		return result, false, nil
 	}
@@ -36,10 +37,10 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 	case err != nil:
 		return result, false, err
 	case going:
-	case spec.DeletionProtection || remote.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record):
+	case spec.DeletionProtection || rules.Retains(spec.DeletionPolicy, spec.ExternalID, w.Record):
 		for _, id := range w.Record.LiveIDs() {
 			if problem, err := w.checkNoBindings(ctx, id); problem != nil || err != nil {
-				return w.unchanged(remote.Blocked(problem)), true, err
+				return w.unchanged(reconciler.Blocked(problem)), true, err
 			}
 		}
 	default:
@@ -48,24 +49,24 @@ func (w *work) retain(ctx context.Context) (result remote.Result, kept bool, err
 
 	var reader client.Reader = w.Client
 	if w.wroteReceipt {
-		reader = w.Live
+		reader = w.APIReader
 	}
-	if written, err := w.body.leaveReceipts(ctx, reader, w.instance, w.body.receiptsFor(w.instance, trust.Status, w.Record, reason)); !written || err != nil {
-		return w.unchanged(remote.AwaitReceipts(err)), true, err
+	if written, err := w.body.leaveReceipts(ctx, reader, w.instance, w.body.receiptsFor(w.instance, record.FromStatus, w.Record, reason)); !written || err != nil {
+		return w.unchanged(reconciler.AwaitReceipts(err)), true, err
 	}
 	w.Leave(ctx, event, "%s stays at broker %s; see: chandler get receipts", some(w.Record.LiveIDs()), w.Record.Broker.Name)
-	return remote.Result{Release: true}, true, nil
+	return reconciler.Result{Release: true}, true, nil
 }
 
 // unchanged reports a wait that leaves the service as usable as it was.
-func (w *work) unchanged(result remote.Result) remote.Result {
+func (w *work) unchanged(result reconciler.Result) reconciler.Result {
 	result.Ready = condition.IsReady(w.instance.Status.CommonStatus)
 	return result
 }
 
 // AbandonUnread implements remote.Body. The status still says enough for a receipt.
 func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, error) {
-	id, use := cluster.StatusOf(obj).ExternalID, cluster.UseOf(obj)
+	id, use := record.StatusOf(obj).ExternalID, record.UseOf(obj)
 	if id == "" || use.Service.ID == "" || use.Plan.ID == "" {
 		return true, nil
 	}
@@ -75,11 +76,11 @@ func (b *body) AbandonUnread(ctx context.Context, obj client.Object) (bool, erro
 	}})
 }
 
-func (b *body) receiptsFor(obj client.Object, source trust.Source, record lifecycle.Record, reason receipt.Reason) []receipt.Receipt {
+func (b *body) receiptsFor(obj client.Object, source record.Source, rec record.Record, reason receipt.Reason) []receipt.Receipt {
 	return trust.Review{
-		Filter: trust.Filter{Kind: lifecycle.Instance, Now: time.Now()}, Source: source, GlobalNamespace: b.GlobalNamespace,
-		Self: lifecycle.Holder{Cluster: b.ID, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: string(obj.GetUID())},
-	}.ReceiptsFor(record, reason)
+		Filter: trust.Filter{Kind: record.Instance, Now: time.Now()}, Source: source, GlobalNamespace: b.GlobalNamespace,
+		Self: record.Holder{Cluster: b.ID, Namespace: obj.GetNamespace(), Name: obj.GetName(), UID: string(obj.GetUID())},
+	}.ReceiptsFor(rec, reason)
 }
 
 // leaveReceipts writes the receipts of an instance that leaves services behind. It reports true only
@@ -128,7 +129,7 @@ const (
 	maxUncheckedBytes    = 4096
 )
 
-func roomForUnchecked(ctx context.Context, c *cluster.Cluster, r receipt.Receipt) (bool, error) {
+func roomForUnchecked(ctx context.Context, c *kube.Cluster, r receipt.Receipt) (bool, error) {
 	var list corev1.ConfigMapList
 	err := c.Client.List(ctx, &list, client.InNamespace(c.GlobalNamespace), client.MatchingLabels{receipt.Label: r.Instance.Namespace}, client.UnsafeDisableDeepCopy)
 	unchecked := 0
@@ -141,7 +142,7 @@ func roomForUnchecked(ctx context.Context, c *cluster.Cluster, r receipt.Receipt
 }
 
 // putReceipt writes a receipt over the stored one, under a version check.
-func putReceipt(ctx context.Context, c *cluster.Cluster, r receipt.Receipt, stored *corev1.ConfigMap) error {
+func putReceipt(ctx context.Context, c *kube.Cluster, r receipt.Receipt, stored *corev1.ConfigMap) error {
 	var err error
 	if stored == nil {
 		err = c.Client.Create(ctx, r.ConfigMap(c.GlobalNamespace))
@@ -158,7 +159,7 @@ func putReceipt(ctx context.Context, c *cluster.Cluster, r receipt.Receipt, stor
 // receipts returns those of the services that earlier instances of this name kept.
 func (w *work) receipts(ctx context.Context) ([]receipt.Receipt, error) {
 	var list corev1.ConfigMapList
-	if err := w.List(ctx, &list, cluster.InstanceKey(w.Name)); err != nil {
+	if err := w.List(ctx, &list, kube.InstanceKey(w.Name)); err != nil {
 		return nil, err
 	}
 	var receipts []receipt.Receipt
@@ -197,7 +198,7 @@ func (b *body) forReceipt(ctx context.Context, obj client.Object) []reconcile.Re
 	if err != nil {
 		return nil
 	}
-	requests := append(b.loop.Requests(ctx, cluster.ExternalIDKey(r.ID)), b.loop.Requests(ctx, cluster.OverQuotaKey(r.Instance.Namespace))...)
+	requests := append(b.loop.Requests(ctx, kube.ExternalIDKey(r.ID)), b.loop.Requests(ctx, kube.OverQuotaKey(r.Instance.Namespace))...)
 	if r.Instance.Name != "" {
 		requests = append(requests, reconcile.Request{NamespacedName: r.Instance})
 	}

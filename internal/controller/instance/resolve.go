@@ -13,9 +13,10 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // input works out what the spec asks for. Where it cannot, it says why, and the engine still
@@ -32,10 +33,10 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 			return in, err
 		}
 	}
-	if w.offer, err = w.OfferOf(ctx, w.Record); err != nil {
+	if w.offer, err = w.CatalogRefsOf(ctx, w.Record); err != nil {
 		return in, err
 	}
-	in.Abilities = w.offer.Abilities(lifecycle.Instance)
+	in.Capabilities = w.offer.Abilities(record.Instance)
 	if in.Delete || in.Blocked != nil {
 		return in, nil //nolint:nilerr // The engine reports it.
 	}
@@ -47,7 +48,7 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	if in.Blocked = condition.Worst(w.checkEdit(), unresolved, unreadable); in.Blocked != nil {
 		return in, nil //nolint:nilerr // The engine reports it.
 	}
-	in.Want = &lifecycle.Change{Plan: plan, Asked: w.instance.Spec.Plan, Request: w.request()}
+	in.Want = &record.Change{Plan: plan, RequestedPlan: w.instance.Spec.Plan, Request: w.request()}
 	in.Trigger = in.Want.Request.Maintenance + in.Want.Request.Context
 	if m := w.instance.Spec.Maintenance; m != nil {
 		in.Upgrade = m.Policy == v1.MaintenanceAutomatic || m.Version == in.Want.Request.Maintenance
@@ -55,10 +56,10 @@ func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
 	return in, nil
 }
 
-func (w *work) request() lifecycle.Request {
-	return lifecycle.Request{
+func (w *work) request() record.Request {
+	return record.Request{
 		Parameters:  w.Fingerprinter().Of(w.parameters.Values),
-		Context:     lifecycle.Digest(string(w.context().JSON())),
+		Context:     record.Digest(string(w.context().JSON())),
 		Maintenance: w.offer.MaintenanceOf(w.plan).Version,
 	}
 }
@@ -87,21 +88,21 @@ func (w *work) begin(ctx context.Context, unreadable *condition.Problem) (*condi
 	if err != nil {
 		return lookupProblem(err), nil
 	}
-	record, broker := &w.Record, lifecycle.Name{Namespace: class.Namespace, Name: class.Spec.Broker}
-	if record.Broker != broker || record.Service.ID != class.Spec.ID || record.Plan.ID != plan.Spec.ID {
-		record.Resources = nil
+	rec, broker := &w.Record, record.Name{Namespace: class.Namespace, Name: class.Spec.Broker}
+	if rec.Broker != broker || rec.Service.ID != class.Spec.ID || rec.Plan.ID != plan.Spec.ID {
+		rec.Resources = nil
 	}
-	record.Broker, record.Service, record.Plan = broker, class.Spec.CatalogEntry, plan.Spec.CatalogEntry
-	record.Asked, record.Defaults, record.FormerCluster = w.asked(), nil, ""
+	rec.Broker, rec.Service, rec.Plan = broker, class.Spec.CatalogEntry, plan.Spec.CatalogEntry
+	rec.Requested, rec.Defaults, rec.FormerCluster = w.asked(), nil, ""
 	if offer, _ := listing.Offer(plan); offer.DefaultParameters != nil && len(offer.DefaultParameters.Raw) <= catalog.MaxDefaults {
-		record.Defaults = offer.DefaultParameters.Raw
+		rec.Defaults = offer.DefaultParameters.Raw
 	}
 	return nil, nil
 }
 
 // Destination implements remote.Body.
-func (b *body) Destination(ctx context.Context, s *remote.Subject) (broker types.NamespacedName) {
-	w := &work{Subject: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
+func (b *body) Destination(ctx context.Context, s *reconciler.Request) (broker types.NamespacedName) {
+	w := &work{Request: s, body: b, instance: s.Object.(*v1.ServiceInstance)}
 	spec := w.instance.Spec
 	if spec.ExternalID != "" {
 		if ev, _, _ := w.Evidence(ctx, w.Client, spec.ExternalID, w.instance); ev.Receipt != nil {
@@ -121,9 +122,9 @@ func (b *body) Destination(ctx context.Context, s *remote.Subject) (broker types
 	return broker
 }
 
-func (w *work) asked() lifecycle.Asked {
+func (w *work) asked() record.Requested {
 	spec := w.instance.Spec
-	asked := lifecycle.Asked{Class: spec.Class, Plan: spec.Plan}
+	asked := record.Requested{Class: spec.Class, Plan: spec.Plan}
 	if spec.Broker != nil {
 		asked.Broker = *spec.Broker
 	}
@@ -142,7 +143,7 @@ func (w *work) namespaces() []string {
 func (w *work) visible(ctx context.Context) (catalog.Listing, error) {
 	var all []v1.ServiceClass
 	for _, namespace := range w.namespaces() {
-		if !w.Pool.Serves(namespace) {
+		if !w.Connections.Serves(namespace) {
 			continue // What private brokers left when they were turned off is no rival to a global class.
 		}
 		var classes v1.ServiceClassList
@@ -216,39 +217,39 @@ func lookupProblem(err error) *condition.Problem {
 
 // checkEdit refuses the edits that could only be met by deleting the service.
 func (w *work) checkEdit() *condition.Problem {
-	record, spec, asked := &w.Record, w.instance.Spec, w.asked()
+	rec, spec, asked := &w.Record, w.instance.Spec, w.asked()
 	if class := w.offer.Class; class != nil {
-		record.Service = class.Spec.CatalogEntry
+		rec.Service = class.Spec.CatalogEntry
 	}
-	if main := record.Main(); spec.ExternalID != "" && (main == nil || record.ID(main) != spec.ExternalID) {
+	if main := rec.Main(); spec.ExternalID != "" && (main == nil || rec.ID(main) != spec.ExternalID) {
 		return condition.Stall(condition.ImpossibleEdit,
 			"this instance holds %s, so it cannot adopt %s; put spec.externalID back, and adopt under another name",
-			some(record.LiveIDs()), spec.ExternalID)
+			some(rec.LiveIDs()), spec.ExternalID)
 	}
-	if asked.Class != record.Asked.Class && !names(asked.Class, record.Service) ||
-		asked.Broker != record.Asked.Broker && !namesBroker(spec.Broker, record.Broker) {
+	if asked.Class != rec.Requested.Class && !names(asked.Class, rec.Service) ||
+		asked.Broker != rec.Requested.Broker && !namesBroker(spec.Broker, rec.Broker) {
 		return condition.Stall(condition.ImpossibleEdit,
 			"the service is of class %q at broker %s, and cannot become another. Nothing was deleted: put spec.class and "+
-				"spec.broker back, and create a second instance for the other class", record.Service.Name, record.Broker.Name)
+				"spec.broker back, and create a second instance for the other class", rec.Service.Name, rec.Broker.Name)
 	}
-	record.Asked.Class, record.Asked.Broker = asked.Class, asked.Broker
+	rec.Requested.Class, rec.Requested.Broker = asked.Class, asked.Broker
 	return nil
 }
 
 func names(ref string, entry v1.CatalogEntry) bool { return ref == entry.ID || ref == entry.Name }
 
-func namesBroker(ref *v1.Reference, broker lifecycle.Name) bool {
+func namesBroker(ref *v1.Reference, broker record.Name) bool {
 	return ref == nil || ref.Name == broker.Name && (ref.Namespace == "" || ref.Namespace == broker.Namespace)
 }
 
 // resolvePlan returns the wanted plan. A name resolves when the spec changes, not when the catalog does.
 func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Problem) {
-	record, ref := w.Record, w.instance.Spec.Plan
-	current := record.Plan
+	rec, ref := w.Record, w.instance.Spec.Plan
+	current := rec.Plan
 	if w.offer.Plan != nil {
 		current = w.offer.Plan.Spec.CatalogEntry
 	}
-	if main := record.Main(); main != nil && main.Live() && (ref == record.Asked.Plan || ref == "" || names(ref, current)) {
+	if main := rec.Main(); main != nil && main.Live() && (ref == rec.Requested.Plan || ref == "" || names(ref, current)) {
 		w.plan = w.offer.Plan
 		return current, nil
 	}
@@ -256,7 +257,7 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 	if next := w.offer.Successor; next != nil {
 		// A broker that changed its ids lists its plans under the new ones.
 		var classes v1.ServiceClassList
-		if err := w.List(ctx, &classes, cluster.ClassKey(client.ObjectKey(record.Broker), next.Service.ID)); err != nil {
+		if err := w.List(ctx, &classes, kube.ClassKey(client.ObjectKey(rec.Broker), next.Service.ID)); err != nil {
 			return current, lookupProblem(err)
 		} else if len(classes.Items) > 0 {
 			class = &classes.Items[0]
@@ -264,7 +265,7 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 	}
 	if class == nil {
 		return current, condition.Wait(condition.WaitingForCatalog,
-			"plan %q cannot be looked up, because class %q is not in the catalog of broker %s", ref, record.Service.Name, record.Broker.Name)
+			"plan %q cannot be looked up, because class %q is not in the catalog of broker %s", ref, rec.Service.Name, rec.Broker.Name)
 	}
 	var err error
 	if w.plan, err = w.listing(ctx, nil).Plan(class, ref); err != nil {
@@ -274,7 +275,7 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 }
 
 // context returns the context of a provision or an update.
-func (w *work) context() remote.Context {
+func (w *work) context() reconciler.Context {
 	c := w.Context(w.Record)
 	c.InstanceName = w.Name.Name
 	if b := w.offer.Broker; b != nil {

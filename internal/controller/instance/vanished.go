@@ -9,16 +9,14 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/controller/remote"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
-	"github.com/chandler-catalog/chandler/internal/receipt"
-	"github.com/chandler-catalog/chandler/internal/trust"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // writePendingReceipts writes what an earlier instance of this name left unwritten. Until that is done
 // the instance waits, or it would order a new, empty service in place of the one that is kept.
-func (w *work) writePendingReceipts(ctx context.Context) (result remote.Result, waits bool, err error) {
+func (w *work) writePendingReceipts(ctx context.Context) (result reconciler.Result, waits bool, err error) {
 	if !w.Trusted || len(w.Record.PendingReceipts) == 0 {
 		return result, false, nil
 	}
@@ -34,14 +32,14 @@ func (w *work) writePendingReceipts(ctx context.Context) (result remote.Result, 
 		return result, true, fmt.Errorf("an earlier instance of this name left service %s at its broker, and nothing is ordered until that has a receipt. "+
 			"An operator must let Chandler write ConfigMaps in namespace %s: %w", some(ids), w.GlobalNamespace, err)
 	case !written:
-		return remote.AwaitReceipts(nil), true, nil
+		return reconciler.AwaitReceipts(nil), true, nil
 	}
 	w.Record.PendingReceipts = nil
 	return result, false, nil
 }
 
-func pendingIn(record lifecycle.Record) (receipts []receipt.Receipt) {
-	for _, data := range record.PendingReceipts {
+func pendingIn(rec record.Record) (receipts []receipt.Receipt) {
+	for _, data := range rec.PendingReceipts {
 		if r, err := receipt.FromData(data); err == nil {
 			receipts = append(receipts, r)
 		}
@@ -50,18 +48,18 @@ func pendingIn(record lifecycle.Record) (receipts []receipt.Receipt) {
 }
 
 // Vanished implements remote.Body.
-func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle.Record) (bool, error) {
-	source := cluster.SourceOf(obj)
-	if err := b.nameFromCatalog(ctx, &record); err != nil {
+func (b *body) Vanished(ctx context.Context, obj client.Object, rec record.Record) (bool, error) {
+	source := record.SourceOf(obj)
+	if err := b.nameFromCatalog(ctx, &rec); err != nil {
 		return false, err
 	}
-	receipts := b.receiptsFor(obj, source, record, receipt.Vanished)
-	if source == trust.Status {
-		receipts = append(pendingIn(record), receipts...)
+	receipts := b.receiptsFor(obj, source, rec, receipt.Vanished)
+	if source == record.FromStatus {
+		receipts = append(pendingIn(rec), receipts...)
 	}
 	written, err := b.leaveReceipts(ctx, b.Client, obj, receipts)
 	if err != nil {
-		unwritten := &remote.UnwrittenError{Err: err}
+		unwritten := &reconciler.UnwrittenError{Err: err}
 		for _, r := range receipts {
 			if stored := r.ConfigMap(""); !r.Unchecked || stored.Size() <= maxUncheckedBytes {
 				unwritten.Receipts = append(unwritten.Receipts, stored.Data)
@@ -71,7 +69,7 @@ func (b *body) Vanished(ctx context.Context, obj client.Object, record lifecycle
 	}
 	if written && len(receipts) > 0 {
 		log.FromContext(ctx).Info("the instance went without its finalizer, and its service stays at the broker",
-			"ids", record.LiveIDs(), "broker", record.Broker.Name)
+			"ids", rec.LiveIDs(), "broker", rec.Broker.Name)
 	}
 	return written, nil
 }

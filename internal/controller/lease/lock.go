@@ -127,25 +127,25 @@ func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 
 // record returns what leader election needs to know. A Lease that may be taken has no holder.
 func (l *Lock) record(holder string) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	record := &resourcelock.LeaderElectionRecord{}
+	rec := &resourcelock.LeaderElectionRecord{}
 	if l.stored != nil {
-		record = resourcelock.LeaseSpecToLeaderElectionRecord(&l.stored.Spec)
+		rec = resourcelock.LeaseSpecToLeaderElectionRecord(&l.stored.Spec)
 	}
-	record.HolderIdentity, record.LeaseDurationSeconds = holder, int(Forever.Seconds())
-	return record, fmt.Append(nil, holder, record.LeaderTransitions), nil
+	rec.HolderIdentity, rec.LeaseDurationSeconds = holder, int(Forever.Seconds())
+	return rec, fmt.Append(nil, holder, rec.LeaderTransitions), nil
 }
 
 // Create implements resourcelock.Interface.
-func (l *Lock) Create(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	return l.Update(ctx, record)
+func (l *Lock) Create(ctx context.Context, rec resourcelock.LeaderElectionRecord) error {
+	return l.Update(ctx, rec)
 }
 
 // Update implements resourcelock.Interface. It writes the Lease, and opens or extends the fence.
-func (l *Lock) Update(ctx context.Context, record resourcelock.LeaderElectionRecord) error {
-	record.LeaseDurationSeconds = int(Duration.Seconds())
+func (l *Lock) Update(ctx context.Context, rec resourcelock.LeaderElectionRecord) error {
+	rec.LeaseDurationSeconds = int(Duration.Seconds())
 	// Others can start to count as soon as the request has arrived, however late its reply is.
 	sent := l.Fence.now()
-	if err := l.write(ctx, record); err != nil {
+	if err := l.write(ctx, rec); err != nil {
 		return err
 	}
 	if l.Fence.extend(sent) {
@@ -191,13 +191,13 @@ func (l *Lock) Release(ctx context.Context) error {
 }
 
 // write stores the Lease under a version check.
-func (l *Lock) write(ctx context.Context, record resourcelock.LeaderElectionRecord) (err error) {
+func (l *Lock) write(ctx context.Context, rec resourcelock.LeaderElectionRecord) (err error) {
 	name := l.Lease()
 	l.tried = true
 	leases, verb := l.config.Observer.leases.Leases(name.Namespace), "create"
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
-		Spec:       resourcelock.LeaderElectionRecordToLeaseSpec(&record),
+		Spec:       resourcelock.LeaderElectionRecordToLeaseSpec(&rec),
 	}
 	if l.stored == nil {
 		lease, err = leases.Create(ctx, lease, metav1.CreateOptions{})

@@ -16,8 +16,8 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // rotationGrace is how long a rotation may take before it counts as overdue.
@@ -178,7 +178,7 @@ func (c *census) countBindings(now time.Time, labels map[string]bool, serves fun
 		expiry, issuer := binding.Status.ExpiresAt, c.issuers[binding.UID]
 		if expiry != nil || c.shard.Split() {
 			if issuer.Name == "" {
-				issuer = types.NamespacedName(cluster.UseOf(binding).Broker)
+				issuer = types.NamespacedName(record.UseOf(binding).Broker)
 			}
 			issuers[binding.UID] = issuer
 		}

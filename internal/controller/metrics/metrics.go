@@ -16,7 +16,7 @@ import (
 	shared "sigs.k8s.io/controller-runtime/pkg/metrics"
 	"sigs.k8s.io/controller-runtime/pkg/metrics/server"
 
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -106,7 +106,7 @@ func (m *Metrics) Ended(broker types.NamespacedName, operation string, took time
 }
 
 // Mitigated counts a failed create whose remains are to be deleted.
-func (m *Metrics) Mitigated(broker types.NamespacedName, kind lifecycle.Kind) {
+func (m *Metrics) Mitigated(broker types.NamespacedName, kind record.Kind) {
 	m.record(broker, func(label string) { m.mitigations.WithLabelValues(label, string(kind)).Inc() })
 }
 
@@ -140,8 +140,8 @@ func (m *Metrics) keepOnly(labels map[string]bool) {
 	}
 	for label := range labels {
 		m.labels[label] = true
-		m.mitigations.WithLabelValues(label, string(lifecycle.Instance))
-		m.mitigations.WithLabelValues(label, string(lifecycle.Binding))
+		m.mitigations.WithLabelValues(label, string(record.Instance))
+		m.mitigations.WithLabelValues(label, string(record.Binding))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
 const (
@@ -46,7 +46,7 @@ type reading struct {
 
 // Guarded reports whether the policy has seen every write to obj from a given time on. seen is a
 // time by which obj had its stamp.
-func (p *Policy) Guarded(ctx context.Context, c *cluster.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
+func (p *Policy) Guarded(ctx context.Context, c *kube.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
 	since, err := p.readAfter(ctx, c, seen)
 	if err != nil || since.IsZero() || from.Before(since.Add(Margin)) {
 		return false, err
@@ -56,7 +56,7 @@ func (p *Policy) Guarded(ctx context.Context, c *cluster.Cluster, obj client.Obj
 
 // readAfter reads live, since a cache could still show a policy that is gone. Any reading that
 // began after a stamp was written speaks for that stamp, so a burst of objects shares a few.
-func (p *Policy) readAfter(ctx context.Context, c *cluster.Cluster, seen time.Time) (time.Time, error) {
+func (p *Policy) readAfter(ctx context.Context, c *kube.Cluster, seen time.Time) (time.Time, error) {
 	p.reading.Lock()
 	defer p.reading.Unlock()
 	if p.last.began.After(seen) && time.Since(p.last.began) < Margin {
@@ -78,10 +78,10 @@ func (p *Policy) readAfter(ctx context.Context, c *cluster.Cluster, seen time.Ti
 }
 
 // readPart returns when the policy or its binding last changed, or zero if it cannot be seen.
-func readPart(ctx context.Context, c *cluster.Cluster, kind string) (time.Time, error) {
+func readPart(ctx context.Context, c *kube.Cluster, kind string) (time.Time, error) {
 	part := &metav1.PartialObjectMetadata{}
 	part.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-	switch err := c.Live.Get(ctx, types.NamespacedName{Name: PolicyName}, part); {
+	switch err := c.APIReader.Get(ctx, types.NamespacedName{Name: PolicyName}, part); {
 	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
 		return time.Time{}, nil
 	case apierrors.IsForbidden(err):
@@ -109,7 +109,7 @@ func lastChange(obj metav1.Object) time.Time {
 
 // works forges a stamp in a dry run. A policy can exist and do nothing: its binding may leave
 // namespaces out, and the API server may have the plugin turned off.
-func (p *Policy) works(ctx context.Context, c *cluster.Cluster, obj client.Object, since time.Time) (bool, error) {
+func (p *Policy) works(ctx context.Context, c *kube.Cluster, obj client.Object, since time.Time) (bool, error) {
 	p.mu.Lock()
 	if !p.since.Equal(since) {
 		p.since, p.worked = since, map[string]bool{}

@@ -2,23 +2,14 @@ package shard
 
 import (
 	"context"
-	"crypto/sha256"
-	"fmt"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
-
-// Lease names the lease of a shard. Shards of different releases must agree on it.
-func Lease(shard string) string {
-	if shard == "" {
-		return "chandler"
-	}
-	return fmt.Sprintf("chandler-%.8x", sha256.Sum256([]byte(shard)))
-}
 
 // Leases are a shard's own lease and its view of the others.
 type Leases struct {
@@ -39,7 +30,7 @@ func (s *Shard) Fence() *lease.Fence { return s.leases.Own.Fence }
 // the lease as it was, so one that is not the shard's counts as none.
 func namedLease(b *v1.ServiceBroker) (name types.NamespacedName, ok bool) {
 	name.Namespace, name.Name, _ = strings.Cut(b.Status.Lease, "/")
-	return name, name.Name == Lease(b.Status.Shard)
+	return name, name.Name == naming.Lease(b.Status.Shard)
 }
 
 // Has reports whether a broker's status gives it to this shard, and to no other lease than this one's.

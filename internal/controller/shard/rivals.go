@@ -15,6 +15,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 const (
@@ -38,7 +39,7 @@ type peer struct {
 }
 
 func (s *Shard) add(to candidates, namespace, shard string, evidence lease.Evidence) {
-	if name := (types.NamespacedName{Namespace: namespace, Name: Lease(shard)}); name != s.Lease() {
+	if name := (types.NamespacedName{Namespace: namespace, Name: naming.Lease(shard)}); name != s.Lease() {
 		to[name] = candidate{shard, max(evidence, to[name].evidence)}
 	}
 }

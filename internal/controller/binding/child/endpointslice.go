@@ -8,6 +8,8 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 // planSlices makes one slice for each IP family and set of ports, since a slice has only one of each.
@@ -35,7 +37,7 @@ func (e *Exposure) planSlices(ctx context.Context, p *part) ([]*object, error) {
 	var wanted []*object
 	for i, g := range groups {
 		// The family is in the name, because a slice cannot change it.
-		name := Suffixed(e.owner.Binding.Name, fmt.Sprintf("%s-%d", strings.ToLower(g.family), i), validation.DNS1123SubdomainMaxLength)
+		name := naming.Suffixed(e.owner.Binding.Name, fmt.Sprintf("%s-%d", strings.ToLower(g.family), i), validation.DNS1123SubdomainMaxLength)
 		obj, err := p.claim(ctx, name, "give the binding another name")
 		if err != nil {
 			return nil, err

@@ -17,8 +17,10 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
-	"github.com/chandler-catalog/chandler/internal/limits"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
 // errLeaveAlone is a plan to change nothing, while another part reports why.
@@ -61,7 +63,7 @@ func (p *part) recorded() []v1.ExposedObject {
 
 // holds reports whether an object is the binding's, and not one that merely has its label.
 func (p *part) holds(obj *object) bool {
-	return p.owner.Owns(obj) || slices.ContainsFunc(p.owner.Binding.Status.Exposed, func(r v1.ExposedObject) bool { return r.UID == obj.GetUID() })
+	return ownership.Owns(p.owner.Binding, obj) || slices.ContainsFunc(p.owner.Binding.Status.Exposed, func(r v1.ExposedObject) bool { return r.UID == obj.GetUID() })
 }
 
 // made reports, with no request, whether the binding is known to have something of the kind.
@@ -105,7 +107,7 @@ func (p *part) readLive(ctx context.Context) error {
 	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return p.api().List(ctx, opts)
 	}
-	list, err := cluster.ListInPages(ctx, page, metav1.ListOptions{LabelSelector: cluster.BindingLabel + "=" + p.owner.Label()}, cluster.Trim)
+	list, err := kube.ListInPages(ctx, page, metav1.ListOptions{LabelSelector: ownership.Label + "=" + ownership.LabelValue(p.owner.Binding)}, kube.Trim)
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
@@ -113,7 +115,7 @@ func (p *part) readLive(ctx context.Context) error {
 	if err == nil {
 		items := list.(*unstructured.UnstructuredList).Items
 		for i := range items {
-			if !cluster.Trimmed(&items[i]) {
+			if !kube.Trimmed(&items[i]) {
 				p.found = append(p.found, &items[i])
 			}
 		}
@@ -135,8 +137,8 @@ func (p *part) readLive(ctx context.Context) error {
 // get reads one object whole, within the memory budget.
 func (p *part) get(ctx context.Context, name string) (*object, error) {
 	obj, err := p.api().Get(ctx, name, metav1.GetOptions{})
-	if err == nil && limits.SizeOf(obj) > limits.Large {
-		err = cluster.Reserve(ctx)
+	if err == nil && memlimit.SizeOf(obj) > memlimit.Large {
+		err = limits.Reserve(ctx)
 	}
 	return obj, err
 }
@@ -148,7 +150,7 @@ func (p *part) Sense(ctx context.Context) error {
 		if err != nil {
 			return p.unwatched(err)
 		}
-		p.found = slices.DeleteFunc(cached, func(obj *object) bool { return cluster.Trimmed(obj) })
+		p.found = slices.DeleteFunc(cached, func(obj *object) bool { return kube.Trimmed(obj) })
 		complete := !slices.ContainsFunc(p.recorded(), func(r v1.ExposedObject) bool {
 			obj := p.find(r.Name)
 			return obj == nil || obj.GetUID() != r.UID
@@ -233,7 +235,7 @@ func (p *part) claim(ctx context.Context, name, wayOut string) (*object, error) 
 	case dying(obj):
 		return nil, unwatchable(condition.Wait(condition.CleaningUp, "it is being deleted, and is made again once it is gone; if it stays, look at its finalizers"))
 	case !p.holds(obj) && !p.adoptable(obj):
-		if other, ok := OwnerOf(obj); ok {
+		if other, ok := ownership.OwnerOf(obj); ok {
 			return nil, unwatchable(condition.Stall(condition.ExposeConflict, "it belongs to binding %q; %s", other.Name, wayOut))
 		}
 		return nil, unwatchable(condition.Stall(condition.ExposeConflict, "it exists and is not Chandler's; delete it, or %s", wayOut))
@@ -249,8 +251,8 @@ func (p *part) claim(ctx context.Context, name, wayOut string) (*object, error) 
 
 // adoptable reports whether an object has the binding's label and no owner.
 func (p *part) adoptable(obj *object) bool {
-	_, owned := OwnerOf(obj)
-	return !owned && obj.GetLabels()[cluster.BindingLabel] == p.owner.Label()
+	_, owned := ownership.OwnerOf(obj)
+	return !owned && obj.GetLabels()[ownership.Label] == ownership.LabelValue(p.owner.Binding)
 }
 
 // claimSole claims the binding's one object of the kind, under the name that it has, if it has one.

@@ -15,7 +15,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/lifecycle"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
 // Restart rolls one workload when the Secret's data changes, by noting the data's revision in its
@@ -44,7 +45,7 @@ func (r *Restart) Describe() string { return fmt.Sprintf("%s %q", r.target.Kind,
 // annotation is one for each binding, since a workload can use several.
 func (r *Restart) annotation() string {
 	const maxName = 63
-	return "restart.chandler.dev/" + Suffixed(r.owner.Binding.Name, "secret", maxName)
+	return "restart.chandler.dev/" + naming.Suffixed(r.owner.Binding.Name, "secret", maxName)
 }
 
 // Revision identifies a Secret's data, and tells nothing of it. A new name leaves it the same: pods
@@ -54,7 +55,7 @@ func (o Owner) Revision(secret *corev1.Secret) string {
 	for key, value := range secret.Data {
 		values[key] = value
 	}
-	sum := lifecycle.Fingerprinter{Key: o.Key, Salt: o.Binding.Namespace + "/" + o.Binding.Name}.Of(values)
+	sum := record.Fingerprinter{Key: o.FingerprintKey, Salt: o.Binding.Namespace + "/" + o.Binding.Name}.Of(values)
 	return sum.Key + "." + sum.Sum
 }
 
@@ -72,7 +73,7 @@ func (r *Restart) Sense(ctx context.Context) error {
 	default:
 		workload = &appsv1.Deployment{}
 	}
-	err := r.owner.Live.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
+	err := r.owner.APIReader.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
 	if err == nil {
 		r.workload = withoutBulk(workload)
 	}

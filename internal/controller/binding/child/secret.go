@@ -18,8 +18,11 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/credentials"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
 // These annotations list the keys that came from the spec, which tells them from those of others.
@@ -27,9 +30,6 @@ const (
 	specLabels      = "chandler.dev/labels"
 	specAnnotations = "chandler.dev/annotations"
 )
-
-// PrivateName returns the name of the Secret that keeps a binding's replies.
-func PrivateName(binding string) string { return Suffixed(binding, "reply", 253) }
 
 // Secret keeps the Secret that applications read.
 type Secret struct {
@@ -51,7 +51,7 @@ type Secret struct {
 // NewSecret returns the function that renders a reply.
 func NewSecret(owner Owner, source credentials.Source) *Secret {
 	b := owner.Binding
-	s := &Secret{owner: owner, source: source, name: types.NamespacedName{Namespace: b.Namespace, Name: cluster.SecretNameOf(b)}}
+	s := &Secret{owner: owner, source: source, name: types.NamespacedName{Namespace: b.Namespace, Name: naming.SecretNameOf(b)}}
 	if was := b.Status.Binding; was != nil && was.Name != s.name.Name {
 		s.former = was.Name
 	}
@@ -107,11 +107,11 @@ func (s *Secret) locate(ctx context.Context) error {
 // read finds the Secret. It asks the API server only if the cache has one that seems not to be ours.
 func (s *Secret) read(ctx context.Context) error {
 	s.current = nil
-	if s.name.Name == PrivateName(s.owner.Binding.Name) {
+	if s.name.Name == replysecret.Name(s.owner.Binding.Name) {
 		return condition.Stall(condition.SecretConflict, "that is where the broker's reply is kept; choose another name in spec.secret.name")
 	}
 	secret := &corev1.Secret{}
-	if err := s.owner.Client.Get(ctx, s.name, secret); err == nil && s.owner.Owns(secret) {
+	if err := s.owner.Client.Get(ctx, s.name, secret); err == nil && ownership.Owns(s.owner.Binding, secret) {
 		s.current = secret
 		return nil
 	}
@@ -126,16 +126,16 @@ func (s *Secret) read(ctx context.Context) error {
 func (s *Secret) readLive(ctx context.Context) error {
 	s.current = nil
 	secret := &corev1.Secret{}
-	if err := s.owner.Live.Get(ctx, s.name, secret); apierrors.IsNotFound(err) {
+	if err := s.owner.APIReader.Get(ctx, s.name, secret); apierrors.IsNotFound(err) {
 		return s.checkUnclaimed(ctx)
 	} else if err != nil {
 		return err
 	}
-	if s.owner.Owns(secret) {
+	if ownership.Owns(s.owner.Binding, secret) {
 		s.current = secret
 		return nil
 	}
-	if other, ok := OwnerOf(secret); ok {
+	if other, ok := ownership.OwnerOf(secret); ok {
 		return belongsTo(other.Name)
 	}
 	return condition.Stall(condition.SecretConflict, "it exists and is not Chandler's; delete it, or choose another name in spec.secret.name")
@@ -156,7 +156,7 @@ func (s *Secret) checkUnclaimed(ctx context.Context) error {
 		return nil
 	}
 	var rivals v1.ServiceBindingList
-	if err := s.owner.List(ctx, &rivals, cluster.SecretKey(s.name)); err != nil {
+	if err := s.owner.List(ctx, &rivals, kube.SecretKey(s.name)); err != nil {
 		return err
 	}
 	for i := range rivals.Items {
@@ -282,9 +282,9 @@ func (s *Secret) Cleanup(ctx context.Context) (bool, error) {
 
 // remove deletes a Secret if it is the binding's, and reports whether the binding is rid of it.
 func (s *Secret) remove(ctx context.Context, name string) (bool, error) {
-	secret := cluster.Partial("Secret")
-	err := s.owner.Live.Get(ctx, types.NamespacedName{Namespace: s.name.Namespace, Name: name}, secret)
-	if err != nil || !s.owner.Owns(secret) {
+	secret := kube.Partial("Secret")
+	err := s.owner.APIReader.Get(ctx, types.NamespacedName{Namespace: s.name.Namespace, Name: name}, secret)
+	if err != nil || !ownership.Owns(s.owner.Binding, secret) {
 		return true, client.IgnoreNotFound(err)
 	}
 	err = s.owner.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})

@@ -11,7 +11,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
 // fields is a JSON object inside an unstructured one.
@@ -30,7 +31,7 @@ func specOf(obj *object) fields {
 func (e *Exposure) requestedName() string {
 	name := cmp.Or(e.spec.Service.Name, e.owner.Binding.Name)
 	if len(validation.IsDNS1035Label(name)) > 0 {
-		return Suffixed("sb-"+strings.ReplaceAll(name, ".", "-"), "svc", validation.DNS1035LabelMaxLength)
+		return naming.Suffixed("sb-"+strings.ReplaceAll(name, ".", "-"), "svc", validation.DNS1035LabelMaxLength)
 	}
 	return name
 }
@@ -61,7 +62,7 @@ func (e *Exposure) serviceName() (string, error) {
 		return candidates[0], nil
 	}
 	return "", unwatchable(condition.Stall(condition.ExposeConflict,
-		"several Services carry the label %s=%s: %s. Take it off all but one", cluster.BindingLabel, e.owner.Label(), strings.Join(candidates, ", ")))
+		"several Services carry the label %s=%s: %s. Take it off all but one", ownership.Label, ownership.LabelValue(e.owner.Binding), strings.Join(candidates, ", ")))
 }
 
 func (e *Exposure) planService(ctx context.Context) ([]*object, error) {

@@ -5,7 +5,7 @@ import (
 	"context"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
 func (e *Exposure) planMonitor(ctx context.Context, p *part) ([]*object, error) {
@@ -27,7 +27,7 @@ func (e *Exposure) planMonitor(ctx context.Context, p *part) ([]*object, error) 
 		// The Service has no Endpoints object. An older type drops this field, so it is set only once.
 		spec["serviceDiscoveryRole"] = "EndpointSlice"
 	}
-	spec["selector"] = fields{"matchLabels": fields{cluster.BindingLabel: e.owner.Label()}}
+	spec["selector"] = fields{"matchLabels": fields{ownership.Label: ownership.LabelValue(e.owner.Binding)}}
 	// The rest of the endpoint, such as its interval and login, is left to others.
 	endpoint := fields{}
 	if old, _ := spec["endpoints"].([]any); len(old) > 0 {

@@ -22,7 +22,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/source"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/controller/cluster"
+	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
 const (
@@ -45,7 +46,7 @@ var errUntried = errors.New("the controller has yet to watch this kind")
 type Watches struct{ services, slices, ingresses, monitors *kindWatch }
 
 // NewWatches returns watches that start with the loop that is given their sources.
-func NewWatches(c *cluster.Cluster, api dynamic.Interface) *Watches {
+func NewWatches(c *kube.Cluster, api dynamic.Interface) *Watches {
 	of := func(kind, group, resource string) *kindWatch {
 		return &kindWatch{
 			cluster: c, api: api, kind: kind, resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
@@ -66,7 +67,7 @@ func (w *Watches) Sources() []source.SyncingSource {
 }
 
 type kindWatch struct {
-	cluster  *cluster.Cluster
+	cluster  *kube.Cluster
 	api      dynamic.Interface
 	kind     string
 	resource schema.GroupVersionResource
@@ -121,7 +122,7 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// With the right to list alone, an informer would fill, and fail only then.
-	probe, err := w.api.Resource(w.resource).Watch(ctx, metav1.ListOptions{LabelSelector: cluster.BindingLabel, ResourceVersion: "0"})
+	probe, err := w.api.Resource(w.resource).Watch(ctx, metav1.ListOptions{LabelSelector: ownership.Label, ResourceVersion: "0"})
 	if err != nil {
 		return err
 	}
@@ -130,20 +131,20 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 	api := w.api.Resource(w.resource)
 	shrink := func(obj client.Object) {
 		obj.SetManagedFields(nil)
-		cluster.Trim(obj)
+		kube.Trim(obj)
 	}
-	informer := cluster.NewInformer(&toolscache.ListWatch{
+	informer := kube.NewInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
-			opts.LabelSelector = cluster.BindingLabel
+			opts.LabelSelector = ownership.Label
 			return api.List(ctx, opts)
 		},
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
-			opts.LabelSelector = cluster.BindingLabel
+			opts.LabelSelector = ownership.Label
 			return api.Watch(ctx, opts)
 		},
 	}, &object{}, 0, toolscache.Indexers{byLabel: func(item any) ([]string, error) {
 		obj := item.(*object)
-		return []string{obj.GetNamespace() + "/" + obj.GetLabels()[cluster.BindingLabel]}, nil
+		return []string{obj.GetNamespace() + "/" + obj.GetLabels()[ownership.Label]}, nil
 	}}, shrink)
 	wake := func(item any) { wakeOwner(queue, item) }
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
@@ -179,9 +180,9 @@ func wakeOwner(queue wakeQueue, item any) {
 		item = tombstone.Obj
 	}
 	if obj, ok := item.(*object); ok {
-		name, owned := OwnerOf(obj)
+		name, owned := ownership.OwnerOf(obj)
 		if !owned {
-			name = types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetLabels()[cluster.BindingLabel]}
+			name = types.NamespacedName{Namespace: obj.GetNamespace(), Name: obj.GetLabels()[ownership.Label]}
 		}
 		queue.Add(reconcile.Request{NamespacedName: name})
 	}
@@ -204,7 +205,7 @@ func (w *kindWatch) set(ctx context.Context, queue wakeQueue, store toolscache.I
 // or stops, and a start reconciles everything.
 func (w *kindWatch) users(ctx context.Context) []v1.ServiceBinding {
 	var list v1.ServiceBindingList
-	_ = w.cluster.List(ctx, &list, cluster.ExposeKey(w.kind))
+	_ = w.cluster.List(ctx, &list, kube.ExposeKey(w.kind))
 	return list.Items
 }
 
@@ -216,7 +217,7 @@ func (w *kindWatch) cached(owner Owner) ([]*object, error) {
 	if w.err != nil {
 		return nil, w.err
 	}
-	items, err := w.store.ByIndex(byLabel, owner.Binding.Namespace+"/"+owner.Label())
+	items, err := w.store.ByIndex(byLabel, owner.Binding.Namespace+"/"+ownership.LabelValue(owner.Binding))
 	var objects []*object
 	for _, item := range items {
 		objects = append(objects, item.(*object))

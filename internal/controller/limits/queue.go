@@ -1,0 +1,116 @@
+package limits
+
+import (
+	"sync"
+	"time"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
+	"sigs.k8s.io/controller-runtime/pkg/event"
+	"sigs.k8s.io/controller-runtime/pkg/handler"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
+
+	"github.com/chandler-catalog/chandler/internal/record"
+)
+
+const (
+	// ActiveWorkers is enough to keep an API server busy. More would only hold more objects in
+	// memory, and take work that is less urgent than the next to arrive.
+	ActiveWorkers = 32
+	// SpareWorkers stand in for those that wait for a broker, so that one that hangs delays no other.
+	SpareWorkers = 512
+	// ReleaseWorkerAfter is how long a worker waits for a broker before a spare stands in.
+	ReleaseWorkerAfter = 50 * time.Millisecond
+	// TimerPriority puts polls and retries behind what users do, and ahead of the first pass after a start.
+	TimerPriority = -50
+	// longestLook is how long an object of the first pass may keep the next waiting. One that takes longer has made a request.
+	longestLook = 2 * time.Millisecond
+)
+
+// A Queue hands out work to only activeWorkers at a time.
+type Queue struct {
+	priorityqueue.PriorityQueue[reconcile.Request]
+
+	mu      sync.Mutex
+	vacancy sync.Cond
+	active  int
+	// released holds the objects whose workers no longer count as active.
+	released map[types.NamespacedName]bool
+	closed   bool
+	// lane is held by leader, until leave is called.
+	lane   chan struct{}
+	leader types.NamespacedName
+	leave  func()
+}
+
+func NewQueue(items priorityqueue.PriorityQueue[reconcile.Request]) *Queue {
+	q := &Queue{PriorityQueue: items, released: map[types.NamespacedName]bool{}, lane: make(chan struct{}, 1), leave: func() {}}
+	q.vacancy.L = &q.mu
+	return q
+}
+
+// PrioritizeChanged puts what users did while no controller worked ahead of the first pass over all objects.
+func (q *Queue) PrioritizeChanged(e event.CreateEvent) {
+	if e.IsInInitialList && record.StatusOf(e.Object).ObservedGeneration != e.Object.GetGeneration() {
+		q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
+	}
+}
+
+func (q *Queue) GetWithPriority() (reconcile.Request, int, bool) {
+	q.mu.Lock()
+	for q.active >= ActiveWorkers && !q.closed {
+		q.vacancy.Wait()
+	}
+	q.active++
+	q.mu.Unlock()
+	request, priority, shutdown := q.PriorityQueue.GetWithPriority()
+	if priority == handler.LowPriority && !shutdown {
+		q.lead(request.NamespacedName)
+	}
+	return request, priority, shutdown
+}
+
+// lead lets the objects of the first pass go one at a time. Most need no request, so all the workers
+// together would keep the processors from whatever is new.
+func (q *Queue) lead(name types.NamespacedName) {
+	q.lane <- struct{}{}
+	leave := sync.OnceFunc(func() { <-q.lane })
+	timer := time.AfterFunc(longestLook, leave)
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.leader, q.leave = name, func() { timer.Stop(); leave() }
+}
+
+// Done wakes no spare, since the worker asks for more at once. Spares so keep their small stacks.
+func (q *Queue) Done(request reconcile.Request) {
+	q.mu.Lock()
+	if !q.released[request.NamespacedName] {
+		q.active--
+	}
+	delete(q.released, request.NamespacedName)
+	if q.leader == request.NamespacedName {
+		q.leave()
+	}
+	q.mu.Unlock()
+	q.PriorityQueue.Done(request)
+}
+
+// ReleaseWorker lets a spare stand in for the worker that has an object.
+func (q *Queue) ReleaseWorker(name types.NamespacedName) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if !q.released[name] {
+		q.released[name] = true
+		q.active--
+		q.vacancy.Signal()
+	}
+}
+
+func (q *Queue) ShutDown() {
+	q.PriorityQueue.ShutDown()
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.closed = true
+	q.vacancy.Broadcast()
+}

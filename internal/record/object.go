@@ -1,0 +1,94 @@
+package record
+
+import (
+	"encoding/json"
+	"errors"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/lru"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/memlimit"
+)
+
+// StatusOf returns the status of an instance or a binding, and nil for any other object.
+func StatusOf(obj metav1.Object) *v1.ResourceStatus {
+	switch o := obj.(type) {
+	case *v1.ServiceInstance:
+		return &o.Status.ResourceStatus
+	case *v1.ServiceBinding:
+		return &o.Status.ResourceStatus
+	}
+	return nil
+}
+
+// Encoded returns the copy of an object's record that counts: the status, which users
+// cannot write, or else the annotation.
+func Encoded(obj metav1.Object) string {
+	if status := StatusOf(obj); status != nil && status.Record != "" {
+		return status.Record
+	}
+	return obj.GetAnnotations()[v1.RecordAnnotation]
+}
+
+// Of returns an object's record, unless it has none, or it is unreadable or a copy.
+func Of(obj metav1.Object) (Record, bool) {
+	if rec, ok := ReadOnly(obj); ok {
+		return rec.Clone(), true
+	}
+	return Record{}, false
+}
+
+// ReadOnly is [RecordOf] for those who change nothing.
+func ReadOnly(obj metav1.Object) (*Record, bool) {
+	encoded := Encoded(obj)
+	if encoded == "" {
+		return nil, false
+	}
+	rec, err := decodeShared(encoded)
+	return rec, err == nil && rec.Holder.Namespace == obj.GetNamespace() && rec.Holder.Name == obj.GetName()
+}
+
+// decoded holds the latest records: each index, handler and reconcile reads the same one in turn.
+var decoded = lru.New(512)
+
+// maxRemembered keeps users' long annotations out of decoded.
+const maxRemembered = 4 << 10
+
+// DecodeCached is lifecycle.Decode, and quick for a record that was just read.
+func DecodeCached(encoded string) (Record, error) {
+	rec, err := decodeShared(encoded)
+	return rec.Clone(), err
+}
+
+func decodeShared(encoded string) (*Record, error) {
+	if known, ok := decoded.Get(encoded); ok {
+		return known.(*Record), nil
+	}
+	if len(encoded) > maxRemembered {
+		return decodeLong(encoded)
+	}
+	rec, err := Decode(encoded)
+	if err == nil {
+		decoded.Add(encoded, &rec)
+	}
+	return &rec, err
+}
+
+// maxListed is far more resources than a valid record lists, and few enough to decode.
+const maxListed = 1000
+
+var errLongRecord = errors.New("it is larger than any that Chandler writes")
+
+// decodeLong refuses a record that would take much memory to decode, or to keep in the cache.
+func decodeLong(encoded string) (*Record, error) {
+	var outline struct{ Resources []struct{} }
+	if _ = json.Unmarshal([]byte(encoded), &outline); len(outline.Resources) > maxListed {
+		return &Record{}, errLongRecord
+	}
+	rec, err := Decode(encoded)
+	if err == nil && len(encoded) > memlimit.Large && len(rec.EncodeEssentials()) > memlimit.Large {
+		return &Record{}, errLongRecord
+	}
+	return &rec, err
+}

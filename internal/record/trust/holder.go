@@ -1,0 +1,126 @@
+package trust
+
+import (
+	"fmt"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
+	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/receipt"
+)
+
+// Evidence is what the cluster knows of one service id, apart from the object under review.
+type Evidence struct {
+	// Receipt is nil if there is none. One that cannot be read is empty, and grants nothing.
+	Receipt *receipt.Receipt
+	// Adopting says that the receipt is marked as adopted by another instance, which exists.
+	Adopting bool
+	// Holders are the other instances whose own status lists the id.
+	Holders []Holder
+}
+
+// A Holder is an instance that has an id.
+type Holder struct {
+	Name types.NamespacedName
+	// Adopted says that it got the id through a receipt, and so later than whoever minted it.
+	Adopted  bool
+	Deleting bool
+}
+
+// A Review is the question whether one object may act on its record.
+type Review struct {
+	Filter
+	Self            record.Holder
+	Source          record.Source
+	Deleting        bool
+	GlobalNamespace string
+}
+
+func (v Review) name() types.NamespacedName {
+	return types.NamespacedName{Namespace: v.Self.Namespace, Name: v.Self.Name}
+}
+
+// Serves reports whether a broker may be used from the object's namespace.
+func (v Review) Serves(broker record.Name) bool {
+	return broker.Namespace == v.GlobalNamespace || broker.Namespace == v.Self.Namespace
+}
+
+// MayUse says why an instance may send no call about an id, or returns nil if it is the id's one holder.
+//
+// A receipt decides which namespace has the id. Within that, and where there is no receipt, an
+// instance that has the id already keeps it from a newcomer. Should two have it, an adopter goes before
+// the instance that minted it, and two adopters both wait for an operator.
+func (v Review) MayUse(id string, adopted bool, ev Evidence) *condition.Problem {
+	established, r := v.Source == record.FromStatus, ev.Receipt
+	rivals := slices.Clone(ev.Holders)
+	switch {
+	case r != nil && r.Instance.Namespace != v.Self.Namespace, r == nil && adopted && v.Source == record.FromAnnotation:
+		return v.notGranted(id)
+	case r != nil && ev.Adopting:
+		rivals = []Holder{{Name: r.Instance}}
+	case r != nil && established && r.Instance == v.name():
+		rivals = nil
+	case r != nil:
+		// An instance that is being retained has written the receipt, and is about to go.
+		rivals = slices.DeleteFunc(rivals, func(h Holder) bool { return h.Deleting && !r.Adopted && h.Name == r.Instance })
+	case established && adopted:
+		rivals = slices.DeleteFunc(rivals, func(h Holder) bool { return !h.Adopted })
+	}
+	if len(rivals) == 0 {
+		return nil
+	}
+	if rival := rivals[0].Name; rival.Namespace == v.Self.Namespace {
+		return condition.Stall(condition.NotGranted,
+			"service %s is held by instance %s; use that one, or delete it under the policy Retain first", id, rival.Name)
+	}
+	// The message tells nothing of another team's namespace.
+	return condition.Stall(condition.NotGranted,
+		"service %s is held by an instance of another namespace, so nothing is sent to the broker, even on deletion. "+
+			"Delete this instance, or ask an operator to run: chandler doctor", id)
+}
+
+func (v Review) notGranted(id string) *condition.Problem {
+	return condition.Stall(condition.NotGranted,
+		"no receipt grants service %s to namespace %s, so nothing is sent to the broker, even on deletion. If it has moved to another namespace, "+
+			"delete this instance. Otherwise an operator can grant it with: chandler adopt %s -n %s",
+		id, v.Self.Namespace, v.Self.Name, v.Self.Namespace)
+}
+
+// accept returns the record as this object's own, less what its source cannot vouch for.
+func (v Review) accept(rec record.Record) (record.Record, *condition.Problem) {
+	if v.Source == record.FromAnnotation {
+		var err error
+		if rec, err = v.Apply(rec); err != nil {
+			return rec, v.rejected("Chandler did not write this record: %v", err)
+		}
+	}
+	if rec = rec.Clone(); rec.Holder != v.Self {
+		rec.Reattach(v.Self)
+	}
+	return rec, nil
+}
+
+func (v Review) rejected(format string, args ...any) *condition.Problem {
+	return condition.Stall(condition.RecordRejected, "%s. To get a new %s, create it again without the annotation %s",
+		fmt.Sprintf(format, args...), v.Kind, v1.RecordAnnotation)
+}
+
+// HolderOf reports whether Chandler has accepted an instance as having an id. If its record cannot be
+// read, the rest of the status answers.
+func HolderOf(instance *v1.ServiceInstance, id string) (Holder, bool) {
+	holder := Holder{Name: client.ObjectKeyFromObject(instance), Adopted: true, Deleting: instance.DeletionTimestamp != nil}
+	if record.Unreadable(instance) {
+		return holder, instance.Status.ExternalID == id
+	}
+	if record.SourceOf(instance) != record.FromStatus {
+		return holder, false
+	}
+	rec, _ := record.ReadOnly(instance)
+	at := slices.IndexFunc(rec.Resources, func(r record.Resource) bool { return r.Live() && rec.ID(&r) == id })
+	holder.Adopted = at >= 0 && rec.Resources[at].Adopted != ""
+	return holder, at >= 0
+}
