@@ -1,4 +1,4 @@
-// Package controller puts the three loops together and runs them.
+// Package controller sets up the broker, instance and binding controllers, and runs them.
 package controller
 
 import (
@@ -63,7 +63,7 @@ type Options struct {
 	Logger                 logr.Logger
 }
 
-// Run runs the loops until ctx ends.
+// Run runs the controllers until ctx ends. If the lease is lost, it starts them again as a standby.
 func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	if err := opts.validate(); err != nil {
 		return err
@@ -72,7 +72,7 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	ctx = logr.NewContext(ctx, opts.Logger)
 	cfg = rest.CopyConfig(cfg)
 	if cfg.QPS == 0 {
-		// The API server's own fairness does this job better than a client's fixed rate.
+		// API Priority and Fairness protects the API server better than a fixed rate limit in the client.
 		cfg.QPS = -1
 	}
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return uncompressed{next} })
@@ -89,9 +89,9 @@ func Run(ctx context.Context, cfg *rest.Config, opts Options) error {
 	}
 }
 
-// A process is what outlasts the loss of the lease.
+// A process holds what is kept when the lease is lost. Everything else is built again for each term as leader.
 type process struct {
-	// cfg is not fenced, so it is only for the lease and for what comes before it.
+	// cfg can write without holding the lease, so it is only for the lease itself and for the installation.
 	cfg      *rest.Config
 	opts     Options
 	identity string
@@ -99,14 +99,14 @@ type process struct {
 	key []byte
 }
 
-// runTerm waits for the lease and then runs the loops, until ctx ends or the lease is lost.
+// runTerm waits for the lease and then runs the controllers, until ctx ends or the lease is lost.
 func (p *process) runTerm(ctx context.Context) error {
 	term, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	mgr, lock, err := p.assemble(term, stop)
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil // A stop during the start is no failure.
+			return nil // Being stopped while starting is not a failure.
 		}
 		return err
 	}
@@ -123,7 +123,7 @@ func (p *process) runTerm(ctx context.Context) error {
 	return err
 }
 
-// uncompressed asks for plain replies. Near the API server, compression costs both ends more than it
+// uncompressed asks for uncompressed replies. Near the API server, compression costs both ends more than it
 // saves. Config.DisableCompression would open a second connection, which outlives [Run].
 type uncompressed struct{ next http.RoundTripper }
 
@@ -190,7 +190,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 
 	shared := reconciler.Dependencies{
 		Cluster: c, Connections: connection.NewPool(c, opts.Providers, opts.PrivateBrokerNetworks), Metrics: measures,
-		Locks: &limits.InstanceLock{}, Load: &reconciler.Load{}, Requesters: &requester.Policy{},
+		Locks: &limits.InstanceLock{}, Load: &limits.Load{}, Requesters: &requester.Policy{},
 	}
 	opts.Logger.Info("starting", "clusterID", c.ID, "globalNamespace", opts.GlobalNamespace, "brokerSelector", part.Name,
 		"lease", leases.Own.Describe(), "identity", p.identity)
@@ -232,7 +232,7 @@ func (p *process) newCluster(ctx context.Context, mgr ctrl.Manager) (*kube.Clust
 	return c, nil
 }
 
-// newManager returns a manager whose loops start once the lock is held, and whose clients write only while it is.
+// newManager returns a manager whose controllers start once the lock is held, and whose clients write only while it is.
 func newManager(ctx context.Context, cfg *rest.Config, opts Options, lock *lease.Lock, measures *metrics.Metrics) (ctrl.Manager, error) {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(clientgoscheme.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
@@ -264,7 +264,7 @@ func newManager(ctx context.Context, cfg *rest.Config, opts Options, lock *lease
 		LeaderElectionResourceLockInterface: lock,
 		LeaseDuration:                       new(lease.Forever),
 		RenewDeadline:                       new(lease.Forever / 2),
-		// A standby looks every 0.5 to 1.1 s, so it follows a clean exit within that, and a crash within 17 s.
+		// A standby reads the lease every 0.5 to 1.1 s, so it takes over after a clean exit within that, and after a crash within 17 s.
 		RetryPeriod: new(500 * time.Millisecond),
 	})
 }
@@ -280,8 +280,8 @@ func clusterID(ctx context.Context, c client.Reader, given string) (string, erro
 	return string(system.UID), nil
 }
 
-// requests passes a program's wishes on to the loops. It reads them on every replica, so that no
-// sender blocks on one that is not the leader.
+// requests enqueues the objects that a program sends on Options.Reconcile. It runs on every replica, so that
+// a sender does not block on a standby.
 func requests(shared reconciler.Dependencies, objects <-chan client.Object) manager.Runnable {
 	return everyReplica(func(ctx context.Context) error {
 		for {
@@ -293,9 +293,9 @@ func requests(shared reconciler.Dependencies, objects <-chan client.Object) mana
 				case *v1.ServiceBroker:
 					shared.Connections.RequestRefresh(client.ObjectKeyFromObject(obj))
 				case *v1.ServiceInstance:
-					shared.Instances.Enqueue(client.ObjectKeyFromObject(obj))
+					shared.Cluster.Instances.Enqueue(client.ObjectKeyFromObject(obj))
 				case *v1.ServiceBinding:
-					shared.Bindings.Enqueue(client.ObjectKeyFromObject(obj))
+					shared.Cluster.Bindings.Enqueue(client.ObjectKeyFromObject(obj))
 				default:
 					if !open {
 						return nil

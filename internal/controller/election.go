@@ -51,8 +51,8 @@ func (p *process) newLeases(ctx context.Context, part *shard.Shard, stop func(er
 	}, nil
 }
 
-// leaseNamespace prefers the pod's own namespace: a lease in the global one is deleted with it, just
-// when only the controller can let that deletion end. A ServiceAccount that may not create a lease
+// leaseNamespace prefers the pod's own namespace. A lease in the global namespace would be deleted with it,
+// just when the controller is needed to remove the finalizers there. A ServiceAccount that may not create a lease
 // in the global namespace uses its own, where the chart gives it that right.
 func leaseNamespace(ctx context.Context, client kubernetes.Interface, global string) string {
 	if pod := os.Getenv("POD_NAMESPACE"); pod != "" {

@@ -26,8 +26,8 @@ func installNamespace(ctx context.Context, cfg *rest.Config, name string) error 
 	return ignoreIfTerminating(ctx, cfg, install.Namespace(ctx, cfg, name), corev1.SchemeGroupVersion.WithResource("namespaces"), name)
 }
 
-// ignoreIfTerminating only logs a failure to install objects of which one is being deleted. That deletion
-// waits for finalizers that only a running controller removes, so refusing to start would never end.
+// ignoreIfTerminating logs a failure to install, and returns nil, if one of the named objects is being deleted. That
+// deletion waits for finalizers that only a running controller removes, so refusing to start would be a deadlock.
 func ignoreIfTerminating(ctx context.Context, cfg *rest.Config, failure error, resource schema.GroupVersionResource, names ...string) error {
 	if failure == nil {
 		return nil
@@ -55,7 +55,7 @@ func installAll(ctx context.Context, cfg *rest.Config, global string) error {
 	return ignoreIfTerminating(ctx, cfg, install.Readers(ctx, cfg, global), corev1.SchemeGroupVersion.WithResource("namespaces"), global)
 }
 
-// installMutatingPolicies runs beside the loops, since it waits on a new cluster and they need not.
+// installMutatingPolicies runs in the background, because it has to wait on a new cluster, and the controllers need not.
 func installMutatingPolicies(cfg *rest.Config, logger logr.Logger) manager.Runnable {
 	return everyReplica(func(ctx context.Context) error {
 		if err := install.MutatingPolicies(ctx, cfg); err != nil && ctx.Err() == nil {

@@ -11,7 +11,7 @@ import (
 // maxVerbosity stays below the levels at which Kubernetes' client prints requests and their bodies.
 const maxVerbosity = 4
 
-// discreet returns a logger that cannot be turned up far enough to print a Secret.
+// discreet returns a logger whose verbosity cannot be raised far enough to print a Secret.
 func discreet(logger logr.Logger) logr.Logger {
 	if logger.IsZero() {
 		logger = logr.FromSlogHandler(slog.Default().Handler())
@@ -22,7 +22,7 @@ func discreet(logger logr.Logger) logr.Logger {
 	return logger
 }
 
-// capped also holds its values back until a line is written, since most reconciles write none.
+// capped limits the verbosity. It also delays formatting its values until a line is written, since most reconciles write none.
 type capped struct {
 	logr.LogSink
 	values []any

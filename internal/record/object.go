@@ -22,8 +22,8 @@ func StatusOf(obj metav1.Object) *v1.ResourceStatus {
 	return nil
 }
 
-// Encoded returns the copy of an object's record that counts: the status, which users
-// cannot write, or else the annotation.
+// Encoded returns an object's stored record. The copy in the status, which users cannot write, takes
+// precedence over the annotation.
 func Encoded(obj metav1.Object) string {
 	if status := StatusOf(obj); status != nil && status.Record != "" {
 		return status.Record
@@ -31,7 +31,7 @@ func Encoded(obj metav1.Object) string {
 	return obj.GetAnnotations()[v1.RecordAnnotation]
 }
 
-// Of returns an object's record, unless it has none, or it is unreadable or a copy.
+// Of returns an object's record. It reports false if there is none, it is unreadable, or it was copied from an object of another name.
 func Of(obj metav1.Object) (Record, bool) {
 	if rec, ok := ReadOnly(obj); ok {
 		return rec.Clone(), true
@@ -39,7 +39,7 @@ func Of(obj metav1.Object) (Record, bool) {
 	return Record{}, false
 }
 
-// ReadOnly is [RecordOf] for those who change nothing.
+// ReadOnly is like [Of], but returns a shared record that must not be changed.
 func ReadOnly(obj metav1.Object) (*Record, bool) {
 	encoded := Encoded(obj)
 	if encoded == "" {
@@ -55,7 +55,7 @@ var decoded = lru.New(512)
 // maxRemembered keeps users' long annotations out of decoded.
 const maxRemembered = 4 << 10
 
-// DecodeCached is lifecycle.Decode, and quick for a record that was just read.
+// DecodeCached is like [Decode], but fast for a record that was decoded recently. It also refuses a record that is too large.
 func DecodeCached(encoded string) (Record, error) {
 	rec, err := decodeShared(encoded)
 	return rec.Clone(), err

@@ -5,7 +5,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// Retains reports whether a deletion policy keeps the resource. An adopted one is kept by default.
+// Retains reports whether deleting an object keeps what it has at the broker. Without a policy, only what was adopted is kept.
 func Retains(policy v1.DeletionPolicy, externalID string, rec record.Record) bool {
 	if policy != "" {
 		return policy == v1.DeletionPolicyRetain

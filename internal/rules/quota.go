@@ -17,36 +17,42 @@ type PlanUse struct {
 	Class, Plan v1.CatalogEntry
 }
 
-// An Instance is one of the namespace's, with the record that counts.
+// An Instance is what [Usage] needs to know of a ServiceInstance.
 type Instance struct {
 	Name   string
 	Record record.Record
-	// Accepted says that the record is in the status, where no tenant can edit it.
+	// Accepted is set if the record is in the status, where no tenant can edit it.
 	Accepted bool
 }
 
-// Usage returns the claims of each service in a namespace, by the name of its instance or its receipt.
-// A service with both counts once: an accepted record follows plan changes, and so goes before the
-// receipt, which goes before an annotation.
+// Usage returns the plans that count towards a namespace's quotas, by the name of each instance or receipt.
+//
+// A service that has both an instance and a receipt counts once. An accepted record is preferred, because it
+// follows plan changes. The receipt is preferred to an annotation, which a tenant can edit.
 func Usage(instances []Instance, receipts []receipt.Receipt) map[string][]PlanUse {
+	var pending []receipt.Receipt
+	for _, instance := range instances {
+		if instance.Accepted {
+			pending = append(pending, PendingReceipts(instance.Record)...)
+		}
+	}
 	usage, byID := map[string][]PlanUse{}, map[string]receipt.Receipt{}
-	for _, r := range slices.Concat(pending(instances), receipts) {
+	for _, r := range append(pending, receipts...) {
 		if r.Reason != receipt.CreateFailed {
 			byID[r.ID] = r
 		}
 	}
 	var accepted []string
 	for _, instance := range instances {
-		rec, claims := instance.Record, PlansIn(instance.Record)
-		if main := rec.Main(); main != nil && len(byID) > 0 {
-			id := rec.ID(main)
+		if main := instance.Record.Main(); main != nil && len(byID) > 0 {
+			id := instance.Record.ID(main)
 			if _, has := byID[id]; has && !instance.Accepted {
 				continue
 			} else if has && mayExist(main) {
 				accepted = append(accepted, id)
 			}
 		}
-		usage[instance.Name] = claims
+		usage[instance.Name] = PlansIn(instance.Record)
 	}
 	for id, r := range byID {
 		if !slices.Contains(accepted, id) {
@@ -56,39 +62,36 @@ func Usage(instances []Instance, receipts []receipt.Receipt) map[string][]PlanUs
 	return usage
 }
 
-func pending(instances []Instance) (receipts []receipt.Receipt) {
-	for _, instance := range instances {
-		for _, data := range instance.Record.PendingReceipts {
-			if r, err := receipt.FromData(data); err == nil && instance.Accepted {
-				receipts = append(receipts, r)
-			}
+// PendingReceipts returns the receipts that a record holds until they are written. They count as if they were.
+func PendingReceipts(rec record.Record) (receipts []receipt.Receipt) {
+	for _, data := range rec.PendingReceipts {
+		if r, err := receipt.FromData(data); err == nil {
+			receipts = append(receipts, r)
 		}
 	}
 	return receipts
 }
 
-// PlansIn returns what a record has or may have. Failed attempts that are only being watched do not count.
-func PlansIn(rec record.Record) []PlanUse {
-	var claims []PlanUse
+// PlansIn returns the plans that a record counts towards. An id that the broker has deleted does not count,
+// even while it is still being watched.
+func PlansIn(rec record.Record) (uses []PlanUse) {
 	for i := range rec.Resources {
 		if r := &rec.Resources[i]; mayExist(r) {
-			claims = append(claims, planUses(rec.Broker, rec.Service, rec.Plan, r.OtherPlan, rec.OtherPlanOf(r))...)
+			uses = append(uses, planUses(rec.Broker, rec.Service, rec.Plan, r.OtherPlan, rec.OtherPlanOf(r))...)
 		}
 	}
-	return claims
+	return uses
 }
 
-func mayExist(r *record.Resource) bool {
-	return r.State == record.MayExist || r.State == record.Exists
-}
+func mayExist(r *record.Resource) bool { return r.State == record.MayExist || r.State == record.Exists }
 
-func planUses(broker record.Name, class v1.CatalogEntry, plans ...v1.CatalogEntry) (claims []PlanUse) {
+func planUses(broker record.Name, class v1.CatalogEntry, plans ...v1.CatalogEntry) (uses []PlanUse) {
 	for _, plan := range plans {
 		if plan.ID != "" {
-			claims = append(claims, PlanUse{broker, class, plan})
+			uses = append(uses, PlanUse{broker, class, plan})
 		}
 	}
-	return claims
+	return uses
 }
 
 // NamespaceUsage is [Usage] for a namespace's instances as they are stored.

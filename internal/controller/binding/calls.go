@@ -2,6 +2,8 @@ package binding
 
 import (
 	"context"
+	"encoding/json"
+	"slices"
 
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
@@ -9,63 +11,66 @@ import (
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Prepare implements remote.Calls.
+// Prepare implements reconciler.Calls. It runs before every call, and holds the call back by returning a problem.
 func (w *work) Prepare(ctx context.Context, rec record.Record, call lifecycle.Call) (*condition.Problem, error) {
-	if !w.Deleting() {
-		// The service can move to another namespace while earlier calls run.
-		p, err := w.knownParent(ctx, rec)
+	if !w.req.Deleting() {
+		// The service can move to another namespace between two calls of one reconcile.
+		p, err := w.parentEvidence(ctx, rec)
 		if problem := p.Moved(rec); problem != nil || err != nil {
 			return problem, err
 		}
 	}
-	if call.Action != record.Create {
+	// A repeated bind finds out how an earlier one ended, so it is checked again only if the plan is not bindable.
+	if call.Action != record.Create || call.Repeat && (w.refs.Plan == nil || w.refs.Plan.Spec.Bindable) {
 		return nil, nil
 	}
-	if call.Repeat && (w.offer.Plan == nil || w.offer.Plan.Spec.Bindable) {
-		return nil, nil
-	}
-	// The binding has the instance's turn now, so this look is not overtaken by a deprovision.
+	return w.prepareBind(ctx, call)
+}
+
+// prepareBind checks the preconditions of a bind.
+func (w *work) prepareBind(ctx context.Context, call lifecycle.Call) (*condition.Problem, error) {
+	// Read the instance again. The binding holds the instance lock now, so no deprovision can start after this check.
 	p, err := w.findParent(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if problem := condition.Worst(reconciler.Terminating(w.namespace), p.problem); problem != nil {
+	if problem := condition.Worst(reconciler.CheckNotTerminating(w.namespace), p.problem); problem != nil {
 		return problem, nil
 	}
-	// The turn can pass before the cache shows the update that ended it, and a bind must name the new plan.
+	// An update may have released the lock before the cache shows its result, and a bind must name the new plan.
 	if current := p.record.Find(record.Current); current != nil && current.Change != nil || p.record.Updates != w.parent.record.Updates {
 		return condition.Wait(condition.Queued, "%s waits its turn behind instance %s", call.InProgress.Message, p.name), nil
 	}
-	if plan := w.offer.Plan; plan != nil {
-		if !plan.Spec.Bindable {
-			return condition.Stall(condition.NotBindable,
-				"plan %q of %q gives no credentials; delete this binding, or move the instance to a plan that does", plan.Spec.Name, rec.Service.Name), nil
+	if plan := w.refs.Plan; plan != nil {
+		if problem := rules.CheckBindable(plan); problem != nil {
+			return problem, nil
 		}
 		if err := catalog.CheckParameters(plan.Spec.Schemas.Bind, w.parameters.JSON(), w.parameters.IsSecret); err != nil {
 			return condition.Stall(condition.InvalidParameters, "%v", err), nil
 		}
 	}
-	// Credentials may be revealed only once, so there must be somewhere to put them.
+	// A broker may reveal credentials only once, so make sure that both Secrets can be written.
 	if problem, err := w.children(osb.Binding{}).secret.CheckFree(ctx); problem != nil || err != nil {
 		return problem, err
 	}
-	return nil, w.body.vault.checkWritable(ctx, w.replies)
+	return nil, w.handler.replyStore.checkWritable(ctx, w.replies)
 }
 
-// Send implements remote.Calls.
+// Send implements reconciler.Calls.
 func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
 	ref := osb.Ref{InstanceID: rec.Instance.ID, BindingID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}
-	w.reply = osb.Binding{}
+	w.lastReply = osb.Binding{}
 	switch call.Action {
 	case record.Create:
 		result, err := provider.Bind(ctx, osb.BindRequest{
-			Ref: ref, Parameters: w.parameters.JSON(), Context: w.Context(w.parent.record).JSON(), AppGUID: string(w.namespace.UID),
+			Ref: ref, Parameters: w.parameters.JSON(), Context: w.req.Context(w.parent.record).JSON(), AppGUID: string(w.namespace.UID),
 			PredecessorID: call.Request.Predecessor, AcceptsIncomplete: true,
 		})
-		w.reply = result.Binding
+		w.lastReply = result.Binding
 		return lifecycle.Outcome{Result: result.Result}, err
 	case record.Delete:
 		result, err := provider.Unbind(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
@@ -78,34 +83,38 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Recor
 			return lifecycle.Outcome{}, osb.Errorf(osb.Refused, "the provider does not give credentials a second time")
 		}
 		var err error
-		w.reply, err = fetcher.FetchBinding(ctx, ref)
+		w.lastReply, err = fetcher.FetchBinding(ctx, ref)
 		return lifecycle.Outcome{}, err
 	}
 }
 
-// Keep implements remote.Calls. A reply with no credentials never replaces one that had some.
-func (w *work) Keep(ctx context.Context, rec record.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
-	gave := call.Action == record.Fetch || call.Action == record.Create && out.Result.Outcome != osb.Accepted
-	if out.Err != nil || !gave || !call.AcceptEmpty && !hasCredentials(w.reply) {
-		return nil //nolint:nilerr // The broker's failure is the engine's to weigh.
+// StoreReply implements reconciler.Calls. A reply without credentials is stored only if the engine allows that.
+func (w *work) StoreReply(ctx context.Context, rec record.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
+	hasBinding := call.Action == record.Fetch || call.Action == record.Create && out.Result.Outcome != osb.Accepted
+	if out.Err != nil || !hasBinding || !call.AcceptEmpty && !hasCredentials(w.lastReply) {
+		return nil //nolint:nilerr // The engine handles the broker's failure.
 	}
-	if w.replies.inherited(call.ID) != nil {
-		// Applications run on the migrated Secret, so a fetch only confirms that the binding exists.
+	if w.replies.find(call.ID).Inherited != nil {
+		// Applications use the migrated Secret, so a fetch only confirms that the binding exists.
 		return nil
 	}
-	if err := w.body.vault.keep(ctx, w.replies, rec, call.ID, w.reply); err != nil {
+	if err := w.handler.replyStore.add(ctx, w.replies, rec, call.ID, w.lastReply); err != nil {
 		return err
 	}
-	out.Stored = new(w.reply.Metadata)
+	out.Stored = new(w.lastReply.Metadata)
 	return nil
 }
 
-// Secrets implements remote.Calls.
+func hasCredentials(reply osb.Binding) bool {
+	var values map[string]json.RawMessage
+	return json.Unmarshal(reply.Credentials, &values) == nil && len(values) > 0
+}
+
+// Secrets implements reconciler.Calls.
 func (w *work) Secrets() []string {
-	secrets := append([]string(nil), w.parameters.Secrets...)
-	secrets = append(secrets, parameters.Leaves(w.reply.Credentials)...)
-	for _, kept := range w.replies.Replies {
-		secrets = append(secrets, parameters.Leaves(kept.Reply.Credentials)...)
+	secrets := slices.Concat(w.parameters.Secrets, parameters.Leaves(w.lastReply.Credentials))
+	for _, stored := range w.replies.Replies {
+		secrets = append(secrets, parameters.Leaves(stored.Reply.Credentials)...)
 	}
 	return secrets
 }

@@ -14,7 +14,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// children are the control functions of one binding, in the order that they are kept.
+// children are Chandler's control functions for one binding. all lists them in the order in which they run.
 type children struct {
 	secret   *child.Secret
 	restarts []*child.Restart
@@ -23,10 +23,10 @@ type children struct {
 }
 
 func (w *work) children(reply osb.Binding) children {
-	c := children{secret: child.NewSecret(w.owner(), w.source(reply))}
+	c := children{secret: child.NewSecret(w.owner(), w.credentialSource(reply))}
 	c.all = []control.Function{c.secret}
 	for _, workload := range w.binding.Spec.Restart {
-		restart := child.NewRestart(w.owner(), workload, c.secret, w.undelivered())
+		restart := child.NewRestart(w.owner(), workload, c.secret, w.awaitsDelivery())
 		c.restarts, c.all = append(c.restarts, restart), append(c.all, restart)
 	}
 	c.exposure = w.exposure(reply)
@@ -34,75 +34,77 @@ func (w *work) children(reply osb.Binding) children {
 	return c
 }
 
-// withExtra returns Chandler's own functions and then the program's.
-func (w *work) withExtra(own children, reply osb.Binding) []control.Function {
+// allFunctions returns Chandler's own control functions and then the program's.
+func (w *work) allFunctions(own children, reply osb.Binding) []control.Function {
 	all := slices.Clone(own.all)
-	for _, factory := range w.body.extra {
-		all = append(all, build(factory, control.Binding{Object: w.binding, Reply: reply, Client: w.body.live}))
+	for _, factory := range w.handler.controls {
+		all = append(all, callFactory(factory, control.Binding{Object: w.binding, Reply: reply, Client: w.handler.controlClient}))
 	}
 	return all
 }
 
-// build keeps a factory's panic from costing the reconcile its record. The value may hold credentials.
-func build(factory control.Factory, b control.Binding) (made control.Function) {
+// callFactory recovers from a panic, which would end the reconcile before its record is saved. It reports
+// only the type of the panic's value, since that may hold credentials.
+func callFactory(factory control.Factory, b control.Binding) (made control.Function) {
 	defer func() {
 		if value := recover(); value != nil {
-			made = unmade{fmt.Errorf("its factory panicked with a %T", value)}
+			made = failedFunction{fmt.Errorf("its factory panicked with a %T", value)}
 		}
 	}()
 	return factory(b)
 }
 
-// unmade stands in for a function whose factory failed.
-type unmade struct{ err error }
+// failedFunction takes the place of a control function whose factory panicked.
+type failedFunction struct{ err error }
 
-func (unmade) Describe() string                        { return "a control function of the program" }
-func (u unmade) Sense(context.Context) error           { return u.err }
-func (unmade) Compare() bool                           { return false }
-func (u unmade) Respond(context.Context) error         { return u.err }
-func (u unmade) Cleanup(context.Context) (bool, error) { return false, u.err }
+func (failedFunction) Describe() string                        { return "a control function of the program" }
+func (f failedFunction) Sense(context.Context) error           { return f.err }
+func (failedFunction) Compare() bool                           { return false }
+func (f failedFunction) Respond(context.Context) error         { return f.err }
+func (f failedFunction) Cleanup(context.Context) (bool, error) { return false, f.err }
 
-// deliver keeps the children of a binding that has credentials, and says whether it is usable.
+// deliver writes the Secret and the other children of a binding that has credentials, and decides whether
+// it is ready. result and failure come from the engine.
 func (w *work) deliver(ctx context.Context, result reconciler.Result, failure error) (reconciler.Result, error) {
-	current := w.Record.Find(record.Current)
+	current := w.req.Record.Find(record.Current)
 	if current == nil {
 		return result, failure
 	}
-	status := &w.binding.Status
-	reply, kept := w.replies.get(w.Record.ID(current))
-	if !kept || w.namespace.DeletionTimestamp != nil {
-		// The Secret is left as it is, and is as good as it was.
-		result.Ready = condition.IsReady(status.CommonStatus) && current.Health != record.Missing
-		result.Problem = condition.Worst(result.Problem, reconciler.Terminating(w.namespace))
+	status, report := &w.binding.Status, &result.Report
+	reply, stored := w.replies.get(w.req.Record.ID(current))
+	if !stored || w.namespace.DeletionTimestamp != nil {
+		// The Secret is not changed, so the binding is as ready as before.
+		report.Ready = condition.IsReady(status.CommonStatus) && current.Health != record.Missing
+		report.Problem = condition.Worst(report.Problem, reconciler.CheckNotTerminating(w.namespace))
 		return result, failure
 	}
 
 	c := w.children(reply)
-	err := control.Run(ctx, w.withExtra(c, reply)...)
-	shortfalls, err := pruneExposure(ctx, c.exposure, err)
+	err := control.Run(ctx, w.allFunctions(c, reply)...)
+	exposeErrs, err := pruneExposure(ctx, c.exposure, err)
 	if problem := problemIn(err); problem != nil {
-		result.Problem, result.InEffect = condition.Worst(problem, result.Problem), false
+		report.Problem, report.InEffect = condition.Worst(problem, report.Problem), false
 	}
-	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unapplied(reply))
+	status.Warnings = slices.Concat(status.Warnings, c.secret.Warnings(), unsupportedFields(reply))
 	if secret := c.secret.Current(); secret != nil {
-		w.describeSecret(&result, c)
-		if result.Ready = current.Health != record.Missing && !current.DeleteSent; result.Ready {
-			result.Reason, result.Message = condition.Bound, "the credentials are in Secret "+secret.Name
+		w.setSecretStatus(report, c)
+		if report.Ready = current.Health != record.Missing && !current.DeleteSent; report.Ready {
+			report.Reason, report.Message = condition.Bound, "the credentials are in Secret "+secret.Name
 		}
-		if result.Ready && current.Health == record.Unverified {
-			result.Reason, result.Message = condition.Unverified, result.Message+", and the broker has not confirmed them"
+		if report.Ready && current.Health == record.Unverified {
+			report.Reason, report.Message = condition.Unverified, report.Message+", and the broker has not confirmed them"
 		}
 	}
-	w.describeRotation(&result, c, reply, err == nil)
-	w.describeExposure(&result, c.exposure, shortfalls)
+	w.setRotationStatus(&result, c, reply, err == nil)
+	w.setExposeStatus(&result, c.exposure, exposeErrs)
 	return result, errors.Join(failure, withoutProblems(err))
 }
 
-// unapplied names the parts of a reply that only Cloud Foundry could act on.
-func unapplied(reply osb.Binding) []string {
+// unsupportedFields returns a warning for each field of a reply that only Cloud Foundry can act on.
+func unsupportedFields(reply osb.Binding) []string {
 	var warnings []string
 	for name, present := range map[string]bool{
-		"route_service_url": reply.RouteServiceURL != "", "syslog_drain_url": reply.SyslogDrainURL != "", "volume_mounts": len(reply.VolumeMounts) > 2,
+		"route_service_url": reply.RouteServiceURL != "", "syslog_drain_url": reply.SyslogDrainURL != "", "volume_mounts": len(reply.VolumeMounts) > len("[]"),
 	} {
 		if present {
 			warnings = append(warnings, "the broker's "+name+" is kept, but not applied")
@@ -112,18 +114,18 @@ func unapplied(reply osb.Binding) []string {
 	return warnings
 }
 
-// failures splits the error of a run into that of each function.
-func failures(err error) []error {
+// splitErrors splits the error of control.Run into that of each function.
+func splitErrors(err error) []error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		return joined.Unwrap()
 	}
 	return []error{err}
 }
 
-// problemIn returns the worst of the failures that a watch will report the end of.
+// problemIn returns the worst of the errors that are problems. Those need no retry, because a watch event follows their fix.
 func problemIn(err error) *condition.Problem {
 	var worst *condition.Problem
-	for _, failure := range failures(err) {
+	for _, failure := range splitErrors(err) {
 		if problem, ok := errors.AsType[*condition.Problem](failure); ok {
 			worst = condition.Worst(worst, &condition.Problem{Reason: problem.Reason, Message: failure.Error(), Stalled: problem.Stalled})
 		}
@@ -131,7 +133,7 @@ func problemIn(err error) *condition.Problem {
 	return worst
 }
 
-// withoutProblems returns the failures that need a retry.
+// withoutProblems returns the errors that need a retry.
 func withoutProblems(err error) error {
-	return errors.Join(slices.DeleteFunc(slices.Clone(failures(err)), func(failure error) bool { return problemIn(failure) != nil })...)
+	return errors.Join(slices.DeleteFunc(slices.Clone(splitErrors(err)), func(failure error) bool { return problemIn(failure) != nil })...)
 }

@@ -2,7 +2,6 @@ package binding
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -15,72 +14,63 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// exposePoll is how often a part is tried whose obstacle no watch sees: a right, a quota, or an
-// object without the label.
+// exposePoll is how often to retry an object of spec.expose whose obstacle causes no watch event when it
+// ends: a missing permission, a quota, or an unlabelled object of the same name.
 const exposePoll = 5 * time.Second
 
 func (w *work) exposure(reply osb.Binding) *child.Exposure {
-	return child.NewExposure(w.owner(), w.body.watches, reply, w.distrust)
+	return child.NewExposure(w.owner(), w.handler.watches, reply, w.checkAddressSource)
 }
 
-// origin seals where a reply came from. The reply's own seal would also fit in a binding that
-// adopts the same id from another broker.
-func origin(key []byte, rec record.Record, seal record.Fingerprint) string {
-	from := strings.Join([]string{rec.Broker.Namespace, rec.Instance.ID, seal.Sum}, "\x00")
-	return record.Fingerprinter{Key: key, Salt: "origin"}.Of(map[string]json.RawMessage{from: nil}).Sum
-}
-
-// distrust says why the current reply may not become an EndpointSlice. Tenants can write Secrets
-// and private brokers, but not EndpointSlices, which can lead past a network policy.
-func (w *work) distrust() *condition.Problem {
-	if w.Record.Broker.Namespace != w.GlobalNamespace {
+// checkAddressSource refuses to make an EndpointSlice from a reply that a tenant could have written. Tenants
+// can edit Secrets and run private brokers, and an EndpointSlice of their choosing could bypass a network policy.
+func (w *work) checkAddressSource() *condition.Problem {
+	rec, key := w.req.Record, w.cluster.FingerprintKey
+	if rec.Broker.Namespace != w.cluster.GlobalNamespace {
 		return condition.Stall(condition.AddressUntrusted,
 			"broker %s is private, and only one in namespace %s may give IP addresses; have it give a host name, or ask an operator to register it there",
-			w.Record.Broker.Name, w.GlobalNamespace)
+			rec.Broker.Name, w.cluster.GlobalNamespace)
 	}
-	id := w.Record.ID(w.Record.Find(record.Current))
-	if at := slices.IndexFunc(w.replies.Replies, func(kept keptReply) bool { return kept.ID == id }); at >= 0 {
-		if kept := w.replies.Replies[at]; kept.Origin == origin(w.FingerprintKey, w.Record, seal(w.FingerprintKey, id, kept.Reply)) {
-			return nil
-		}
+	id := rec.ID(rec.Find(record.Current))
+	if stored := w.replies.find(id); stored.Origin == origin(key, rec, seal(key, id, stored.Reply)) {
+		return nil
 	}
 	return condition.Stall(condition.AddressUntrusted,
-		"the kept reply was not sealed by this controller, so its IP addresses are not used. Get a new one with: %s", w.Command("rotate"))
+		"the kept reply was not sealed by this controller, so its IP addresses are not used. Get a new one with: %s", w.req.Command("rotate"))
 }
 
-// pruneExposure removes the parts that are switched off, and parts the shortfalls of spec.expose
-// from the other failures of a run.
-func pruneExposure(ctx context.Context, e *child.Exposure, run error) (shortfalls []error, rest error) {
+// pruneExposure deletes the objects that spec.expose no longer asks for. It then separates the errors of
+// spec.expose from the other errors of control.Run.
+func pruneExposure(ctx context.Context, e *child.Exposure, runErr error) (exposeErrs []error, rest error) {
 	var others []error
-	for _, failure := range slices.Concat([]error{e.Flaw()}, failures(run), []error{e.Prune(ctx)}) {
+	for _, failure := range slices.Concat([]error{e.Flaw()}, splitErrors(runErr), []error{e.Prune(ctx)}) {
 		if _, ok := errors.AsType[*child.ShortfallError](failure); ok {
-			shortfalls = append(shortfalls, failure)
+			exposeErrs = append(exposeErrs, failure)
 		} else {
 			others = append(others, failure)
 		}
 	}
-	return shortfalls, errors.Join(others...)
+	return exposeErrs, errors.Join(others...)
 }
 
-// describeExposure fills in the status. Its shortfalls leave the binding ready, and are told after
-// whatever is wrong with the credentials.
-func (w *work) describeExposure(result *reconciler.Result, e *child.Exposure, shortfalls []error) {
-	status := &w.binding.Status
+// setExposeStatus fills in the status of spec.expose. Its errors leave the binding ready, and are listed
+// after any problem with the credentials.
+func (w *work) setExposeStatus(result *reconciler.Result, e *child.Exposure, exposeErrs []error) {
+	status, report := &w.binding.Status, &result.Report
 	status.ExposeStatus, status.Warnings = e.Status(), slices.Concat(status.Warnings, e.Warnings())
-	if len(shortfalls) == 0 {
+	if len(exposeErrs) == 0 {
 		return
 	}
-	worst, messages := result.Problem, []string{}
+	worst, messages := report.Problem, []string{}
 	if worst != nil {
 		messages = append(messages, worst.Message)
 	}
-	for _, failure := range shortfalls {
-		s, _ := errors.AsType[*child.ShortfallError](failure)
-		worst, messages = condition.Worst(worst, s.Problem), append(messages, failure.Error())
-		if s.Poll {
+	for _, failure := range exposeErrs {
+		cause, _ := errors.AsType[*child.ShortfallError](failure)
+		worst, messages = condition.Worst(worst, cause.Problem), append(messages, failure.Error())
+		if cause.Poll {
 			result.RequeueBy(time.Now().Add(exposePoll))
 		}
 	}
-	result.Problem = &condition.Problem{Reason: worst.Reason, Message: strings.Join(messages, ". Also, "), Stalled: worst.Stalled}
-	result.InEffect = false
+	report.Problem, report.InEffect = &condition.Problem{Reason: worst.Reason, Message: strings.Join(messages, ". Also, "), Stalled: worst.Stalled}, false
 }

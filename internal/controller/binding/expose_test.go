@@ -7,6 +7,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/kube"
 	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -26,18 +27,17 @@ func TestOnlyAGlobalBrokersOwnSealedReplyMayGiveIPAddresses(t *testing.T) {
 		"edited since it was sealed": {"global", "global", ours, "192.0.2.2", rotate},
 	} {
 		t.Run(name, func(t *testing.T) {
-			kept := keptReply{ID: id, Reply: osb.Binding{Endpoints: []osb.Endpoint{{Host: "192.0.2.1"}}}}
+			kept := replysecret.Reply{ID: id, Reply: osb.Binding{Endpoints: []osb.Endpoint{{Host: "192.0.2.1"}}}}
 			kept.Seal = seal([]byte(c.key), id, kept.Reply)
 			kept.Origin = origin([]byte(c.key), recordAt(c.sealedAt), kept.Seal)
 			kept.Reply.Endpoints[0].Host = c.host
 
-			shared := reconciler.Dependencies{Cluster: &kube.Cluster{GlobalNamespace: "global", FingerprintKey: []byte(ours)}}
-			b := &body{}
 			w := &work{
-				Request: &reconciler.Request{Reconciler: reconciler.New(shared, record.Binding, nil, b), Object: b.New(), Record: recordAt(c.broker)},
-				replies: &replies{Replies: []keptReply{kept}},
+				cluster: &kube.Cluster{GlobalNamespace: "global", FingerprintKey: []byte(ours)},
+				req:     &reconciler.Request{Kind: record.Binding, Record: recordAt(c.broker)},
+				replies: &replies{Replies: []replysecret.Reply{kept}},
 			}
-			if got := w.distrust(); (got == nil) != (c.want == "") || got != nil && !strings.Contains(got.Message, c.want) {
+			if got := w.checkAddressSource(); (got == nil) != (c.want == "") || got != nil && !strings.Contains(got.Message, c.want) {
 				t.Errorf("got %v, want %q", got, c.want)
 			}
 		})

@@ -9,71 +9,73 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/kube"
+	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/lifecycle"
 	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
-// input works out what the spec asks for. Where it cannot, it says why, and the engine still
-// finishes what is under way.
-func (w *work) input(ctx context.Context) (lifecycle.Input, error) {
-	spec, rec := w.binding.Spec, &w.Record
-	in := lifecycle.Input{Delete: w.Deleting() || w.parent.withdrawn && w.parent.id == rec.Instance.ID && rec.Instance.ID != ""}
-	var err error
-	if w.replies, err = w.body.vault.open(ctx, w.owner(), *rec); err != nil {
+// input turns the spec into the engine's input. If the spec cannot be carried out, Input.Blocked says why,
+// and the engine only finishes the work that is in progress.
+func (w *work) input(ctx context.Context) (in lifecycle.Input, err error) {
+	spec, rec, p := w.binding.Spec, &w.req.Record, w.parent
+	in.Delete = w.req.Deleting() || p.revoked && p.id == rec.Instance.ID && rec.Instance.ID != ""
+	if w.replies, err = w.handler.replyStore.load(ctx, w.binding, *rec); err != nil {
 		if !in.Delete || !rec.Live() {
 			return in, err
 		}
-		// Whoever holds the Secret must not be able to put off a revocation by spoiling it.
-		w.replies = &replies{owner: w.owner()}
+		// Go on without it, or a tenant could block an unbind by damaging the reply Secret.
+		w.replies = &replies{binding: w.binding}
 	}
-	var unreadable *condition.Problem
-	if w.parameters, unreadable, err = w.Parameters(ctx, spec.Parameters, spec.ParametersFrom); err != nil {
+	var badParameters *condition.Problem
+	if w.parameters, badParameters, err = w.req.Parameters(ctx, spec.Parameters, spec.ParametersFrom); err != nil {
 		return in, err
 	}
-	request := record.Request{Parameters: w.Fingerprinter().Of(w.parameters.Values), InstanceUpdates: w.parent.record.Updates}
-	if asked := w.binding.Annotations[v1.RotateAnnotation]; asked != "" {
-		request.Rotate = record.Digest(asked)
+	want := record.Request{Parameters: w.req.Fingerprinter().Of(w.parameters.Values), InstanceUpdates: p.record.Updates}
+	if rotate := w.binding.Annotations[v1.RotateAnnotation]; rotate != "" {
+		want.Rotate = record.Digest(rotate)
 	}
 
 	switch {
 	case in.Delete:
 	case rec.Live():
-		in.Blocked = condition.Worst(w.checkEdit(), unreadable, w.checkTemplates())
+		in.Blocked = condition.Worst(w.acceptEdit(), badParameters, w.checkTemplates())
 	default:
-		if in.Blocked = condition.Worst(w.parent.problem, unreadable, w.checkTemplates()); in.Blocked == nil {
+		if in.Blocked = condition.Worst(p.problem, badParameters, w.checkTemplates()); in.Blocked == nil {
 			if in.Blocked, err = w.checkNotInUse(ctx); err != nil {
 				return in, err
 			}
 		}
 		if in.Blocked == nil {
-			in.Blocked = w.begin(request)
+			in.Blocked = w.startBinding(want)
 		}
 	}
-	// A record can name any instance, and must not hold up one that has not let this binding in.
-	w.Apart = w.parent.withdrawn || rec.Instance != record.Parent{Name: record.Name(w.parent.name), ID: w.parent.id}
-	if err := w.followParent(ctx); err != nil {
+	// A forged record can name any instance, and must not delay one that this binding may not use.
+	w.req.SeparateLock = p.revoked || rec.Instance != p.recordRef()
+	if err := w.followParentPlan(ctx); err != nil {
 		return in, err
 	}
-	if w.parent.id != rec.Instance.ID && rec.Main() != nil {
-		request.InstanceUpdates = rec.Main().Sent.InstanceUpdates
+	if p.id != rec.Instance.ID && rec.Main() != nil {
+		want.InstanceUpdates = rec.Main().Sent.InstanceUpdates
 	}
 	if in.Blocked == nil && !in.Delete {
-		in.Want = &record.Change{Plan: rec.Plan, Request: request}
+		in.Want = &record.Change{Plan: rec.Plan, Request: want}
 	}
-	in.Capabilities, in.Stored = w.offer.Abilities(record.Binding), w.replies.lifetimes()
+	in.Capabilities, in.Stored = w.refs.Capabilities(record.Binding), w.replies.lifetimes()
 	in.Rotation, err = w.rotation(ctx)
 	return in, err
 }
 
-// checkNotInUse keeps a binding from adopting credentials that another still has, and would lose at a rotation.
+// checkNotInUse refuses to adopt credentials that another binding has, because a rotation of either would revoke them for both.
 func (w *work) checkNotInUse(ctx context.Context) (*condition.Problem, error) {
 	id := w.binding.Spec.ExternalID
 	if id == "" {
 		return nil, nil
 	}
 	var others v1.ServiceBindingList
-	if err := w.List(ctx, &others, kube.InstanceKey(w.parent.name)); err != nil {
+	if err := w.cluster.List(ctx, &others, kube.InstanceKey(w.parent.name)); err != nil {
 		return nil, err
 	}
 	for i := range others.Items {
@@ -81,81 +83,77 @@ func (w *work) checkNotInUse(ctx context.Context) (*condition.Problem, error) {
 		if rec, ok := record.Of(other); ok && other.UID != w.binding.UID && other.Status.Record != "" && slices.Contains(rec.LiveIDs(), id) {
 			return condition.Stall(condition.NotGranted,
 				"binding %s/%s has the credentials %s. Remove spec.externalID to get new ones; or delete that binding under the policy Retain, and then: %s",
-				other.Namespace, other.Name, id, w.Command("retry")), nil
+				other.Namespace, other.Name, id, w.req.Command("retry")), nil
 		}
 	}
 	return nil, nil
 }
 
-// begin points a record that holds nothing at the instance, and adopts if the spec asks.
-func (w *work) begin(request record.Request) *condition.Problem {
-	rec, p, id := &w.Record, w.parent, w.binding.Spec.ExternalID
-	if retained := w.replies.Retained; len(retained) > 0 && !w.replies.retains(id) {
+// startBinding puts the instance in the record of a binding that has nothing at a broker yet, and adopts
+// the credentials that spec.externalID names.
+func (w *work) startBinding(want record.Request) *condition.Problem {
+	rec, id, retained := &w.req.Record, w.binding.Spec.ExternalID, w.replies.Retained
+	if len(retained) > 0 && !slices.Contains(retained, id) {
 		return condition.Stall(condition.ReceiptExists,
 			"an earlier binding of this name left %s at the broker. To use it again, set spec.externalID to %s. "+
 				"To forget it and get new credentials: kubectl delete secret %s -n %s",
-			strings.Join(retained, ", "), retained[len(retained)-1], vaultName(w.Name.Name), w.Name.Namespace)
+			strings.Join(retained, ", "), retained[len(retained)-1], replysecret.Name(w.binding.Name), w.binding.Namespace)
 	}
-	if id != "" && p.name.Namespace != w.Name.Namespace {
-		return condition.Stall(condition.NotGranted, "spec.externalID works only in the instance's own namespace; remove it to get new credentials")
+	if problem := rules.CheckBindingAdoption(w.binding); problem != nil {
+		return problem
 	}
-	if instance := (record.Parent{Name: record.Name(p.name), ID: p.id}); rec.Instance != instance {
+	if instance := w.parent.recordRef(); rec.Instance != instance {
 		rec.Instance, rec.Resources = instance, nil
 	}
-	// The class and plan are left to followParent, since the binding may have relinked before its instance.
-	rec.Broker = p.record.Broker
+	// followParentPlan sets the class and the plan.
+	rec.Broker = w.parent.record.Broker
 	if id != "" {
-		rec.Adopt(id, request, time.Now())
-		// Those that were in their overlap when the binding was retained are still to be revoked.
-		for _, older := range w.replies.Retained {
+		rec.Adopt(id, want, time.Now())
+		// Older credentials that were in their overlap when the binding was retained still have to be revoked.
+		for _, older := range retained {
 			if older != id {
 				rec.Resources = append(rec.Resources, record.Resource{Adopted: older, Role: record.Retired, State: record.Exists})
 			}
 		}
-		w.Note(condition.Adopted, "adopted %s, with no bind call", id)
+		w.req.AddEvent(condition.Adopted, "adopted %s, with no bind call", id)
 	}
 	return nil
 }
 
-// checkEdit refuses the edits that could only be met by revoking the credentials.
-func (w *work) checkEdit() *condition.Problem {
-	rec, id := &w.Record, w.binding.Spec.ExternalID
-	switch {
+// acceptEdit refuses an edit that could only be carried out by revoking the credentials.
+func (w *work) acceptEdit() *condition.Problem {
+	rec, id := &w.req.Record, w.binding.Spec.ExternalID
+	switch main := rec.Main(); {
 	case naming.InstanceOf(w.binding) != w.parent.name:
 		return condition.Stall(condition.ImpossibleEdit,
 			"this binding belongs to instance %s, and cannot move. Nothing was revoked: put spec.instanceRef back, and create a second binding", w.parent.name)
 	case w.parent.id != "" && w.parent.id != rec.Instance.ID:
 		return condition.Stall(condition.ImpossibleEdit,
 			"instance %s is now another service than the one that was bound (%s); delete this binding and create it again", w.parent.name, rec.Instance.ID)
-	case id != "" && id != rec.HeldID && !w.holds(id):
+	case id != "" && id != rec.HeldID && (main == nil || rec.ID(main) != id):
 		return condition.Stall(condition.ImpossibleEdit,
 			"this binding has credentials already, so it cannot adopt %s; put spec.externalID back, and adopt under another name", id)
 	}
-	// It is remembered, so that the spec still fits once a rotation has replaced the id.
+	// Remember spec.externalID, so that it stays valid after a rotation has replaced that id.
 	rec.HeldID = id
 	return nil
 }
 
-func (w *work) holds(id string) bool {
-	main := w.Record.Main()
-	return main != nil && w.Record.ID(main) == id
-}
-
-// followParent keeps the record on the instance's current plan, and looks that up.
-func (w *work) followParent(ctx context.Context) error {
-	rec := w.Record
-	if p := w.parent; p.id != "" && p.id == rec.Instance.ID {
-		rec.Service, rec.Plan = p.record.Service, p.record.Plan
+// followParentPlan copies the instance's class and plan to the record, and sets w.refs.
+func (w *work) followParentPlan(ctx context.Context) error {
+	own, updated := w.req.Record, w.req.Record
+	if p := w.parent; p.id != "" && p.id == own.Instance.ID {
+		updated.Service, updated.Plan = p.record.Service, p.record.Plan
 	}
-	offer, err := w.CatalogRefsOf(ctx, rec)
+	refs, err := reconciler.LookUp(ctx, w.cluster, updated)
 	if err != nil {
 		return err
 	}
-	if next := offer.Successor; next != nil && next.Service.ID == w.Record.Service.ID && next.Plan.ID == w.Record.Plan.ID {
-		// The broker refused the instance's ids to this binding, before the instance found out.
-		w.offer, err = w.CatalogRefsOf(ctx, w.Record)
+	if next := refs.Successor; next != nil && next.Service.ID == own.Service.ID && next.Plan.ID == own.Plan.ID {
+		// The broker changed its catalog's ids, and this binding switched to the new ones before its instance did.
+		w.refs, err = reconciler.LookUp(ctx, w.cluster, own)
 		return err
 	}
-	w.Record, w.offer = rec, offer
+	w.req.Record, w.refs = updated, refs
 	return nil
 }

@@ -28,7 +28,7 @@ func readFrozen(content string) (replies, error) {
 }
 
 func TestAVersion1PrivateSecretIsFoundAndReadWhole(t *testing.T) {
-	if name := vaultName("orders"); name != "orders-reply-1c168adb" {
+	if name := replysecret.Name("orders"); name != "orders-reply-1c168adb" {
 		t.Errorf("it is looked for under the name %s", name)
 	}
 	r, err := readFrozen(version1)

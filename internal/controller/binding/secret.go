@@ -8,7 +8,7 @@ import (
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
+	ctrlhandler "sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -22,23 +22,23 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// source returns what the Secret is rendered from.
-func (w *work) source(reply osb.Binding) credentials.Source {
-	rec := w.Record
+// credentialSource returns what the user's Secret is rendered from.
+func (w *work) credentialSource(reply osb.Binding) credentials.Source {
+	rec := w.req.Record
 	source := credentials.Source{
-		Reply: reply, Binding: w.Name.Name, Instance: rec.Instance.Name.Name, InstanceID: rec.Instance.ID,
+		Reply: reply, Binding: w.binding.Name, Instance: rec.Instance.Name.Name, InstanceID: rec.Instance.ID,
 		Broker: rec.Broker.Name, Class: rec.Service.Name, Plan: rec.Plan.Name,
 	}
 	if current := rec.Find(record.Current); current != nil && w.replies != nil {
-		source.Inherited = w.replies.inherited(rec.ID(current))
+		source.Inherited = w.replies.find(rec.ID(current)).Inherited
 	}
-	if w.offer.Class != nil {
-		source.Tags = w.offer.Class.Spec.Tags
+	if w.refs.Class != nil {
+		source.Tags = w.refs.Class.Spec.Tags
 	}
 	return source
 }
 
-// checkTemplates keeps a binding from asking for credentials that it could not deliver.
+// checkTemplates keeps a binding from getting credentials that it could not put in its Secret.
 func (w *work) checkTemplates() *condition.Problem {
 	if err := credentials.Check(w.binding.Spec.Secret.Template); err != nil {
 		return condition.Stall(condition.RenderFailed, "%v", err)
@@ -46,46 +46,48 @@ func (w *work) checkTemplates() *condition.Problem {
 	return nil
 }
 
-// describeSecret fills in the status of a binding that has a Secret.
-func (w *work) describeSecret(result *reconciler.Result, c children) {
+// setSecretStatus fills in the status of a binding that has a Secret.
+func (w *work) setSecretStatus(report *condition.Report, c children) {
 	status, secret := &w.binding.Status, c.secret.Current()
 	if refused := c.secret.RefusedName(); refused != nil {
-		result.Problem, result.InEffect = condition.Worst(refused, result.Problem), false
+		report.Problem, report.InEffect = condition.Worst(refused, report.Problem), false
 	}
 	if !c.secret.Moving() {
 		status.Binding, status.SecretUID, status.SecretType = &v1.LocalReference{Name: secret.Name}, secret.UID, string(secret.Type)
 	}
-	untold := slices.ContainsFunc(c.restarts, func(r *child.Restart) bool { return !r.Told() })
-	if c.secret.UpToDate() && (!untold || status.SecretRevision == "") {
+	restartPending := slices.ContainsFunc(c.restarts, func(r *child.Restart) bool { return !r.Told() })
+	if c.secret.UpToDate() && (!restartPending || status.SecretRevision == "") {
 		status.SecretRevision = w.owner().Revision(secret)
 	}
 }
 
-// ownerOfSecret wakes the owner of a changed Secret. It sees the Secret from before an edit too.
-func ownerOfSecret(_ context.Context, secret client.Object) []reconcile.Request {
+// forOwnedSecret returns the binding that owns a changed Secret. For an edit it is called with both versions.
+func forOwnedSecret(_ context.Context, secret client.Object) []reconcile.Request {
 	if name, ok := ownership.OwnerOf(secret); ok {
 		return []reconcile.Request{{NamespacedName: name}}
 	}
 	return nil
 }
 
-// wakeRivals wakes the bindings that ask for a Secret's name, once its holder lets go of it.
-func wakeRivals(loop *reconciler.Reconciler) handler.EventHandler {
+// enqueueSecretWaiters enqueues the bindings that want a Secret's name, when the binding that had it gives it up.
+func enqueueSecretWaiters(r *reconciler.Reconciler) ctrlhandler.EventHandler {
 	type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
-	wake := func(ctx context.Context, before *v1.ServiceBinding, q queue) {
+	enqueue := func(ctx context.Context, before *v1.ServiceBinding, q queue) {
 		if held := before.Status.Binding; held != nil {
-			for _, request := range loop.Requests(ctx, kube.SecretKey(types.NamespacedName{Namespace: before.Namespace, Name: held.Name})) {
+			for _, request := range r.Requests(ctx, kube.SecretKey(types.NamespacedName{Namespace: before.Namespace, Name: held.Name})) {
 				q.Add(request)
 			}
 		}
 	}
-	return handler.Funcs{
+	return ctrlhandler.Funcs{
 		UpdateFunc: func(ctx context.Context, e event.UpdateEvent, q queue) {
 			before, after := e.ObjectOld.(*v1.ServiceBinding), e.ObjectNew.(*v1.ServiceBinding)
 			if before.Status.SecretUID != after.Status.SecretUID {
-				wake(ctx, before, q)
+				enqueue(ctx, before, q)
 			}
 		},
-		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) { wake(ctx, e.Object.(*v1.ServiceBinding), q) },
+		DeleteFunc: func(ctx context.Context, e event.DeleteEvent, q queue) {
+			enqueue(ctx, e.Object.(*v1.ServiceBinding), q)
+		},
 	}
 }

@@ -1,5 +1,5 @@
-// Package cluster is the view of Kubernetes that the three loops share: caches, indexes and
-// the means to wake one another.
+// Package kube is the access to Kubernetes that the broker, instance and binding controllers share:
+// caches, indexes, writes and events.
 package kube
 
 import (
@@ -33,11 +33,11 @@ import (
 	"github.com/chandler-catalog/chandler/internal/timing"
 )
 
-// Cluster is the API server, as the loops see it.
+// Cluster holds the clients and caches, and the settings that identify this installation.
 type Cluster struct {
 	// Client reads from the cache. That holds Chandler's kinds, namespaces, receipts and the
-	// bindings' own children, and no other Secret or ConfigMap. Lists and watches show large
-	// objects [Trimmed]. Get reads them live, within the Budget, unless it is told not to copy.
+	// bindings' own Secrets, and no other Secret or ConfigMap. Lists and watches show large objects
+	// [Trimmed]. Get reads those from the API server, within the Budget, unless deep copies are disabled.
 	Client client.Client
 	// APIReader reads from the API server, within the Budget.
 	APIReader client.Reader
@@ -51,24 +51,24 @@ type Cluster struct {
 	// ID identifies the cluster in records and to brokers.
 	ID              string
 	GlobalNamespace string
-	// Shard says which brokers are this controller's.
+	// Shard says which brokers this process is responsible for.
 	Shard *shard.Shard
-	// FingerprintKey makes fingerprints of secrets.
+	// FingerprintKey is the key for the fingerprints of parameters and the seals of replies.
 	FingerprintKey []byte
 	// Speedup is set only by tests.
 	Speedup timing.Speedup
 
-	// Brokers, Instances and Bindings wake the loops. Each loop watches its own.
+	// Brokers, Instances and Bindings add objects to the queues of the three controllers.
 	Brokers, Instances, Bindings *limits.Enqueuer
 
 	writer  rest.Interface
 	indexes struct{ classes, plans, instances, bindings toolscache.Indexer }
-	// users holds, for each Key, a user that was last found under it.
+	// users holds, for each Key, the instance or binding that Used last found under it.
 	users sync.Map
 }
 
-// CacheOptions limits the manager's cache to what is Chandler's own. It also makes cfg, from which
-// the manager must be built, fit for [ListInPages].
+// CacheOptions limits the manager's cache to what is Chandler's own. It also adds to cfg the
+// transport that [ListInPages] needs, so the manager must be built from that cfg.
 func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, error) {
 	cfg.Wrap(func(next http.RoundTripper) http.RoundTripper { return pageLimiter{next} })
 	shrink := shrinker(globalNamespace)
@@ -86,7 +86,7 @@ func CacheOptions(cfg *rest.Config, globalNamespace string) (cache.Options, erro
 	}, nil
 }
 
-// New returns the view of a manager that was made with [CacheOptions].
+// New returns the Cluster of a manager that was made with [CacheOptions].
 func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cluster, error) {
 	shrink := shrinker(globalNamespace)
 	metadata, err := cache.New(mgr.GetConfig(), cache.Options{

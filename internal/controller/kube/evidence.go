@@ -16,8 +16,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// Evidence returns what is known of a service id apart from the asker, and the receipt's ConfigMap,
-// which is nil if there is none. receipts is the cache or the API server.
+// Evidence collects what the trust checks need to know of a service id: its receipt, and the instances other
+// than asker that hold it. It also returns the receipt's ConfigMap, or nil. receipts is the cache or the API server.
 func (c *Cluster) Evidence(ctx context.Context, receipts client.Reader, id string, asker client.Object) (trust.Evidence, *corev1.ConfigMap, error) {
 	var (
 		ev     trust.Evidence
@@ -45,7 +45,7 @@ func (c *Cluster) Evidence(ctx context.Context, receipts client.Reader, id strin
 	ev.Receipt = &found
 	if _, instance := asker.(*v1.ServiceInstance); instance && found.Adopted && found.Instance != client.ObjectKeyFromObject(asker) &&
 		found.Instance.Namespace == asker.GetNamespace() && found.Instance.Name != "" {
-		// The cache may not show that instance yet.
+		// The receipt says that another instance adopted the service. The cache may not show that instance yet.
 		err := c.APIReader.Get(ctx, found.Instance, &metav1.PartialObjectMetadata{
 			TypeMeta: metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: "ServiceInstance"},
 		})

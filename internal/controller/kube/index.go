@@ -18,7 +18,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// keyField is the one index of each cached kind. An object is filed under many keys.
+// keyField is the one index of each cached kind. An object is indexed under many keys.
 const keyField = "chandler.dev/keys"
 
 // A Key finds the cached objects that depend on something, or belong to it.
@@ -26,60 +26,60 @@ type Key string
 
 func key(parts ...string) Key { return Key(strings.Join(parts, "\x00")) }
 
-// BrokerKey files a broker's classes and plans, and the instances and bindings that use it.
+// BrokerKey indexes a broker's classes and plans, and the instances and bindings that use it.
 func BrokerKey(broker types.NamespacedName) Key { return key("broker", broker.Namespace, broker.Name) }
 
-// ClassKey files a class, its plans, and the instances and bindings that use it.
+// ClassKey indexes a class, its plans, and the instances and bindings that use it.
 func ClassKey(broker types.NamespacedName, classID string) Key {
 	return key("class", broker.Namespace, broker.Name, classID)
 }
 
-// PlanKey files a plan, and the instances and bindings that use it or are moving to it.
+// PlanKey indexes a plan, and the instances and bindings that use it or are moving to it.
 func PlanKey(broker types.NamespacedName, classID, planID string) Key {
 	return key("plan", broker.Namespace, broker.Name, classID, planID)
 }
 
-// SecretKey files the instances and bindings that read or write a Secret.
+// SecretKey indexes the instances and bindings that read or write a Secret.
 func SecretKey(name types.NamespacedName) Key { return key("secret", name.Namespace, name.Name) }
 
-// ConfigMapKey files the instances and bindings that read a ConfigMap.
+// ConfigMapKey indexes the instances and bindings that read a ConfigMap.
 func ConfigMapKey(name types.NamespacedName) Key { return key("configmap", name.Namespace, name.Name) }
 
-// WorkloadKey files the bindings that restart a workload of that name.
+// WorkloadKey indexes the bindings that restart a workload of that name.
 func WorkloadKey(name types.NamespacedName) Key { return key("workload", name.Namespace, name.Name) }
 
-// ExposeKey files the bindings whose spec.expose asks for a kind.
+// ExposeKey indexes the bindings whose spec.expose asks for a kind.
 func ExposeKey(kind string) Key { return key("expose", kind) }
 
-// InstanceKey files an instance's bindings and receipts.
+// InstanceKey indexes an instance's bindings and receipts.
 func InstanceKey(name types.NamespacedName) Key { return key("instance", name.Namespace, name.Name) }
 
-// ExternalIDKey files the instances that ask to adopt an id, or have it.
+// ExternalIDKey indexes the instances that ask to adopt an id, or have it.
 func ExternalIDKey(id string) Key { return key("id", id) }
 
-// OverQuotaKey files the instances that wait for quota in a namespace.
+// OverQuotaKey indexes the instances that wait for quota in a namespace.
 func OverQuotaKey(namespace string) Key { return key("over quota", namespace) }
 
-// UnsettledKey files the instances and bindings whose spec is not wholly in effect, which a change
-// to any broker might help.
+// UnsettledKey indexes the instances and bindings that are not yet in their wanted state, and
+// so may be waiting for a change to any broker.
 const UnsettledKey Key = "unsettled"
 
 // List fills list with the cached objects under a key. They are shared, and must not be changed.
 func (c *Cluster) List(ctx context.Context, list client.ObjectList, k Key) error {
 	switch l := list.(type) {
 	case *v1.ServiceClassList:
-		return filed(c.indexes.classes, k, &l.Items)
+		return byKey(c.indexes.classes, k, &l.Items)
 	case *v1.ServicePlanList:
-		return filed(c.indexes.plans, k, &l.Items)
+		return byKey(c.indexes.plans, k, &l.Items)
 	case *v1.ServiceInstanceList:
-		return filed(c.indexes.instances, k, &l.Items)
+		return byKey(c.indexes.instances, k, &l.Items)
 	case *v1.ServiceBindingList:
-		return filed(c.indexes.bindings, k, &l.Items)
+		return byKey(c.indexes.bindings, k, &l.Items)
 	}
 	return c.Client.List(ctx, list, client.MatchingFields{keyField: string(k)}, client.UnsafeDisableDeepCopy)
 }
 
-func filed[T any](index toolscache.Indexer, k Key, items *[]T) error {
+func byKey[T any](index toolscache.Indexer, k Key, items *[]T) error {
 	found, err := index.ByIndex(keyField, string(k))
 	*items = make([]T, len(found))
 	for i, obj := range found {
@@ -95,7 +95,7 @@ type user struct {
 }
 
 // Used reports whether the cache has an instance or a binding under a key. An index can only list
-// them all, and a burst asks again and again, so the one that was last found is tried first.
+// them all, which is slow when asked often, so the one that was last found is tried first.
 func (c *Cluster) Used(k Key) (bool, error) {
 	if last, ok := c.users.Load(k); ok {
 		if obj, exists, _ := last.(user).index.GetByKey(last.(user).name); exists && slices.Contains(c.Keys(obj.(client.Object)), k) {
@@ -116,8 +116,8 @@ func (c *Cluster) Used(k Key) (bool, error) {
 	return false, nil
 }
 
-// addIndexes goes to the informers themselves for the kinds that come in thousands: the cache's own
-// indexes file each key twice.
+// addIndexes indexes the numerous kinds directly in their informers. controller-runtime's field index
+// would store each key twice, with and without the namespace.
 func (c *Cluster) addIndexes(ctx context.Context) error {
 	keysOf := func(obj client.Object) []string {
 		var keys []string
@@ -142,7 +142,7 @@ func (c *Cluster) addIndexes(ctx context.Context) error {
 	return c.Cache.IndexField(ctx, &corev1.ConfigMap{}, keyField, keysOf)
 }
 
-// Keys returns the keys that an object is filed under.
+// Keys returns the keys that an object is indexed under.
 func (c *Cluster) Keys(obj client.Object) []Key {
 	local := func(name string) types.NamespacedName {
 		return types.NamespacedName{Namespace: obj.GetNamespace(), Name: name}
@@ -210,7 +210,7 @@ func catalogKeys(broker types.NamespacedName, classID, planID string) []Key {
 }
 
 func (c *Cluster) recordKeys(obj client.Object) []Key {
-	// Anyone can write an annotation, so that alone holds no other team's private broker.
+	// Anyone can write an annotation, so one must not block the deletion of another team's private broker.
 	if record.StatusOf(obj).Record == "" {
 		if home := record.UseOf(obj).Broker.Namespace; home != c.GlobalNamespace && home != obj.GetNamespace() {
 			return nil

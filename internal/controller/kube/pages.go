@@ -17,8 +17,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
-// The API server limits a page of a list by its count alone, and client-go decodes a page whole. So
-// the transport gives up on a page of too many bytes, and a shorter one is asked for.
+// The API server limits a page of a list only by its number of items, and client-go decodes a whole page at
+// once. To limit memory, the transport refuses a page of too many bytes, and a page of fewer items is requested.
 
 const (
 	maxPageItems = 500
@@ -51,7 +51,7 @@ func (p pageLimiter) RoundTrip(request *http.Request) (*http.Response, error) {
 }
 
 // ListInPages returns the whole of a current list, from pages of a bounded size. It calls shrink on
-// each item before it reads on. Of the options it keeps all but the paging and the resource version.
+// each item before it reads the next page. It ignores the paging and the resource version in options.
 func ListInPages(ctx context.Context, list toolscache.ListWithContextFunc, options metav1.ListOptions, shrink func(client.Object)) (runtime.Object, error) {
 	// A list at version 0 would come whole, whatever its limit.
 	options.ResourceVersion, options.ResourceVersionMatch, options.Continue, options.Limit = "", "", "", maxPageItems
@@ -86,8 +86,8 @@ func ListInPages(ctx context.Context, list toolscache.ListWithContextFunc, optio
 	}
 }
 
-// NewInformer returns an informer that lists in pages, where the API server cannot stream the objects
-// that are there at the start. shrink must do what the informer's transform does.
+// NewInformer returns an informer that uses [ListInPages] if the API server cannot stream the initial
+// list. shrink must do what the informer's transform does.
 func NewInformer(source toolscache.ListerWatcher, empty runtime.Object, resync time.Duration, indexers toolscache.Indexers, shrink func(client.Object)) toolscache.SharedIndexInformer {
 	return toolscache.NewSharedIndexInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {

@@ -17,17 +17,17 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
-// parallelReads is how many of tenants' objects are read at once. The size of one is not known until it is here.
+// parallelReads is how many of tenants' objects are read at once. Their sizes are unknown until they have been read.
 const parallelReads = 4
 
-// A reader reads from the API server, within the [Budget].
+// A reader reads from the API server, within the [limits.Budget].
 type reader struct {
 	api     client.Reader
 	global  string
 	reading *semaphore.Weighted
 }
 
-// Get returns a whole object. For a large one of a tenant's it may return [ErrNoSlot].
+// Get returns a whole object. For a large one of a tenant's it may return [limits.ErrNoSlot].
 func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	if key.Namespace == "" || key.Namespace == r.global {
 		return r.api.Get(ctx, key, obj, opts...)
@@ -39,10 +39,8 @@ func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object
 	if err := r.api.Get(ctx, key, obj, opts...); err != nil {
 		return err
 	}
-	if obj.SetManagedFields(nil); memlimit.SizeOf(obj) > memlimit.Large {
-		return limits.Reserve(ctx)
-	}
-	return nil
+	obj.SetManagedFields(nil)
+	return limits.ReserveIfLarge(ctx, memlimit.SizeOf(obj))
 }
 
 // List returns all the objects at once, whatever limit is asked for. The large ones are trimmed.
@@ -67,14 +65,14 @@ func (r reader) List(ctx context.Context, list client.ObjectList, opts ...client
 	return err
 }
 
-// A cachedClient reads from the cache, and hides that this holds large objects trimmed.
+// A cachedClient reads from the cache, and falls back to the API server for objects that the cache holds trimmed.
 type cachedClient struct {
 	client.Client
 	live client.Reader
 }
 
-// Get reads a trimmed instance, binding or Secret live, and so may return [ErrNoSlot]. Whoever asks
-// for the cache's own copy with [client.UnsafeDisableDeepCopy] gets it as it is.
+// Get reads a trimmed instance, binding or Secret from the API server, and so may return [limits.ErrNoSlot].
+// With [client.UnsafeDisableDeepCopy] it returns the cached object, trimmed or not.
 func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	err := c.Client.Get(ctx, key, obj, opts...)
 	if _, broker := obj.(*v1.ServiceBroker); err != nil || broker || !Trimmed(obj) ||
@@ -90,7 +88,7 @@ func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.
 	return err
 }
 
-// Create may return [ErrNoSlot] for a large Secret.
+// Create may return [limits.ErrNoSlot] for a large Secret.
 func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
 	if err := reserveToWrite(ctx, obj); err != nil {
 		return err
@@ -98,7 +96,7 @@ func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...cli
 	return c.Client.Create(ctx, obj, opts...)
 }
 
-// Patch may return [ErrNoSlot] for a large Secret.
+// Patch may return [limits.ErrNoSlot] for a large Secret.
 func (c cachedClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 	if err := reserveToWrite(ctx, obj); err != nil {
 		return err
@@ -106,10 +104,10 @@ func (c cachedClient) Patch(ctx context.Context, obj client.Object, patch client
 	return c.Client.Patch(ctx, obj, patch, opts...)
 }
 
-// reserveToWrite never holds up a broker's reply, which may not come again.
+// reserveToWrite exempts reply Secrets, which must be saved at once because the broker may not repeat its reply.
 func reserveToWrite(ctx context.Context, obj client.Object) error {
-	if secret, ok := obj.(*corev1.Secret); ok && secret.Type != replysecret.Type && memlimit.SizeOf(secret) > memlimit.Large {
-		return limits.Reserve(ctx)
+	if secret, ok := obj.(*corev1.Secret); ok && secret.Type != replysecret.Type {
+		return limits.ReserveIfLarge(ctx, memlimit.SizeOf(secret))
 	}
 	return nil
 }

@@ -16,12 +16,12 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// A tenant can store 1.5 MiB in any object, so the caches keep of a large one only what watches,
-// indexes and other objects need. Whoever works on the object itself reads it live: see [reader].
+// A tenant can store 1.5 MiB in any object, so the caches keep only those parts of a large object that watches,
+// indexes and other objects need. The object's own reconcile reads it from the API server: see [cachedClient.Get].
 
 const (
-	// trimMark is an annotation of every trimmed object, and a finalizer of one that lacks some. It is
-	// valid as neither, so nobody can forge it, and the API server refuses a write that holds it.
+	// trimMark is added as an annotation to every trimmed object, and as a finalizer if finalizers were dropped.
+	// It is not a valid name, so nobody can forge it, and the API server refuses to store a trimmed object.
 	trimMark = "chandler.dev/(trimmed)"
 	// maxPart is the most that a trimmed object keeps of its labels, its finalizers, its owners, or one text.
 	maxPart = 4 << 10
@@ -38,7 +38,7 @@ func Trimmed(obj metav1.Object) bool {
 	return trimmed
 }
 
-// SpecTooLarge reports whether a broker's spec is more than is kept of a private broker.
+// SpecTooLarge reports whether a broker's spec is over the size limit for private brokers.
 func SpecTooLarge(b *v1.ServiceBroker) bool {
 	return b.Annotations[trimMark] == "spec" || memlimit.SizeOf(b.Spec) > memlimit.Large
 }
@@ -108,7 +108,7 @@ func pick(entries map[string]string, keys ...string) map[string]string {
 	return picked
 }
 
-// trimSources keeps the names, under which the object is filed.
+// trimSources keeps only the names, which the index needs.
 func trimSources(sources []v1.ParameterSource) {
 	for i := range sources {
 		sources[i].Path = ""
@@ -135,7 +135,7 @@ func trimRecords(obj client.Object, annotations map[string]string) {
 	}
 }
 
-// trimRecord shortens the record that counts. One that cannot be read stays so, and still names what it uses.
+// trimRecord shortens a long record. An unreadable one stays unreadable, but still names its broker, class and plan.
 func trimRecord(obj client.Object, encoded string) string {
 	if len(encoded) <= maxPart {
 		return encoded

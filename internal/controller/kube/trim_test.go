@@ -91,7 +91,7 @@ func TestATrimmedObjectStillHoldsWhatItsRecordNames(t *testing.T) {
 				t.Errorf("a record of %d bytes: readable = %t, ids %v, %d bytes kept", len(encoded), ok, got.LiveIDs(), memlimit.SizeOf(db))
 			}
 			if diff := cmp.Diff(keys, c.Keys(db)); diff != "" || !slices.Contains(keys, BrokerKey(client.ObjectKey(rec.Broker))) {
-				t.Errorf("a record of %d bytes is filed under %q (-whole +trimmed):\n%s", len(encoded), keys, diff)
+				t.Errorf("a record of %d bytes is indexed under %q (-whole +trimmed):\n%s", len(encoded), keys, diff)
 			}
 		}
 	}

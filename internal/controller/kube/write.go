@@ -34,8 +34,8 @@ func (c *Cluster) MergePatch(ctx context.Context, obj client.Object, patch []byt
 	return c.write(ctx, c.writer.Patch(types.MergePatchType).Body(patch), obj)
 }
 
-// PutStatus stores an object's status under a version check, and returns the new version.
-func (c *Cluster) PutStatus(ctx context.Context, obj client.Object) (string, error) {
+// UpdateStatus stores an object's status under a version check, and returns the new version.
+func (c *Cluster) UpdateStatus(ctx context.Context, obj client.Object) (string, error) {
 	// The API server takes nothing else from the request, so the rest is not worth its reading.
 	sent := struct {
 		metav1.PartialObjectMetadata

@@ -6,44 +6,46 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
 // budgetSlots is how many reconciles may hold a large input at once. Each holds a few MiB.
 const budgetSlots = 4
 
-// ErrNoSlot ends a reconcile that needs a slot of the [Budget] and has to wait for one. It is no
-// failure: the object is woken when its turn comes.
+// ErrNoSlot ends a reconcile that has to wait for a slot of the [Budget]. It is not a failure: the object
+// is enqueued when it gets a slot.
 var ErrNoSlot = errors.New("waiting for memory to work on a large input")
 
-// A Budget shares out the memory for large inputs, as slots. A namespace has one slot at most, and
-// namespaces take turns, so that none can starve another. An object that waits holds no worker and
-// no input. The zero value is ready for use.
+// A Budget divides the memory for large inputs into slots. A namespace has one slot at most, and namespaces
+// are served round-robin, so that none can starve another. An object that waits holds neither a worker nor
+// its input. The zero value is ready for use.
 type Budget struct {
 	mu sync.Mutex
-	// holders has, by namespace, the object that holds a slot or has been woken to take one.
+	// holders has, by namespace, the object that holds a slot or has been enqueued to take one.
 	holders map[string]Waiter
 	// lines has the objects that wait, by namespace.
 	lines map[string][]Waiter
-	// turns lists the namespaces that have a line and no slot, in the order in which they get one.
-	turns []string
+	// rotation lists the namespaces that have a line and no slot, in the order in which they get one.
+	rotation []string
 }
 
-// A budgetUser is one reconcile's part in the budget.
+// A budgetUser is one reconcile that may reserve a slot.
 type budgetUser struct {
 	budget *Budget
 	waiter Waiter
-	// refused lasts for the whole reconcile, so that one that lacked an input is always repeated.
+	// refused stays set for the whole reconcile, so that a reconcile that missed an input is always repeated.
 	refused atomic.Bool
 }
 
 type budgetUserKey struct{}
 
 // Begin returns the context for one reconcile, in which [Reserve] works. The reconcile must call end,
-// which gives back its slot, or its place in line unless it still wants that.
+// which releases its slot. It keeps its place in line only if it was refused a slot.
 func (b *Budget) Begin(ctx context.Context, w Waiter) (_ context.Context, end func()) {
-	t := &budgetUser{budget: b, waiter: w}
-	return context.WithValue(ctx, budgetUserKey{}, t), func() {
-		if !t.refused.Load() {
+	user := &budgetUser{budget: b, waiter: w}
+	return context.WithValue(ctx, budgetUserKey{}, user), func() {
+		if !user.refused.Load() {
 			b.leave(w)
 		}
 	}
@@ -52,18 +54,18 @@ func (b *Budget) Begin(ctx context.Context, w Waiter) (_ context.Context, end fu
 // Reserve gives the context's reconcile a slot until it ends, or returns [ErrNoSlot]. It never blocks,
 // and may be called again. Outside a reconcile of an instance or a binding it does nothing.
 func Reserve(ctx context.Context) error {
-	t, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
-	if !ok || !t.refused.Load() && t.budget.take(t.waiter) {
+	user, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
+	if !ok || !user.refused.Load() && user.budget.take(user.waiter) {
 		return nil
 	}
-	t.refused.Store(true)
+	user.refused.Store(true)
 	return ErrNoSlot
 }
 
 // AwaitsSlot reports whether the context's reconcile was refused a slot, and so will be repeated.
 func AwaitsSlot(ctx context.Context) bool {
-	t, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
-	return ok && t.refused.Load()
+	user, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
+	return ok && user.refused.Load()
 }
 
 func (b *Budget) take(w Waiter) bool {
@@ -77,12 +79,12 @@ func (b *Budget) take(w Waiter) bool {
 	switch line := b.lines[namespace]; {
 	case held && holder == w:
 		return true
-	case !held && len(b.holders) < budgetSlots: // Nobody waits who could have had this slot.
+	case !held && len(b.holders) < budgetSlots: // A slot is free only if no other namespace is waiting for one.
 		b.holders[namespace] = w
 		return true
 	case !slices.Contains(line, w):
 		if !held && len(line) == 0 {
-			b.turns = append(b.turns, namespace)
+			b.rotation = append(b.rotation, namespace)
 		}
 		b.lines[namespace] = append(line, w)
 	}
@@ -90,13 +92,13 @@ func (b *Budget) take(w Waiter) bool {
 }
 
 func (b *Budget) leave(w Waiter) {
-	if next, ok := b.handOn(w); ok {
+	if next, ok := b.passSlot(w); ok {
 		next.Enqueue()
 	}
 }
 
-// handOn takes w out of the budget, and returns who gets the slot that it had.
-func (b *Budget) handOn(w Waiter) (next Waiter, ok bool) {
+// passSlot takes w out of the budget, and returns the waiter that gets its slot.
+func (b *Budget) passSlot(w Waiter) (next Waiter, ok bool) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	namespace := w.Name.Namespace
@@ -106,12 +108,12 @@ func (b *Budget) handOn(w Waiter) (next Waiter, ok bool) {
 	}
 	delete(b.holders, namespace)
 	if len(b.lines[namespace]) > 0 {
-		b.turns = append(b.turns, namespace)
+		b.rotation = append(b.rotation, namespace)
 	}
-	if len(b.turns) == 0 {
+	if len(b.rotation) == 0 {
 		return next, false
 	}
-	namespace, b.turns = b.turns[0], b.turns[1:]
+	namespace, b.rotation = b.rotation[0], b.rotation[1:]
 	next = b.lines[namespace][0]
 	b.leaveLine(next)
 	b.holders[namespace] = next
@@ -127,6 +129,14 @@ func (b *Budget) leaveLine(w Waiter) {
 		b.lines[namespace] = slices.Delete(line, at, at+1)
 	default:
 		delete(b.lines, namespace)
-		b.turns = slices.DeleteFunc(b.turns, func(waiting string) bool { return waiting == namespace })
+		b.rotation = slices.DeleteFunc(b.rotation, func(waiting string) bool { return waiting == namespace })
 	}
+}
+
+// ReserveIfLarge calls [Reserve] if size is more than memlimit.Large.
+func ReserveIfLarge(ctx context.Context, size int) error {
+	if size > memlimit.Large {
+		return Reserve(ctx)
+	}
+	return nil
 }

@@ -10,37 +10,37 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 )
 
-// A Enqueuer puts objects on a loop's queue. It is a source for that loop to watch, and never blocks.
+// An Enqueuer adds objects to a controller's queue, and never blocks. The controller watches it as a source.
 type Enqueuer struct {
 	mu    sync.Mutex
 	queue workqueue.TypedRateLimitingInterface[reconcile.Request]
 }
 
 // Start implements source.Source.
-func (w *Enqueuer) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.queue = queue
+func (e *Enqueuer) Start(_ context.Context, queue workqueue.TypedRateLimitingInterface[reconcile.Request]) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.queue = queue
 	return nil
 }
 
-func (w *Enqueuer) String() string { return "wake-ups" }
+func (e *Enqueuer) String() string { return "enqueuer" }
 
 // Enqueue asks for an object to be reconciled.
-func (w *Enqueuer) Enqueue(name types.NamespacedName) { w.EnqueueAfter(name, 0) }
+func (e *Enqueuer) Enqueue(name types.NamespacedName) { e.EnqueueAfter(name, 0) }
 
-// EnqueueAfter asks for an object to be reconciled later. Before the loop starts it does nothing,
-// because a loop begins by reconciling everything.
-func (w *Enqueuer) EnqueueAfter(name types.NamespacedName, wait time.Duration) {
-	w.mu.Lock()
-	queue := w.queue
-	w.mu.Unlock()
+// EnqueueAfter asks for an object to be reconciled later. It does nothing before the controller
+// has started, because a controller begins by reconciling every object.
+func (e *Enqueuer) EnqueueAfter(name types.NamespacedName, wait time.Duration) {
+	e.mu.Lock()
+	queue := e.queue
+	e.mu.Unlock()
 	if queue != nil {
 		queue.AddAfter(reconcile.Request{NamespacedName: name}, wait)
 	}
 }
 
-// A Waiter is an object that waits for its turn. It can be a map key.
+// A Waiter is an object that can be put in line, and enqueued later. It can be a map key.
 type Waiter struct {
 	Enqueuer *Enqueuer
 	Name     types.NamespacedName

@@ -5,85 +5,87 @@ import (
 	"sync"
 )
 
-// InstanceLock lets one object at a time change an instance, its bindings included, because brokers may
-// count a bind as a change to the instance. Its zero value is ready for use.
+// An InstanceLock lets one object at a time change an instance. The instance's bindings take the same lock,
+// because a broker may count a bind as a change to the instance. Its zero value is ready for use.
 type InstanceLock struct {
 	mu    sync.Mutex
 	locks map[string]*lock
 }
 
+// lock is the lock of one instance.
 type lock struct {
-	// caller is making calls now.
+	// caller is the object whose reconcile is making calls now.
 	caller *Waiter
-	// operations have work running at the broker. A delete does not wait for those, so that an
-	// operation that never ends cannot put off a revocation.
+	// operations are the objects for which the broker runs an asynchronous operation. A delete does not wait
+	// for those, so that an operation that never ends cannot block the revocation of credentials.
 	operations []Waiter
 	waiting    []lockRequest
 }
 
 type lockRequest struct {
-	Waiter
+	waiter  Waiter
 	deletes bool
 }
 
-func (t *lock) blocker(w lockRequest) *Waiter {
-	if t.caller != nil && *t.caller != w.Waiter {
-		return t.caller
+// blocker returns the object that a request must wait for, or nil.
+func (l *lock) blocker(request lockRequest) *Waiter {
+	if l.caller != nil && *l.caller != request.waiter {
+		return l.caller
 	}
-	if !w.deletes && len(t.operations) > 0 && !slices.Contains(t.operations, w.Waiter) {
-		return &t.operations[0]
+	if !request.deletes && len(l.operations) > 0 && !slices.Contains(l.operations, request.waiter) {
+		return &l.operations[0]
 	}
 	return nil
 }
 
-func (ts *InstanceLock) of(instance string) *lock {
-	if ts.locks == nil {
-		ts.locks = map[string]*lock{}
+func (il *InstanceLock) of(instance string) *lock {
+	if il.locks == nil {
+		il.locks = map[string]*lock{}
 	}
-	if ts.locks[instance] == nil {
-		ts.locks[instance] = &lock{}
+	if il.locks[instance] == nil {
+		il.locks[instance] = &lock{}
 	}
-	return ts.locks[instance]
+	return il.locks[instance]
 }
 
-// TryLock gives w the turn, or puts it in line and returns whom it waits for.
-func (ts *InstanceLock) TryLock(instance string, w Waiter, deletes bool) (Waiter, bool) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	t, entry := ts.of(instance), lockRequest{w, deletes}
-	blocker := t.blocker(entry)
+// TryLock gives w the lock, or puts w in line and returns the object that it waits for.
+func (il *InstanceLock) TryLock(instance string, w Waiter, deletes bool) (Waiter, bool) {
+	il.mu.Lock()
+	defer il.mu.Unlock()
+	l, request := il.of(instance), lockRequest{w, deletes}
+	blocker := l.blocker(request)
 	if blocker == nil {
-		t.caller = &w
+		l.caller = &w
 		return w, true
 	}
-	if i := slices.IndexFunc(t.waiting, func(other lockRequest) bool { return other.Waiter == w }); i >= 0 {
-		t.waiting[i] = entry
+	if i := slices.IndexFunc(l.waiting, func(other lockRequest) bool { return other.waiter == w }); i >= 0 {
+		l.waiting[i] = request
 	} else {
-		t.waiting = append(t.waiting, entry)
+		l.waiting = append(l.waiting, request)
 	}
 	return *blocker, false
 }
 
-// Done ends w's reconcile, and wakes the first in line that can go. That one calls done in turn,
-// so no wake-up is lost.
-func (ts *InstanceLock) Done(instance string, w Waiter, waits, operating bool) {
-	ts.mu.Lock()
-	defer ts.mu.Unlock()
-	t := ts.of(instance)
-	if t.caller != nil && *t.caller == w {
-		t.caller = nil
+// Done is called at the end of w's reconcile. w stays in line if it waits, and blocks all but deletes if it is
+// operating. The first object in line that can go on is enqueued. It calls Done too, and so enqueues the next.
+func (il *InstanceLock) Done(instance string, w Waiter, waits, operating bool) {
+	il.mu.Lock()
+	defer il.mu.Unlock()
+	l := il.of(instance)
+	if l.caller != nil && *l.caller == w {
+		l.caller = nil
 	}
-	t.operations = slices.DeleteFunc(t.operations, func(other Waiter) bool { return other == w })
+	l.operations = slices.DeleteFunc(l.operations, func(other Waiter) bool { return other == w })
 	if operating {
-		t.operations = append(t.operations, w)
+		l.operations = append(l.operations, w)
 	}
 	if !waits {
-		t.waiting = slices.DeleteFunc(t.waiting, func(other lockRequest) bool { return other.Waiter == w })
+		l.waiting = slices.DeleteFunc(l.waiting, func(other lockRequest) bool { return other.waiter == w })
 	}
-	if i := slices.IndexFunc(t.waiting, func(next lockRequest) bool { return t.blocker(next) == nil }); i >= 0 {
-		t.waiting[i].Enqueue()
+	if i := slices.IndexFunc(l.waiting, func(next lockRequest) bool { return l.blocker(next) == nil }); i >= 0 {
+		l.waiting[i].waiter.Enqueue()
 	}
-	if t.caller == nil && len(t.operations) == 0 && len(t.waiting) == 0 {
-		delete(ts.locks, instance)
+	if l.caller == nil && len(l.operations) == 0 && len(l.waiting) == 0 {
+		delete(il.locks, instance)
 	}
 }

@@ -2,33 +2,35 @@ package limits
 
 import "k8s.io/apimachinery/pkg/types"
 
-// A PrivateBrokerLimit bounds the workers that private brokers can keep waiting. Their own limits cannot, since
-// a tenant sets those, and can register any number of brokers.
+// A PrivateBrokerLimit limits how many workers may wait for tenants' private brokers, for each namespace and
+// in total. The brokers' own limits are not enough, since a tenant sets those, and can register any number of brokers.
 type PrivateBrokerLimit struct {
 	namespaces, all     *Semaphores
-	perNamespace, inAll int
+	perNamespace, total int
 }
 
-func NewPrivateBrokerLimit(perNamespace, inAll int) *PrivateBrokerLimit {
-	return &PrivateBrokerLimit{namespaces: NewSemaphores(nil), all: NewSemaphores(nil), perNamespace: perNamespace, inAll: inAll}
+// NewPrivateBrokerLimit returns a limit with all its slots free.
+func NewPrivateBrokerLimit(perNamespace, total int) *PrivateBrokerLimit {
+	return &PrivateBrokerLimit{namespaces: NewSemaphores(nil), all: NewSemaphores(nil), perNamespace: perNamespace, total: total}
 }
 
-// Acquire is [gates.acquire] for both gates. A waiter keeps its namespace's slot while it waits for a
-// common one, or it could go from the back of one queue to the back of the other for ever.
-func (s *PrivateBrokerLimit) Acquire(namespace string, w waiter) (release func(), ok bool) {
+// Acquire is [Semaphores.Acquire] for both limits. A waiter keeps its namespace's slot while it waits for one of
+// the total, or it could move between the ends of the two lines for ever.
+func (l *PrivateBrokerLimit) Acquire(namespace string, w waiter) (release func(), ok bool) {
 	key := types.NamespacedName{Namespace: namespace}
-	if !s.namespaces.Reserve(key, s.perNamespace, w) {
+	if !l.namespaces.Reserve(key, l.perNamespace, w) {
 		return nil, false
 	}
-	common, ok := s.all.Acquire(types.NamespacedName{}, s.inAll, w)
+	releaseTotal, ok := l.all.Acquire(types.NamespacedName{}, l.total, w)
 	if !ok {
 		return nil, false
 	}
-	own, _ := s.namespaces.Acquire(key, s.perNamespace, w) // It is reserved, and the limit never changes.
-	return func() { common(); own() }, true
+	releaseNamespace, _ := l.namespaces.Acquire(key, l.perNamespace, w) // It is reserved, and the limit never changes.
+	return func() { releaseTotal(); releaseNamespace() }, true
 }
 
-func (s *PrivateBrokerLimit) Leave(w waiter) {
-	s.namespaces.Leave(w)
-	s.all.Leave(w)
+// Leave is [Semaphores.Leave] for both limits.
+func (l *PrivateBrokerLimit) Leave(w waiter) {
+	l.namespaces.Leave(w)
+	l.all.Leave(w)
 }

@@ -15,20 +15,20 @@ import (
 )
 
 const (
-	// ActiveWorkers is enough to keep an API server busy. More would only hold more objects in
-	// memory, and take work that is less urgent than the next to arrive.
+	// ActiveWorkers is enough to keep an API server busy. More would only hold more objects in memory, and
+	// start on routine work that urgent work then has to wait behind.
 	ActiveWorkers = 32
-	// SpareWorkers stand in for those that wait for a broker, so that one that hangs delays no other.
+	// SpareWorkers are started in place of workers that wait for a slow broker, so that it delays no other broker.
 	SpareWorkers = 512
-	// ReleaseWorkerAfter is how long a worker waits for a broker before a spare stands in.
+	// ReleaseWorkerAfter is how long a broker call may take before a spare worker starts.
 	ReleaseWorkerAfter = 50 * time.Millisecond
-	// TimerPriority puts polls and retries behind what users do, and ahead of the first pass after a start.
+	// TimerPriority puts polls and retries behind users' changes, and ahead of the pass over all objects after a start.
 	TimerPriority = -50
 	// longestLook is how long an object of the first pass may keep the next waiting. One that takes longer has made a request.
 	longestLook = 2 * time.Millisecond
 )
 
-// A Queue hands out work to only activeWorkers at a time.
+// A Queue is controller-runtime's priority queue, except that only ActiveWorkers get work at a time.
 type Queue struct {
 	priorityqueue.PriorityQueue[reconcile.Request]
 
@@ -44,19 +44,21 @@ type Queue struct {
 	leave  func()
 }
 
+// NewQueue wraps a priority queue.
 func NewQueue(items priorityqueue.PriorityQueue[reconcile.Request]) *Queue {
 	q := &Queue{PriorityQueue: items, released: map[types.NamespacedName]bool{}, lane: make(chan struct{}, 1), leave: func() {}}
 	q.vacancy.L = &q.mu
 	return q
 }
 
-// PrioritizeChanged puts what users did while no controller worked ahead of the first pass over all objects.
+// PrioritizeChanged moves an object that changed while no controller was running ahead of the pass over all objects.
 func (q *Queue) PrioritizeChanged(e event.CreateEvent) {
 	if e.IsInInitialList && record.StatusOf(e.Object).ObservedGeneration != e.Object.GetGeneration() {
 		q.Add(reconcile.Request{NamespacedName: client.ObjectKeyFromObject(e.Object)})
 	}
 }
 
+// GetWithPriority waits until fewer than ActiveWorkers are active, and then for an item.
 func (q *Queue) GetWithPriority() (reconcile.Request, int, bool) {
 	q.mu.Lock()
 	for q.active >= ActiveWorkers && !q.closed {
@@ -82,7 +84,7 @@ func (q *Queue) lead(name types.NamespacedName) {
 	q.leader, q.leave = name, func() { timer.Stop(); leave() }
 }
 
-// Done wakes no spare, since the worker asks for more at once. Spares so keep their small stacks.
+// Done starts no spare worker, because this worker asks for another item at once. Unused workers keep their stacks small.
 func (q *Queue) Done(request reconcile.Request) {
 	q.mu.Lock()
 	if !q.released[request.NamespacedName] {
@@ -96,7 +98,7 @@ func (q *Queue) Done(request reconcile.Request) {
 	q.PriorityQueue.Done(request)
 }
 
-// ReleaseWorker lets a spare stand in for the worker that has an object.
+// ReleaseWorker stops counting an object's worker as active, so that a spare worker can start.
 func (q *Queue) ReleaseWorker(name types.NamespacedName) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -107,6 +109,7 @@ func (q *Queue) ReleaseWorker(name types.NamespacedName) {
 	}
 }
 
+// ShutDown also ends the wait of the spare workers.
 func (q *Queue) ShutDown() {
 	q.PriorityQueue.ShutDown()
 	q.mu.Lock()

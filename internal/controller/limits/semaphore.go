@@ -7,13 +7,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 )
 
-// waiter is a comparable handle on an object that can be reconciled again.
+// waiter is a [Waiter], or a test's stand-in for one.
 type waiter interface{ Enqueue() }
 
-// Semaphores limit the open requests to each broker. A freed slot is set aside for the first waiter,
-// so each slot wakes one waiter and no newcomer overtakes it.
+// Semaphores limit the concurrent requests to each broker. A slot that becomes free is reserved for the first
+// waiter in line, so that only one waiter is enqueued for it, and no new arrival takes it first.
 type Semaphores struct {
-	// idle is told when a broker that was found busy no longer is.
+	// idle is called when the last slot is released of a broker for which Busy reported true.
 	idle func(types.NamespacedName)
 
 	mu      sync.Mutex
@@ -23,133 +23,138 @@ type Semaphores struct {
 
 type semaphore struct {
 	broker                types.NamespacedName
-	limit, held, setAside int
+	limit, held, reserved int
 	queue                 list.List // of *ticket
-	watched               bool
+	notifyIdle            bool
 }
 
+// A ticket is a waiter's place in line, or the slot that is reserved for it.
 type ticket struct {
 	waiter    waiter
 	semaphore *semaphore
-	// place is nil once a slot is set aside.
+	// place is nil once a slot is reserved.
 	place *list.Element
 }
 
+// NewSemaphores returns semaphores that call idle as [Semaphores.Busy] describes.
 func NewSemaphores(idle func(types.NamespacedName)) *Semaphores {
 	return &Semaphores{idle: idle, brokers: map[types.NamespacedName]*semaphore{}, tickets: map[waiter]*ticket{}}
 }
 
-func (gs *Semaphores) Acquire(broker types.NamespacedName, limit int, w waiter) (release func(), ok bool) {
-	return gs.enter(broker, limit, w, true)
+// Acquire takes a slot, or puts w in line. When a slot is reserved for it, w is enqueued, and must then call Acquire or Leave.
+func (all *Semaphores) Acquire(broker types.NamespacedName, limit int, w waiter) (release func(), ok bool) {
+	return all.enter(broker, limit, w, true)
 }
 
-// Reserve is like acquire, but only sets the slot aside, until w acquires it or leaves.
-func (gs *Semaphores) Reserve(broker types.NamespacedName, limit int, w waiter) bool {
-	_, ok := gs.enter(broker, limit, w, false)
+// Reserve is like Acquire, but only reserves the slot, until w acquires it or leaves.
+func (all *Semaphores) Reserve(broker types.NamespacedName, limit int, w waiter) bool {
+	_, ok := all.enter(broker, limit, w, false)
 	return ok
 }
 
-func (gs *Semaphores) enter(broker types.NamespacedName, limit int, w waiter, take bool) (release func(), ok bool) {
-	var woken []waiter
-	defer func() { wake(woken) }()
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
+func (all *Semaphores) enter(broker types.NamespacedName, limit int, w waiter, take bool) (release func(), ok bool) {
+	var admitted []waiter
+	defer func() { enqueueAll(admitted) }()
+	all.mu.Lock()
+	defer all.mu.Unlock()
 
-	t := gs.tickets[w]
+	t := all.tickets[w]
 	if t != nil && t.semaphore.broker != broker {
-		woken, t = gs.withdraw(t), nil
+		admitted, t = all.withdraw(t), nil
 	}
-	g := gs.brokers[broker]
-	if g == nil {
-		g = &semaphore{broker: broker}
-		gs.brokers[broker] = g
+	s := all.brokers[broker]
+	if s == nil {
+		s = &semaphore{broker: broker}
+		all.brokers[broker] = s
 	}
-	g.limit = limit
+	s.limit = limit
 	switch {
 	case t == nil:
-		t = &ticket{waiter: w, semaphore: g}
-		t.place = g.queue.PushBack(t)
-		gs.tickets[w] = t
-	case t.place == nil && g.held >= limit: // The limit was lowered after the wake-up.
-		g.setAside--
-		t.place = g.queue.PushFront(t)
+		t = &ticket{waiter: w, semaphore: s}
+		t.place = s.queue.PushBack(t)
+		all.tickets[w] = t
+	case t.place == nil && s.held >= limit: // The limit was lowered after the slot was reserved.
+		s.reserved--
+		t.place = s.queue.PushFront(t)
 	}
-	for _, other := range gs.admit(g) {
+	for _, other := range all.admit(s) {
 		if other != w {
-			woken = append(woken, other)
+			admitted = append(admitted, other)
 		}
 	}
 	if t.place != nil || !take {
 		return nil, t.place == nil
 	}
-	delete(gs.tickets, w)
-	g.setAside--
-	g.held++
-	return sync.OnceFunc(func() { gs.release(g) }), true
+	delete(all.tickets, w)
+	s.reserved--
+	s.held++
+	return sync.OnceFunc(func() { all.release(s) }), true
 }
 
-func (gs *Semaphores) release(g *semaphore) {
-	gs.mu.Lock()
-	g.held--
-	idle := g.held == 0 && g.watched
+func (all *Semaphores) release(s *semaphore) {
+	all.mu.Lock()
+	s.held--
+	idle := s.held == 0 && s.notifyIdle
 	if idle {
-		g.watched = false
+		s.notifyIdle = false
 	}
-	woken := gs.admit(g)
-	gs.mu.Unlock()
-	wake(woken)
+	admitted := all.admit(s)
+	all.mu.Unlock()
+	enqueueAll(admitted)
 	if idle {
-		gs.idle(g.broker)
+		all.idle(s.broker)
 	}
 }
 
-func (gs *Semaphores) Leave(w waiter) {
-	var woken []waiter
-	gs.mu.Lock()
-	if t := gs.tickets[w]; t != nil {
-		woken = gs.withdraw(t)
+// Leave takes w out of line, and passes on a slot that was reserved for it.
+func (all *Semaphores) Leave(w waiter) {
+	var admitted []waiter
+	all.mu.Lock()
+	if t := all.tickets[w]; t != nil {
+		admitted = all.withdraw(t)
 	}
-	gs.mu.Unlock()
-	wake(woken)
+	all.mu.Unlock()
+	enqueueAll(admitted)
 }
 
-func (gs *Semaphores) Busy(broker types.NamespacedName) bool {
-	gs.mu.Lock()
-	defer gs.mu.Unlock()
-	g := gs.brokers[broker]
-	if g == nil || g.held == 0 {
+// Busy reports whether any of a broker's slots is held. If so, idle is called once none is.
+func (all *Semaphores) Busy(broker types.NamespacedName) bool {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	s := all.brokers[broker]
+	if s == nil || s.held == 0 {
 		return false
 	}
-	g.watched = true
+	s.notifyIdle = true
 	return true
 }
 
-// withdraw drops a ticket, and returns who gets the slot that was set aside for it.
-func (gs *Semaphores) withdraw(t *ticket) []waiter {
-	delete(gs.tickets, t.waiter)
+// withdraw drops a ticket, and returns the waiters that get a slot as a result.
+func (all *Semaphores) withdraw(t *ticket) []waiter {
+	delete(all.tickets, t.waiter)
 	if t.place != nil {
 		t.semaphore.queue.Remove(t.place)
 	} else {
-		t.semaphore.setAside--
+		t.semaphore.reserved--
 	}
-	return gs.admit(t.semaphore)
+	return all.admit(t.semaphore)
 }
 
-// admit sets each free slot aside for a waiter, and forgets a gate that nobody uses.
-func (gs *Semaphores) admit(g *semaphore) (admitted []waiter) {
-	for g.held+g.setAside < g.limit && g.queue.Len() > 0 {
-		t := g.queue.Remove(g.queue.Front()).(*ticket)
+// admit reserves each free slot for a waiter, and drops a semaphore that nobody uses.
+func (all *Semaphores) admit(s *semaphore) (admitted []waiter) {
+	for s.held+s.reserved < s.limit && s.queue.Len() > 0 {
+		t := s.queue.Remove(s.queue.Front()).(*ticket)
 		t.place = nil
-		g.setAside++
+		s.reserved++
 		admitted = append(admitted, t.waiter)
 	}
-	if g.held+g.setAside+g.queue.Len() == 0 {
-		delete(gs.brokers, g.broker)
+	if s.held+s.reserved+s.queue.Len() == 0 {
+		delete(all.brokers, s.broker)
 	}
 	return admitted
 }
 
-func wake(waiters []waiter) {
+func enqueueAll(waiters []waiter) {
 	for _, w := range waiters {
 		w.Enqueue()
 	}

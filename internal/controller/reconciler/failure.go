@@ -12,87 +12,81 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/limits"
+	"github.com/chandler-catalog/chandler/internal/controller/tracker"
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// The wait after a failed reconcile doubles from the first to the last.
+// This file handles failed reconciles, such as a write that the API server refuses. A failed broker call
+// is not one of those: the lifecycle engine handles it, with a back-off that is stored in the record.
+
+// The delay after a failed reconcile doubles from minFailureDelay up to maxFailureDelay.
 const (
-	firstFailureWait = 250 * time.Millisecond
-	lastFailureWait  = 30 * time.Second
+	minFailureDelay = 250 * time.Millisecond
+	maxFailureDelay = 30 * time.Second
 )
 
-// A backoff holds back an object whose last reconcile failed. The queue's own rate limit cannot: a
-// write that is altered or half done causes an event, and an event is served at once.
-type backoff struct {
-	failures int
-	until    time.Time
-	// requests identifies what users had asked for. A new request ends the wait.
-	requests string
-	// reported is the last failure that became an event.
-	reported string
-}
-
-func (s *Request) requests() string {
-	annotations := s.Object.GetAnnotations()
-	return record.Digest(string(s.Object.GetUID()), strconv.FormatInt(s.Object.GetGeneration(), 10), annotations[v1.RetryAnnotation],
+// userRequests returns a digest that changes whenever a user asks for something new.
+func (req *Request) userRequests() string {
+	annotations := req.Object.GetAnnotations()
+	return record.Digest(string(req.Object.GetUID()), strconv.FormatInt(req.Object.GetGeneration(), 10), annotations[v1.RetryAnnotation],
 		annotations[v1.RotateAnnotation], annotations[v1.AbandonAnnotation], annotations[v1.ClaimAnnotation])
 }
 
-// backingOff returns how long the object must still wait after a failure.
-func (s *Request) backingOff() time.Duration {
-	b := &s.state.backoff
-	if b.failures > 0 && b.requests != s.requests() {
-		*b = backoff{}
+// remainingBackoff returns how long the object must still wait after a failure. A new request from a user ends the wait.
+func (req *Request) remainingBackoff() time.Duration {
+	b := &req.state.Backoff
+	if b.Failures > 0 && b.UserRequests != req.userRequests() {
+		*b = tracker.Backoff{}
 	}
-	return time.Until(b.until)
+	return time.Until(b.Until)
 }
 
-// backOff puts off the next reconcile, though not past the time of a poll or a rotation.
-func (s *Request) backOff(wake time.Time) {
-	b := &s.state.backoff
-	wait := min(firstFailureWait<<min(b.failures, 16), s.Speedup.Shorten(lastFailureWait))
-	if !wake.IsZero() {
-		wait = min(wait, max(time.Until(wake), time.Second))
+// backOff delays the next reconcile, but not past requeueAt, when a poll or a rotation is due.
+func (req *Request) backOff(requeueAt time.Time) {
+	b := &req.state.Backoff
+	delay := min(minFailureDelay<<min(b.Failures, 16), req.cluster.Speedup.Shorten(maxFailureDelay))
+	if !requeueAt.IsZero() {
+		delay = min(delay, max(time.Until(requeueAt), time.Second))
 	}
-	b.failures, b.until, b.requests = b.failures+1, time.Now().Add(wait), s.requests()
-	s.waker.EnqueueAfter(s.Name, wait)
+	b.Failures, b.Until, b.UserRequests = b.Failures+1, time.Now().Add(delay), req.userRequests()
+	req.reconciler.enqueuer.EnqueueAfter(req.Name, delay)
 }
 
-// problemOf returns what the status says of a failure, or nil for one that is not worth telling.
-func (s *Request) problemOf(failure error) *condition.Problem {
-	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrNoSlot) || s.stop.Err() != nil {
-		return nil //nolint:nilerr // A problem is a state, and these pass unaided.
+// problemOf returns the problem that reports a failure in the status, or nil if it needs no report.
+func (req *Request) problemOf(failure error) *condition.Problem {
+	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrNoSlot) || req.stop.Err() != nil {
+		return nil //nolint:nilerr // These failures end by themselves.
 	}
 	if refused, ok := errors.AsType[*refusedError](failure); ok {
-		return condition.Stall(condition.WriteFailed, "%v. %s. Chandler keeps trying", refused, refused.wayOut)
+		return condition.Stall(condition.WriteFailed, "%v. %s. Chandler keeps trying", refused, refused.advice)
 	}
 	return condition.Wait(condition.WriteFailed, "%v; trying again", failure)
 }
 
-// reportFailure makes an event of a failure that the status does not show, once for each cause.
-func (s *Request) reportFailure(failure error) {
-	if problem := s.problemOf(failure); problem != nil && !apierrors.IsNotFound(failure) && problem.Message != s.state.backoff.reported {
-		s.state.backoff.reported = problem.Message
-		s.Events.Emit(s.Object, corev1.EventTypeWarning, problem.Reason, problem.Message)
+// reportFailure publishes an event for a failure that the status does not show, unless it is the same as the last.
+func (req *Request) reportFailure(failure error) {
+	if problem := req.problemOf(failure); problem != nil && !apierrors.IsNotFound(failure) && problem.Message != req.state.Backoff.Reported {
+		req.state.Backoff.Reported = problem.Message
+		req.cluster.Events.Emit(req.Object, corev1.EventTypeWarning, problem.Reason, problem.Message)
 	}
 }
 
-// A refusedError is a write to the object itself that will not work until a person acts.
+// A refusedError is a write to the object that will keep failing until a person follows the advice.
 type refusedError struct {
 	error
-	wayOut string
+	advice string
 }
 
 func (e *refusedError) Unwrap() error { return e.error }
 
 const exemptChandler = "An operator must exempt Chandler's writes from the admission webhook or policy that does this"
 
-// altered returns the error for a write that was stored without one of its fields.
-func altered(field string) error {
+// alteredError is the error for a write that the API server accepted, but stored with a field changed.
+func alteredError(field string) error {
 	return &refusedError{errors.New("the API server did not store " + field + " as Chandler wrote it"), exemptChandler}
 }
 
-// explainRefusal adds the way out to an error that a retry would not change.
+// explainRefusal adds advice to an error that a retry would not fix.
 func explainRefusal(err error) error {
 	switch {
 	case apierrors.HasStatusCause(err, metav1.CauseTypeTooLong), apierrors.IsRequestEntityTooLargeError(err):

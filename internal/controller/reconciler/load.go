@@ -1,94 +1,107 @@
 package reconciler
 
 import (
-	"sync"
-	"sync/atomic"
+	"context"
+	"errors"
+	"slices"
 	"time"
 
-	"k8s.io/apimachinery/pkg/types"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	ctrl "sigs.k8s.io/controller-runtime"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/condition"
+	"github.com/chandler-catalog/chandler/internal/controller/limits"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-const (
-	// pollsPerSlot is how many polls a second a broker gets for each request that it takes at once.
-	pollsPerSlot = 5
-	// busyWrites is how many writes under way show that there is a backlog.
-	busyWrites = 4
-	// longestSilence is how long a backlog may keep a wait out of the status.
-	longestSilence = 5 * time.Minute
-)
+// cacheLagLimit is how long to wait for the cache to show this process's own write before asking the API server.
+const cacheLagLimit = 5 * time.Second
 
-// briefWaits are usually over in a moment, and show in the status only once they have lasted this long.
-var briefWaits = map[condition.Reason]time.Duration{
-	condition.Queued:             2 * time.Second,
-	condition.WaitingForInstance: 500 * time.Millisecond,
+// load reads the object into req.Object. If there is nothing to work on now, it reports false and
+// returns what Reconcile should return.
+func (req *Request) load(ctx context.Context) (next ctrl.Result, loaded bool, err error) {
+	skip := func(after time.Duration, err error) (ctrl.Result, bool, error) {
+		next, err := requeue(after, err)
+		return next, false, err
+	}
+
+	// Earlier objects of this name come first, so that a new one cannot miss what they left at the broker.
+	// A failure that may last does not stop the reconcile, since the new object's status must report it.
+	done, vanishedErr := req.handleVanished(ctx)
+	if !done && (vanishedErr == nil || apierrors.IsConflict(vanishedErr) || errors.Is(vanishedErr, limits.ErrNoSlot)) {
+		return skip(time.Second, nil)
+	}
+
+	if removed := req.state.Watch.FinalizerRace; removed != nil {
+		req.Object, req.stored, req.inMemory = removed, copyOf(removed), true
+	} else {
+		switch upToDate, err := req.read(ctx); {
+		case apierrors.IsNotFound(err):
+			req.forget(ctx, vanishedErr == nil)
+			return skip(0, vanishedErr)
+		case !upToDate || err != nil:
+			return skip(cacheLagLimit, err)
+		}
+		req.vanishedErr = vanishedErr
+	}
+
+	// An object with an unsaved result still has its broker pinned from the last reconcile.
+	if !req.state.Shard.Pinned() && !req.pinBroker(ctx, req.shardBroker(ctx)) {
+		req.leaveShard(ctx)
+		return skip(0, nil)
+	}
+	if wait := req.remainingBackoff(); wait > 0 {
+		return skip(wait, nil)
+	}
+	if lost := record.StatusOf(req.Object).RestoredRecord; lost != "" && record.Encoded(req.Object) == "" {
+		return skip(time.Second, req.restoreAnnotation(ctx, lost))
+	}
+
+	// RunEngine sets Operating again if an operation is still running.
+	req.wasOperating, req.state.Lock.Operating = req.state.Lock.Operating, false
+	return ctrl.Result{}, true, nil
 }
 
-// Load is how much both loops have under way, so that what can wait does. Its zero value is ready for use.
-type Load struct {
-	writes atomic.Int32
-
-	mu         sync.Mutex
-	operations map[types.NamespacedName]int
-}
-
-// writing counts a write of a record, until done is called.
-func (l *Load) writing() (done func()) {
-	l.writes.Add(1)
-	return func() { l.writes.Add(-1) }
-}
-
-// operate notes the broker at which an object has an operation, or that it has none.
-func (l *Load) operate(st *state, broker types.NamespacedName) {
-	if st.pollsAt == broker {
-		return
+// read gets the object from the cache. It reports false if the watch has not shown the object yet, or
+// if the cache does not yet show this process's last write.
+func (req *Request) read(ctx context.Context) (upToDate bool, err error) {
+	if err := req.cluster.Client.Get(ctx, req.Name, req.Object); err != nil || !req.state.Observe(req.Object) {
+		return false, err
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.operations == nil {
-		l.operations = map[types.NamespacedName]int{}
-	}
-	if l.operations[st.pollsAt]--; l.operations[st.pollsAt] <= 0 {
-		delete(l.operations, st.pollsAt)
-	}
-	if st.pollsAt = broker; broker.Name != "" {
-		l.operations[broker]++
-	}
-}
-
-// pollGap returns the time between one operation's polls at which all together leave the broker room for other calls.
-func (l *Load) pollGap(b *v1.ServiceBroker) time.Duration {
-	if b == nil {
-		return 0
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	operations := l.operations[types.NamespacedName{Namespace: b.Namespace, Name: b.Name}]
-	return time.Duration(operations) * time.Second / time.Duration(pollsPerSlot*max(1, b.Spec.MaxConcurrentRequests))
-}
-
-// tooSoonToSay saves the write for a brief wait. During a backlog that write would only make every wait longer.
-func (s *Request) tooSoonToSay(result *Result, was condition.Reason, now time.Time) bool {
-	var patience time.Duration
-	if p := result.Problem; p != nil && !p.Stalled && (was == "" || p.Reason == condition.Queued && was != p.Reason) {
-		patience = briefWaits[p.Reason]
-	}
-	if patience == 0 {
-		s.state.queuedSince = time.Time{}
-		return false
-	}
-	if s.state.queuedSince.IsZero() {
-		s.state.queuedSince = now
-	}
-	switch waited := now.Sub(s.state.queuedSince); {
-	case waited < patience:
-		result.RequeueBy(now.Add(patience - waited))
-	case waited < longestSilence && s.Load.writes.Load() >= busyWrites:
-		result.RequeueBy(now.Add(max(4*waited, 5*time.Second)))
+	switch known := &req.state.Object; {
+	case !slices.Contains(known.StaleVersions, req.Object.GetResourceVersion()):
+		known.StaleVersions = nil
+	case time.Since(known.LastWrite) < cacheLagLimit:
+		return false, nil
 	default:
-		return false
+		req.Object = req.reconciler.handler.NewObject()
+		if err := req.cluster.APIReader.Get(ctx, req.Name, req.Object); err != nil || !req.state.Observe(req.Object) {
+			return false, err
+		}
 	}
-	return true
+	req.stored = copyOf(req.Object)
+	req.noteRequester()
+	return true, nil
+}
+
+// forget releases what a deleted object held. Its state is dropped only once the watch has shown the
+// deletion and every vanished object is handled.
+func (req *Request) forget(ctx context.Context, vanishedHandled bool) {
+	req.state.Lock.Operating = false
+	req.state.Shard.Unpin()
+	if vanishedHandled && !req.state.Watch.Exists() {
+		req.reconciler.handler.Forget(ctx, req.Name)
+		req.reconciler.tracker.Forget(req.Name)
+	}
+}
+
+// restoreAnnotation writes back a restored record that was removed from the annotation before it was
+// accepted, as a GitOps tool may do. See keepRestoredRecord.
+func (req *Request) restoreAnnotation(ctx context.Context, encoded string) error {
+	err := req.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: encoded}, req.Object.GetFinalizers())
+	if req.problemOf(err) != nil {
+		req.reportFailure(err)
+		req.backOff(time.Time{})
+	}
+	return err
 }

@@ -1,6 +1,7 @@
 package reconciler
 
 import (
+	"context"
 	"hash/maphash"
 	"maps"
 	"time"
@@ -12,50 +13,58 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// noteStamp remembers when the object was first read with its present stamp.
-func (s *Request) noteStamp() {
-	if sum := maphash.String(stampSeed, s.Object.GetAnnotations()[v1.RequesterAnnotation]); sum != s.state.stamp {
-		s.state.stamp, s.state.stampSeen = sum, time.Now()
+// An admission policy writes the user behind each edit to the requester annotation. This file decides
+// whether a broker call may be sent in that user's name, as the "originating identity" of the standard.
+
+var requesterSeed = maphash.MakeSeed()
+
+// noteRequester remembers when the requester annotation was first read with its present value.
+func (req *Request) noteRequester() {
+	known := &req.state.Object
+	if hash := maphash.String(requesterSeed, req.Object.GetAnnotations()[v1.RequesterAnnotation]); hash != known.RequesterHash {
+		known.RequesterHash, known.RequesterSeenAt = hash, time.Now()
 	}
 }
 
-var stampSeed = maphash.MakeSeed()
-
-// noteAnswered records that all that has been asked so far is in effect.
-func (s *Request) noteAnswered() {
-	text, answered := s.Object.GetAnnotations()[v1.RequesterAnnotation], &s.Record.Fulfilled
-	stamp, ok := requester.Parse(text)
-	if digest := record.Digest(text); ok && (digest != answered.Requester || !maps.Equal(s.sources, answered.Sources)) {
-		*answered = record.Fulfilled{Requester: digest, Last: stamp.Last, At: time.Now().UTC().Truncate(time.Second), Sources: s.sources}
+// markFulfilled records that every edit so far has taken effect, so that only later edits count for the next call.
+func (req *Request) markFulfilled() {
+	annotation, fulfilled := req.Object.GetAnnotations()[v1.RequesterAnnotation], &req.Record.Fulfilled
+	edits, ok := requester.Parse(annotation)
+	if digest := record.Digest(annotation); ok && (digest != fulfilled.Requester || !maps.Equal(req.sources, fulfilled.Sources)) {
+		*fulfilled = record.Fulfilled{Requester: digest, Last: edits.Last, At: time.Now().UTC().Truncate(time.Second), Sources: req.sources}
 	}
 }
 
-// requesterOf returns the one user who caused a call, or nil if there is none or it cannot be shown.
-func (w *engineIO) requesterOf(rec record.Record, call lifecycle.Call) (*osb.Identity, error) {
-	text, answered := w.Object.GetAnnotations()[v1.RequesterAnnotation], rec.Fulfilled
-	stamp, ok := requester.Parse(text)
-	if !ok || !stamp.Alone(answered.Last, w.Object.GetGeneration()) || !w.asked(rec, call) {
+// requesterOf returns the user who caused a call. It returns nil if no user or several did, or if the
+// annotation could have been forged.
+func (req *Request) requesterOf(ctx context.Context, rec record.Record, call lifecycle.Call) (*osb.Identity, error) {
+	annotation, fulfilled := req.Object.GetAnnotations()[v1.RequesterAnnotation], rec.Fulfilled
+	edits, ok := requester.Parse(annotation)
+	if !ok || !edits.Alone(fulfilled.Last, req.Object.GetGeneration()) || !req.causedByEdit(rec, call) {
 		return nil, nil
 	}
-	// The stamp was written after the object was created, and after it was last seen with another.
-	written := w.Object.GetCreationTimestamp().Time
-	if answered.At.After(written) && answered.Requester != record.Digest(text) {
-		written = answered.At
+	// The annotation is genuine only if the policy was in force when it was written. That was after the
+	// object was created, or after it last had another value, and before this process first read it.
+	writtenAfter := req.Object.GetCreationTimestamp().Time
+	if fulfilled.At.After(writtenAfter) && fulfilled.Requester != record.Digest(annotation) {
+		writtenAfter = fulfilled.At
 	}
-	if guarded, err := w.Requesters.Guarded(w.ctx, w.Cluster, w.Object, written, w.state.stampSeen); !guarded || err != nil {
+	genuine, err := req.reconciler.deps.Requesters.Guarded(ctx, req.cluster, req.Object, writtenAfter, req.state.Object.RequesterSeenAt)
+	if !genuine || err != nil {
 		return nil, err
 	}
-	identity, err := stamp.Identity()
+	identity, err := edits.Identity()
 	return &identity, err
 }
 
-// asked reports whether a call carries out an edit or a request, and no change to a Secret or a ConfigMap.
-func (s *Request) asked(rec record.Record, call lifecycle.Call) bool {
+// causedByEdit reports whether a call carries out an edit of the object. It is false if a Secret or a
+// ConfigMap in parametersFrom has changed too, since it is unknown who changed that.
+func (req *Request) causedByEdit(rec record.Record, call lifecycle.Call) bool {
 	if call.Action != record.Create && call.Action != record.Update {
 		return false
 	}
-	for source, sum := range s.sources {
-		if was, ok := rec.Fulfilled.Sources[source]; ok && was != sum {
+	for source, sum := range req.sources {
+		if before, ok := rec.Fulfilled.Sources[source]; ok && before != sum {
 			return false
 		}
 	}
@@ -63,7 +72,7 @@ func (s *Request) asked(rec record.Record, call lifecycle.Call) bool {
 	if current == nil || call.Request.Parameters.Sum != current.Sent.Parameters.Sum {
 		return true
 	}
-	if instance, ok := s.Object.(*v1.ServiceInstance); ok {
+	if instance, ok := req.Object.(*v1.ServiceInstance); ok {
 		m := instance.Spec.Maintenance
 		return call.Plan.ID != rec.Plan.ID || call.SendMaintenance && m != nil && m.Version != ""
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// The bounds on what a broker can put in a record.
+// These limit how much of a broker's reply is stored in a record.
 const (
 	maxText      = 512
 	maxURL       = 2048
@@ -21,8 +21,8 @@ const (
 	maxEntryText = 256
 )
 
-// sanitize makes an outcome fit to store and show. A compiled-in provider has not been through
-// the HTTP client's checks, and no client knows which parameters are secret.
+// sanitize shortens the texts of an outcome and redacts secrets from them, so that they can be stored and shown.
+// The HTTP client cannot do this: it does not know which parameters are secret, and a compiled-in provider does not use it.
 func sanitize(out lifecycle.Outcome, err error, secretsOf func() []string) lifecycle.Outcome {
 	var secrets []string
 	clean := func(s string, limit int) string {
@@ -69,7 +69,8 @@ func sanitize(out lifecycle.Outcome, err error, secretsOf func() []string) lifec
 	return out
 }
 
-// withoutCause splits a provider's error as osb.NewHandler does: the cause is not for tenants' eyes.
+// withoutCause splits a compiled-in provider's error into the part that tenants may see, and its internal
+// cause, which is only logged. osb.NewHandler does the same for a provider that is served over HTTP.
 func withoutCause(err error) (shown, cause error) {
 	if err == nil {
 		return nil, nil

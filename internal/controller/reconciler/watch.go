@@ -29,57 +29,53 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// fanOutDelay folds a catalog's many events into a few passes over the unsettled objects.
-const fanOutDelay = 20 * time.Millisecond
+// allUnsettled is a queue key that names no object. Reconciling it enqueues every object that is not yet in
+// its wanted state. A catalog import causes many events, which the queue merges into this one key.
+var allUnsettled = types.NamespacedName{Name: "(unsettled)"}
 
-// unsettled is a queue key that stands for every object under cluster.UnsettledKey.
-var unsettled = types.NamespacedName{Name: "(unsettled)"}
+// allUnsettledDelay is how long those events are collected.
+const allUnsettledDelay = 20 * time.Millisecond
 
-// Builder returns a controller for the loop, with the watches that both kinds need.
-func (l *Reconciler) Builder(mgr ctrl.Manager) *builder.Builder {
+// Builder returns a controller builder with the watches that both kinds need.
+func (r *Reconciler) Builder(mgr ctrl.Manager) *builder.Builder {
+	notifyHandler := predicate.Funcs{DeleteFunc: func(e event.DeleteEvent) bool {
+		r.handler.OnDeleteEvent(e.Object)
+		return true
+	}}
+	prioritizeChanged := predicate.Funcs{CreateFunc: func(e event.CreateEvent) bool {
+		r.queue.PrioritizeChanged(e)
+		return true
+	}}
 	b := ctrl.NewControllerManagedBy(mgr).
-		Named(string(l.kind)).
+		Named(string(r.kind)).
 		WithOptions(controller.Options{
 			MaxConcurrentReconciles: limits.ActiveWorkers + limits.SpareWorkers,
 			NewQueue: func(name string, limiter workqueue.TypedRateLimiter[reconcile.Request]) workqueue.TypedRateLimitingInterface[reconcile.Request] {
-				l.queue = limits.NewQueue(priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter }))
-				return l.queue
+				r.queue = limits.NewQueue(priorityqueue.New(name, func(o *priorityqueue.Opts[reconcile.Request]) { o.RateLimiter = limiter }))
+				return r.queue
 			},
-			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](firstFailureWait, lastFailureWait),
+			RateLimiter: workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](minFailureDelay, maxFailureDelay),
 		}).
-		For(l.body.New(), builder.WithPredicates(predicate.Funcs{DeleteFunc: l.track}, l.sightings, predicate.Funcs{CreateFunc: l.hurry})).
-		WatchesRawSource(l.waker).
-		Watches(&v1.ServiceBroker{}, l.catalogHandler(), builder.WithPredicates(predicate.Funcs{UpdateFunc: l.brokerChanged})).
-		Watches(&v1.ServiceClass{}, l.catalogHandler()).
-		Watches(&v1.ServicePlan{}, l.catalogHandler()).
-		Watches(&corev1.Namespace{}, kube.EnqueueRelated(l.inNamespace), builder.WithPredicates(namespaceChanged)).
-		WatchesRawSource(source.Kind[client.Object](l.MetadataCache, kube.Partial("ConfigMap"), l.Dependents(kube.ConfigMapKey)))
-	for _, secrets := range l.SecretSources(l.Dependents(kube.SecretKey)) {
+		// The tracker must see an event before prioritizeChanged enqueues the object.
+		For(r.handler.NewObject(), builder.WithPredicates(notifyHandler, r.tracker, prioritizeChanged)).
+		WatchesRawSource(r.enqueuer).
+		Watches(&v1.ServiceBroker{}, kube.EnqueueRelated(r.forCatalog), builder.WithPredicates(predicate.Funcs{UpdateFunc: r.brokerChanged})).
+		Watches(&v1.ServiceClass{}, kube.EnqueueRelated(r.forCatalog)).
+		Watches(&v1.ServicePlan{}, kube.EnqueueRelated(r.forCatalog)).
+		Watches(&corev1.Namespace{}, kube.EnqueueRelated(r.forNamespace), builder.WithPredicates(namespaceChanged)).
+		WatchesRawSource(source.Kind[client.Object](r.deps.Cluster.MetadataCache, kube.Partial("ConfigMap"), r.EnqueueDependents(kube.ConfigMapKey)))
+	for _, secrets := range r.deps.Cluster.SecretSources(r.EnqueueDependents(kube.SecretKey)) {
 		b = b.WatchesRawSource(secrets)
 	}
 	return b
 }
 
-func (l *Reconciler) track(e event.DeleteEvent) bool {
-	if tracker, ok := l.body.(Tracker); ok {
-		tracker.Deleted(e.Object)
-	}
-	return true
-}
-
-// hurry comes after the sightings, since a worker may take the object at once.
-func (l *Reconciler) hurry(e event.CreateEvent) bool {
-	l.queue.PrioritizeChanged(e)
-	return true
-}
-
-func (l *Reconciler) brokerChanged(e event.UpdateEvent) bool {
-	old, okOld := e.ObjectOld.(*v1.ServiceBroker)
-	now, okNew := e.ObjectNew.(*v1.ServiceBroker)
-	return !okOld || !okNew || old.Generation != now.Generation || len(old.Finalizers) != len(now.Finalizers) ||
-		l.Shard.Holds(old) != l.Shard.Holds(now) ||
-		brokerTrigger(old) != brokerTrigger(now) || (old.Status.Catalog == nil) != (now.Status.Catalog == nil) ||
-		condition.Headline(old.Status.CommonStatus).Reason != condition.Headline(now.Status.CommonStatus).Reason
+// brokerChanged passes only the updates of a broker that can affect its instances and bindings.
+func (r *Reconciler) brokerChanged(e event.UpdateEvent) bool {
+	before, after, shard := e.ObjectOld.(*v1.ServiceBroker), e.ObjectNew.(*v1.ServiceBroker), r.deps.Cluster.Shard
+	return before.Generation != after.Generation || len(before.Finalizers) != len(after.Finalizers) || shard.Holds(before) != shard.Holds(after) ||
+		connectionDigest(before) != connectionDigest(after) || (before.Status.Catalog == nil) != (after.Status.Catalog == nil) ||
+		condition.Headline(before.Status.CommonStatus).Reason != condition.Headline(after.Status.CommonStatus).Reason
 }
 
 var namespaceChanged = predicate.Funcs{
@@ -90,44 +86,52 @@ var namespaceChanged = predicate.Funcs{
 	},
 }
 
-// catalogHandler wakes what uses a broker, class or plan, and what may be waiting for one.
-func (l *Reconciler) catalogHandler() handler.EventHandler {
+// forCatalog returns the objects that use a changed broker, class or plan. It also enqueues allUnsettled,
+// for the objects that may have been waiting for it.
+func (r *Reconciler) forCatalog(ctx context.Context, obj client.Object) []reconcile.Request {
+	if _, broker := obj.(*v1.ServiceBroker); broker || r.kind == record.Instance {
+		r.enqueuer.EnqueueAfter(allUnsettled, allUnsettledDelay)
+	}
+	// The last key of a class or a plan is its most specific one. A broker has no keys.
+	if keys := r.deps.Cluster.Keys(obj); len(keys) > 0 {
+		return r.Requests(ctx, keys[len(keys)-1])
+	}
+	return r.Requests(ctx, kube.BrokerKey(client.ObjectKeyFromObject(obj)))
+}
+
+func (r *Reconciler) forNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {
+	list := r.newList()
+	return requestsFor(ctx, list, r.deps.Cluster.Client.List(ctx, list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy))
+}
+
+// EnqueueDependents returns an event handler that enqueues the objects indexed under the changed object's key.
+func (r *Reconciler) EnqueueDependents(keyOf func(types.NamespacedName) kube.Key) handler.EventHandler {
 	return kube.EnqueueRelated(func(ctx context.Context, obj client.Object) []reconcile.Request {
-		if _, broker := obj.(*v1.ServiceBroker); broker || l.kind == record.Instance {
-			l.waker.EnqueueAfter(unsettled, fanOutDelay)
-		}
-		if keys := l.Keys(obj); len(keys) > 0 {
-			return l.Requests(ctx, keys[len(keys)-1])
-		}
-		return l.Requests(ctx, kube.BrokerKey(client.ObjectKeyFromObject(obj)))
+		return r.Requests(ctx, keyOf(client.ObjectKeyFromObject(obj)))
 	})
 }
 
-// Dependents returns a handler that wakes the objects filed under a changed object's name.
-func (l *Reconciler) Dependents(keyOf func(types.NamespacedName) kube.Key) handler.EventHandler {
-	return kube.EnqueueRelated(func(ctx context.Context, obj client.Object) []reconcile.Request {
-		return l.Requests(ctx, keyOf(client.ObjectKeyFromObject(obj)))
-	})
+// EnqueueAll enqueues the objects of this reconciler's kind that are indexed under a key.
+func (r *Reconciler) EnqueueAll(ctx context.Context, key kube.Key) {
+	for _, request := range r.Requests(ctx, key) {
+		r.enqueuer.Enqueue(request.NamespacedName)
+	}
 }
 
-func (l *Reconciler) newList() client.ObjectList {
-	if l.kind == record.Binding {
+// Requests returns a request for each object of this reconciler's kind that is indexed under a key.
+func (r *Reconciler) Requests(ctx context.Context, key kube.Key) []reconcile.Request {
+	list := r.newList()
+	return requestsFor(ctx, list, r.deps.Cluster.List(ctx, list, key))
+}
+
+func (r *Reconciler) newList() client.ObjectList {
+	if r.kind == record.Binding {
 		return &v1.ServiceBindingList{}
 	}
 	return &v1.ServiceInstanceList{}
 }
 
-// Requests returns a request for each of the loop's objects under a key.
-func (l *Reconciler) Requests(ctx context.Context, key kube.Key) []reconcile.Request {
-	list := l.newList()
-	return requestsFor(ctx, list, l.List(ctx, list, key))
-}
-
-func (l *Reconciler) inNamespace(ctx context.Context, namespace client.Object) []reconcile.Request {
-	list := l.newList()
-	return requestsFor(ctx, list, l.Client.List(ctx, list, client.InNamespace(namespace.GetName()), client.UnsafeDisableDeepCopy))
-}
-
+// requestsFor returns a request for each item of a list. err is the error from listing it, which is only logged.
 func requestsFor(ctx context.Context, list client.ObjectList, err error) []reconcile.Request {
 	var requests []reconcile.Request
 	if err == nil {
@@ -137,13 +141,7 @@ func requestsFor(ctx context.Context, list client.ObjectList, err error) []recon
 		})
 	}
 	if err != nil && ctx.Err() == nil {
-		log.FromContext(ctx).Error(err, "finding what to wake")
+		log.FromContext(ctx).Error(err, "listing the objects to enqueue")
 	}
 	return requests
-}
-
-func (l *Reconciler) wakeAll(ctx context.Context, key kube.Key) {
-	for _, request := range l.Requests(ctx, key) {
-		l.waker.Enqueue(request.NamespacedName)
-	}
 }

@@ -25,8 +25,8 @@ func Workloads() []client.Object {
 	return workloads
 }
 
-// fillAtStart asks for the kinds that have no index. The caches would otherwise list them only
-// once the loops start, which is after the probe has said ready and the lease is won.
+// fillAtStart starts the informers of the kinds that have no index. They would otherwise start only with
+// the controllers, which is after the readiness probe has passed and the lease is acquired.
 func (c *Cluster) fillAtStart(ctx context.Context) error {
 	for from, kinds := range map[cache.Cache][]client.Object{
 		c.Cache:         {&v1.ServiceBroker{}, &corev1.Namespace{}, &corev1.Secret{}},
@@ -46,8 +46,8 @@ func (c *Cluster) WaitForCacheSync(ctx context.Context) bool {
 	return c.Cache.WaitForCacheSync(ctx) && c.MetadataCache.WaitForCacheSync(ctx)
 }
 
-// SkipInitialList keeps the objects that are there at the start from a handler that only wakes others.
-// A loop begins by reconciling all of its own kind, and does no work until each handler has caught up.
+// SkipInitialList hides the objects of the initial list from a handler that only enqueues other objects. A controller
+// begins by reconciling all of its own kind anyway, and does not start until each handler has seen that list.
 func SkipInitialList(h handler.EventHandler) handler.EventHandler { return skipInitialList{h} }
 
 type skipInitialList struct{ handler.EventHandler }
@@ -58,7 +58,7 @@ func (h skipInitialList) Create(ctx context.Context, e event.CreateEvent, q work
 	}
 }
 
-// EnqueueRelated returns a handler that wakes the objects which a change concerns.
-func EnqueueRelated(concerned handler.MapFunc) handler.EventHandler {
-	return SkipInitialList(handler.EnqueueRequestsFromMapFunc(concerned))
+// EnqueueRelated returns a handler that enqueues the objects that a change affects.
+func EnqueueRelated(affected handler.MapFunc) handler.EventHandler {
+	return SkipInitialList(handler.EnqueueRequestsFromMapFunc(affected))
 }

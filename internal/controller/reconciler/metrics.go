@@ -8,8 +8,8 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// operations names each call in the metrics.
-var operations = map[record.Kind]map[record.Action]string{
+// operationLabels holds the metric label of each call.
+var operationLabels = map[record.Kind]map[record.Action]string{
 	record.Instance: {
 		record.Create: "provision", record.Update: "update", record.Delete: "deprovision",
 		record.Poll: "poll_instance", record.Fetch: "fetch_instance",
@@ -19,10 +19,10 @@ var operations = map[record.Kind]map[record.Action]string{
 	},
 }
 
-// measure counts a call, and times the operation that it ended, if any.
-func (w *engineIO) measure(rec record.Record, call lifecycle.Call, started time.Time, outcome lifecycle.Outcome, err error) {
-	broker, action := brokerName(rec), call.Action
-	w.Metrics.Called(broker, operations[w.kind][action], time.Since(started), err)
+// recordMetrics counts a call. If the call ended a create, an update or a delete, it also records how long that took.
+func (io *engineIO) recordMetrics(rec record.Record, call lifecycle.Call, started time.Time, outcome lifecycle.Outcome, err error) {
+	broker, action := brokerOf(rec), call.Action
+	io.deps.Metrics.Called(broker, operationLabels[io.req.Kind][action], time.Since(started), err)
 	for i := range rec.Resources {
 		if r := &rec.Resources[i]; action == record.Poll && r.Operation != nil && rec.ID(r) == call.ID {
 			action, started = r.Operation.Action, r.Operation.Started
@@ -40,6 +40,6 @@ func (w *engineIO) measure(rec record.Record, call lifecycle.Call, started time.
 		state = osb.StateFailed
 	}
 	if action.Changes() && state != osb.StateInProgress {
-		w.Metrics.Ended(broker, operations[w.kind][action], time.Since(started), state)
+		io.deps.Metrics.Ended(broker, operationLabels[io.req.Kind][action], time.Since(started), state)
 	}
 }

@@ -13,7 +13,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// A shrinker makes objects fit for the caches. Its value is the global namespace.
+// A shrinker removes from objects what the caches need not hold. Its value is the global namespace.
 type shrinker string
 
 func (s shrinker) transform(in any) (any, error) {
@@ -48,7 +48,7 @@ func whole(obj client.Object, globalNamespace string) bool {
 	return false
 }
 
-// dropUnread drops what no loop reads. The last-applied annotation of a Secret holds all of its data.
+// dropUnread drops the fields that no controller reads. The last-applied annotation of a Secret holds all of its data.
 func dropUnread(obj client.Object) {
 	obj.SetManagedFields(nil)
 	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
