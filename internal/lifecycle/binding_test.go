@@ -80,7 +80,7 @@ func TestALongOverlapNeverLetsShortCredentialsExpire(t *testing.T) {
 		r.in.Rotation.Delivered = r.record.ID(r.record.Main())
 		r.run(broker, broker)
 		if r.sleep(); !expires.After(r.now) {
-			t.Fatalf("the credentials expired after %d rotations: %v", i, r.verdict.Problem)
+			t.Fatalf("the credentials expired after %d rotations: %v", i, r.result.Problem)
 		}
 	}
 }

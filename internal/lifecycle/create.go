@@ -8,45 +8,49 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// startCreate sends a create under an id that is known not to exist.
+// startCreate returns a create for an id that does not exist at the broker: either a new id, or that of a candidate
+// whose earlier creates had no effect. predecessor is the id of the binding to derive the new one from, or empty.
 func (e *engine) startCreate(predecessor string) *Call {
-	if e.Want == nil {
-		e.report(e.Blocked)
+	if e.in.Want == nil {
+		e.report(e.in.Blocked)
 		return nil
 	}
 	r := e.record.Find(record.Candidate)
 	if r != nil && r.State == record.Taken {
-		if (record.Change{Plan: e.record.Plan, Request: r.Sent}).Digest() == e.Want.Digest() && r.Stage != record.StageReplaceAllowed {
+		if e.lastSent(r).Digest() == e.in.Want.Digest() && r.Stage != record.StageReplaceAllowed {
 			e.report(condition.Stall(condition.IDConflict,
 				"the broker says that %s clashes with something that it has (%s), so Chandler will not touch that id. "+
-					"Change the parameters, or try a new id with: %s", e.record.ID(r), r.Failure, e.command("retry")))
+					"Change the parameters, or try a new id with: %s", e.record.ID(r), r.Failure, e.commandLine("retry")))
 			return nil
 		}
-		e.forget(r)
+		e.dropResource(r)
 		r = nil
 	}
 	if r == nil {
-		if !e.mayAttempt() {
+		if !e.mayUseNewID() {
 			return nil
 		}
 		r = &record.Resource{Seed: e.nextSeed()}
-	} else if e.waiting(r) {
+	} else if e.inBackoff(r) {
 		return nil
 	}
-	call := e.call(record.Create, r)
-	call.Request, call.AcceptEmpty = e.Want.Request, true
+	call := e.newCall(record.Create, r)
+	call.Request, call.AcceptEmpty = e.in.Want.Request, true
 	call.Request.Predecessor = predecessor
-	if e.Kind == record.Instance {
-		call.Plan = e.Want.Plan
+	if e.in.Kind == record.Instance {
+		call.Plan = e.in.Want.Plan
 	}
 	return call
 }
 
+// nextSeed returns the seed from which the next new id is derived.
 func (e *engine) nextSeed() record.Seed {
 	return record.Seed{Cluster: e.record.Holder.Cluster, UID: e.record.Holder.UID, Count: e.record.IDCount}
 }
 
-func (e *engine) intendCreate(r *record.Resource, call Call) *record.Resource {
+// recordCreateIntent records what a create asks for, and returns its resource. If r is nil, the id is new, and a
+// candidate is added for it.
+func (e *engine) recordCreateIntent(r *record.Resource, call Call) *record.Resource {
 	if r == nil {
 		e.record.Resources = append(e.record.Resources, record.Resource{Seed: e.nextSeed(), Role: record.Candidate})
 		e.record.IDCount++
@@ -54,137 +58,150 @@ func (e *engine) intendCreate(r *record.Resource, call Call) *record.Resource {
 	}
 	if !call.Repeat {
 		r.State, r.Sent = record.MayExist, call.Request
-		e.record.Plan, e.record.Requested.Plan = call.Plan, e.Want.RequestedPlan
+		e.record.Plan, e.record.Requested.Plan = call.Plan, e.in.Want.RequestedPlan
 	}
 	return r
 }
 
-// finishCreate carries on with a create that may have taken effect.
-func (e *engine) finishCreate(r *record.Resource) *Call {
+// continueCreate returns the next call for a candidate whose create was sent and may have taken effect. Depending on
+// r.Stage, it asks the broker what happened, repeats the create, or starts orphan mitigation.
+func (e *engine) continueCreate(r *record.Resource) *Call {
 	if r.DeleteSent || r.Stage == record.StageFailed || r.Stage == record.StageReplaceAllowed || r.Stage == record.StageTimedOut {
 		return e.mitigate(r)
 	}
 	if r.Operation != nil {
-		return e.poll(r)
+		return e.pollIfDue(r)
 	}
-	if e.waiting(r) {
+	if e.inBackoff(r) {
 		return nil
 	}
 	switch {
-	case e.Kind == record.Binding:
-		return e.collectCredentials(r)
+	case e.in.Kind == record.Binding:
+		return e.nextCredentialsCall(r)
 	case r.Stage == record.StagePoll:
-		return e.call(record.Poll, r)
+		return e.newCall(record.Poll, r)
 	case r.Stage == record.StageFetch:
-		return e.call(record.Fetch, r)
-	case e.Want == nil:
-		e.report(e.Blocked)
+		return e.newCall(record.Fetch, r)
+	case e.in.Want == nil:
+		e.report(e.in.Blocked)
 		return nil
-	case !e.canRepeat(r):
+	case !e.canRepeatCreate(r):
 		r.Stage = record.StagePoll
 		e.backOff(r, *condition.Stall(condition.CreateUnconfirmed,
 			"the broker never confirmed %s, and the request cannot be repeated because the parameters have changed. "+
 				"Put them back, or delete this instance, which deletes whatever exists, and create it again", e.record.ID(r)), true)
-		e.waiting(r)
+		e.inBackoff(r)
 		return nil
 	}
-	return e.repeat(r)
+	return e.repeatCreate(r)
 }
 
-// canRepeat reports whether the very same create can be sent again. A different one could draw a
-// conflict, or be taken for the first.
-func (e *engine) canRepeat(r *record.Resource) bool {
-	return e.Want != nil && e.Want.Request.Parameters.Sum == r.Sent.Parameters.Sum
+// canRepeatCreate reports whether the parameters are still those that r's create was sent with. The record holds only
+// their fingerprint, so otherwise the same request cannot be rebuilt. A different request with the same id could be
+// rejected as a conflict, or be mistaken for the first.
+func (e *engine) canRepeatCreate(r *record.Resource) bool {
+	return e.in.Want != nil && e.in.Want.Request.Parameters.Sum == r.Sent.Parameters.Sum
 }
 
-func (e *engine) repeat(r *record.Resource) *Call {
-	call := e.call(record.Create, r)
+func (e *engine) repeatCreate(r *record.Resource) *Call {
+	call := e.newCall(record.Create, r)
 	call.Request, call.Repeat = r.Sent, true
 	return call
 }
 
-// created records what a create drew.
-func (e *engine) created(r *record.Resource, call Call, out Outcome, sent time.Time) {
+// handleCreate updates the candidate r with the reply to a create that was sent at the given time.
+func (e *engine) handleCreate(r *record.Resource, call Call, out Outcome, sent time.Time) {
 	if out.Err != nil && ruleFor(out.Err).create == unknown {
-		e.mayArriveLate(r, sent)
+		e.recordLateCreate(r, sent)
 	}
 	switch {
-	case e.Kind == record.Binding && call.Repeat:
-		e.fetchedCredentials(r, out)
+	case e.in.Kind == record.Binding && call.Repeat:
+		e.handleCredentials(r, out)
 	case out.Err != nil:
-		e.createFailed(r, call, out.Err)
+		e.handleCreateError(r, call, out.Err)
 	case out.Result.Outcome == osb.Accepted:
-		e.describe(out)
-		e.accept(r, record.Create, out.Result, sent)
+		e.recordInstanceDetails(out)
+		e.startOperation(r, record.Create, out.Result, sent)
 	case out.Result.Outcome == osb.Existed && call.Repeat:
-		// Some brokers answer a repeat with 200 while they are still at work.
-		e.describe(out)
+		// Some brokers answer a repeated create with 200 while they are still provisioning, so poll to confirm it.
+		e.recordInstanceDetails(out)
 		r.MayPreexist, r.ReportedSuccess, r.Stage = true, true, record.StagePoll
 	default:
-		e.describe(out)
+		e.recordInstanceDetails(out)
 		e.promote(r)
 	}
 }
 
-func (e *engine) createFailed(r *record.Resource, call Call, err *osb.Error) {
+// handleCreateError decides what follows a failed create. That depends on the error's effect, and on whether an
+// earlier create with the same id may have succeeded (call.Repeat).
+func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error) {
 	effect := ruleFor(err).create
 	switch {
-	case effect == nothing && !call.Repeat:
+	case effect == noEffect && !call.Repeat:
+		// Nothing was created, so the same id can be used again.
 		r.State = record.Absent
-	case effect == clash && !call.Repeat && e.memory.ObservedCreate:
+	case effect == conflict && !call.Repeat && e.memory.ObservedCreate:
+		// The broker had this id before Chandler ever sent it, so it belongs to someone else.
 		r.State, r.Failure, r.Backoff = record.Taken, err.Error(), nil
 		return
 
-	case e.Kind == record.Binding:
-		r.Failure, r.Backoff = err.Error(), nil
-		// After a clash a fetch would give credentials that were made for other parameters.
-		if r.Stage = record.StageFailed; effect != debris && effect != clash {
-			e.recoverCredentials(r)
+	case e.in.Kind == record.Binding:
+		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
+		// Try to fetch the credentials if the bind may have worked. Do not try after a conflict: the fetch
+		// would return credentials that were made for other parameters.
+		if effect != leftovers && effect != conflict {
+			e.startCredentialRecovery(r)
 		}
 		return
 
-	case (effect == debris || effect == unknown) && !call.Repeat && e.mayMitigate(r):
+	case (effect == leftovers || effect == unknown) && !call.Repeat && e.mayMitigate(r):
+		// The instance cannot hold data, so the next step is orphan mitigation.
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
 		return
 
-	case !silent(err):
-		// Whatever this request did, an earlier one may have worked: look before repeating it.
-		r.MayPreexist = r.MayPreexist || effect == older || effect == clash
+	case !uninformative(err):
+		// The instance may exist, through this request or an earlier one. Ask the broker before repeating it.
+		r.MayPreexist = r.MayPreexist || effect == mayPreexist || effect == conflict
 		r.Stage = record.StagePoll
 		if err.Code == osb.CodeMaintenanceInfoConflict {
+			// The broker no longer accepts that maintenance version, so retry soon without one.
 			r.Sent.Maintenance, err = "", &osb.Error{Kind: osb.Busy, Err: err}
 		}
 	}
 	first := r.Backoff == nil
-	e.failed(r, record.Create, err)
-	if effect == clash && first {
-		// Many brokers answer an identical repeat so, and a look settles it at once.
+	e.backOffAfterError(r, record.Create, err)
+	if effect == conflict && first {
+		// Many brokers answer even an identical repeat with 409. A poll can settle that, so do not wait.
 		r.Backoff.Next = e.now
 	}
 }
 
-// probed records what a poll or a fetch found out about an instance whose create is in doubt.
-// Only positive evidence counts: brokers say "failed", or fail, when asked about work that they
-// did synchronously.
-func (e *engine) probed(r *record.Resource, call Call, out Outcome) {
-	if out.Err != nil && (silent(out.Err) || out.Err.Kind == osb.Unknown && r.ReportedSuccess) {
-		e.failed(r, record.Create, out.Err)
+// handleCreateProbe handles the reply to a poll or a fetch that was sent to learn whether an instance's create took
+// effect. The poll comes first, and a fetch follows if the broker supports it. If they show that the instance exists,
+// it is promoted. If they show nothing, the create will be repeated.
+//
+// A failure does not prove that the instance is absent: some brokers answer "failed", or return an error, when they
+// are polled about work that they did synchronously.
+func (e *engine) handleCreateProbe(r *record.Resource, call Call, out Outcome) {
+	if out.Err != nil && (uninformative(out.Err) || out.Err.Kind == osb.Unknown && r.ReportedSuccess) {
+		e.backOffAfterError(r, record.Create, out.Err)
 		return
 	}
 	if call.Action == record.Poll {
 		switch state := out.Progress.State; {
 		case out.Err != nil:
+			// A failed poll is no evidence either way.
 		case state == osb.StateInProgress:
-			e.accept(r, record.Create, osb.Result{RetryAfter: out.Progress.RetryAfter}, e.now)
+			e.startOperation(r, record.Create, osb.Result{RetryAfter: out.Progress.RetryAfter}, e.now)
 			return
 		case state == osb.StateSucceeded:
 			r.ReportedSuccess, r.MayPreexist = true, true
 		case r.Failure != "" && r.ReportedSuccess:
-			// The broker took the repeat of a failed create for the same one.
+			// The 200 for the repeated create meant only that the broker knew the id. The create has still failed.
 			r.Stage, r.ReportedSuccess = record.StageFailed, false
 			return
 		}
-		if e.Capabilities.Fetchable {
+		if e.in.Capabilities.Fetchable {
 			r.Stage = record.StageFetch
 			return
 		}
@@ -192,9 +209,9 @@ func (e *engine) probed(r *record.Resource, call Call, out Outcome) {
 
 	switch {
 	case call.Action == record.Fetch && out.Err == nil:
-		e.describe(out)
+		e.recordInstanceDetails(out)
 		e.promote(r)
-	case call.Action == record.Fetch && absent(out.Err) && r.ReportedSuccess:
+	case call.Action == record.Fetch && notFound(out.Err) && r.ReportedSuccess:
 		r.Stage, r.ReportedSuccess = "", false
 		e.backOff(r, *condition.Wait(condition.BrokerError,
 			"provisioning: the broker accepts %s, yet does not find it when asked", e.record.ID(r)), true)
@@ -205,7 +222,7 @@ func (e *engine) probed(r *record.Resource, call Call, out Outcome) {
 	}
 }
 
-// promote makes a candidate the resource in use.
+// promote makes the candidate r the current resource, and retires the binding that was current, if there is one.
 func (e *engine) promote(r *record.Resource) {
 	e.memory.ObservedCreate = false
 	if old := e.record.Find(record.Current); old != nil {
@@ -214,14 +231,15 @@ func (e *engine) promote(r *record.Resource) {
 	}
 	*r = record.Resource{Seed: r.Seed, Role: record.Current, State: record.Exists, Sent: r.Sent, LateUntil: r.LateUntil, OtherPlan: r.OtherPlan}
 	e.record.Attempts = record.Attempts{}
-	if e.Kind == record.Binding {
+	if e.in.Kind == record.Binding {
 		r.Created = e.now
-		e.noteLifetime(r)
+		e.countStaleRotation(r)
 	}
 }
 
-// describe keeps what the broker said about an instance. Silence leaves the old values.
-func (e *engine) describe(out Outcome) {
+// recordInstanceDetails copies an instance's dashboard URL and metadata from a reply to the record. A value that the
+// reply omits is left as it was.
+func (e *engine) recordInstanceDetails(out Outcome) {
 	if out.Dashboard != "" {
 		e.record.Dashboard = out.Dashboard
 	}

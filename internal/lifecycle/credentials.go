@@ -2,50 +2,58 @@ package lifecycle
 
 import "github.com/chandler-catalog/chandler/internal/record"
 
-// fetchTries is how often a failed fetch is repeated before a binding is given up.
+// fetchTries is how many times a candidate binding is fetched before Chandler stops expecting a fetch to work.
 const fetchTries = 3
 
-// recoverCredentials decides what follows a bind whose reply never came. The bind is not
-// repeated: some brokers then answer with a password that does not work.
-func (e *engine) recoverCredentials(r *record.Resource) {
+// startCredentialRecovery sets the next stage of a candidate binding whose bind gave no usable reply. The credentials
+// are fetched if that is possible, and otherwise the binding counts as failed and is replaced. The bind is not
+// repeated, because some brokers answer a repeat with a password that does not work.
+func (e *engine) startCredentialRecovery(r *record.Resource) {
 	switch {
 	case r.State == record.Exists:
 		r.Stage = record.StageLastFetch
-	case e.Capabilities.Fetchable:
+	case e.in.Capabilities.Fetchable:
 		r.Stage = record.StageFetch
 	default:
 		r.Stage = record.StageFailed
 	}
 }
 
-// collectCredentials returns the next call that may yield a candidate's credentials.
-func (e *engine) collectCredentials(r *record.Resource) *Call {
+// nextCredentialsCall returns the fetch or the repeated bind that r.Stage calls for, to get the credentials of a
+// candidate binding.
+func (e *engine) nextCredentialsCall(r *record.Resource) *Call {
 	if r.Stage == record.StageRebind {
-		if e.canRepeat(r) {
-			return e.repeat(r)
+		if e.canRepeatCreate(r) {
+			return e.repeatCreate(r)
 		}
 		r.Stage = record.StageLastFetch
 	}
-	call := e.call(record.Fetch, r)
+	call := e.newCall(record.Fetch, r)
 	call.AcceptEmpty = r.Stage == record.StageLastFetch
 	return call
 }
 
-// fetchedCredentials records what such a call drew.
-func (e *engine) fetchedCredentials(r *record.Resource, out Outcome) {
+// handleCredentials handles the reply to a call from nextCredentialsCall, and promotes r if the credentials were
+// saved. Otherwise it retries the call, or moves to the next stage.
+//
+// A binding that the broker has confirmed, by completing an asynchronous bind, goes through three stages: a fetch; a
+// repeated bind, which is the only way that some brokers return credentials; and a last fetch, which accepts a
+// binding without credentials. An unconfirmed binding fails after the first stage.
+func (e *engine) handleCredentials(r *record.Resource, out Outcome) {
 	err := out.Err
 	if out.Stored != nil {
 		e.promote(r)
 		return
 	}
 	if err != nil {
-		// After a poll said "succeeded", a broker that offers fetches has promised this one.
-		promised := e.Capabilities.Fetchable && r.Stage != record.StageRebind && (r.State == record.Exists || !absent(err))
-		if silent(err) || promised && (r.Backoff == nil || r.Backoff.Failures < fetchTries-1) {
-			e.failed(r, record.Create, err)
-			if !silent(err) {
+		// A broker that supports fetches should be able to answer this one, so an error is worth a few quick retries.
+		// The exception is "not found" for a binding that was never confirmed.
+		shouldSucceed := e.in.Capabilities.Fetchable && r.Stage != record.StageRebind && (r.State == record.Exists || !notFound(err))
+		if uninformative(err) || shouldSucceed && (r.Backoff == nil || r.Backoff.Failures < fetchTries-1) {
+			e.backOffAfterError(r, record.Create, err)
+			if !uninformative(err) {
 				r.Backoff.Problem.Stalled = false
-				r.Backoff.Next = record.StoredTime(e.now.Add(e.backoff(false, r.Backoff.Failures, r)))
+				r.Backoff.Next = record.StoredTime(e.now.Add(e.backoffDelay(false, r.Backoff.Failures, r)))
 			}
 			return
 		}
@@ -64,16 +72,17 @@ func (e *engine) fetchedCredentials(r *record.Resource, out Outcome) {
 	}
 }
 
-// credentialsLost reports whether the kept copy of a binding's credentials is gone.
+// credentialsLost reports whether r is a binding whose credentials are not in the reply Secret.
 func (e *engine) credentialsLost(r *record.Resource) bool {
-	_, stored := e.Stored[e.record.ID(r)]
-	return e.Kind == record.Binding && !stored
+	_, stored := e.in.Stored[e.record.ID(r)]
+	return e.in.Kind == record.Binding && !stored
 }
 
-// refetched records a successful fetch of the current binding.
-func (e *engine) refetched(r *record.Resource) {
-	if e.Want != nil {
-		r.Sent.InstanceUpdates = e.Want.Request.InstanceUpdates
+// handleBindingFetch records a successful fetch of the current binding. If even that did not bring back lost
+// credentials, the binding is marked as missing, which causes its replacement.
+func (e *engine) handleBindingFetch(r *record.Resource) {
+	if e.in.Want != nil {
+		r.Sent.InstanceUpdates = e.in.Want.Request.InstanceUpdates
 	}
 	if e.credentialsLost(r) {
 		r.Health = record.Missing

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"net/http"
 	"slices"
 	"time"
 
@@ -9,11 +10,12 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// deleteAll deletes whatever may exist, because the user asked.
+// deleteAll returns the next call for an object that is being deleted. It sets Result.Gone once no resource is left
+// to delete.
 func (e *engine) deleteAll() *Call {
 	e.record.Resources = slices.DeleteFunc(e.record.Resources, func(r record.Resource) bool { return !r.Live() })
 	for i := range e.record.Resources {
-		if call := e.remove(&e.record.Resources[i]); call != nil {
+		if call := e.continueDelete(&e.record.Resources[i]); call != nil {
 			return call
 		}
 	}
@@ -21,66 +23,98 @@ func (e *engine) deleteAll() *Call {
 	return nil
 }
 
-// remove returns the next call that deleting r needs.
-func (e *engine) remove(r *record.Resource) *Call {
+// continueDelete returns the next call that is needed to delete r: a delete, or a poll of an operation that must end
+// first. If r was deleted while a late create could still arrive, it waits until that is no longer possible, and then
+// returns a second delete.
+func (e *engine) continueDelete(r *record.Resource) *Call {
 	if r.GivenUp {
 		return nil
 	}
 	if op := r.Operation; op != nil && (op.Action == record.Delete || op.Uncancellable) {
-		return e.poll(r)
+		return e.pollIfDue(r)
 	}
-	if (r.State == record.Deleted || r.State == record.Unseen) && !e.due(r.LateUntil) {
-		if e.Delete {
+	if (r.State == record.Deleted || r.State == record.Unseen) && !e.dueOrRequeue(r.LateUntil) {
+		if e.in.Delete {
 			e.report(condition.Wait(condition.Settling,
 				"%s is deleted, but a request that was never answered could still arrive; checking once more at %s",
 				e.record.ID(r), condition.Time(r.LateUntil)))
 		}
 		return nil
 	}
-	if e.waiting(r) {
+	if e.inBackoff(r) {
 		return nil
 	}
-	call := e.call(record.Delete, r)
-	call.Mitigation = !e.Delete && r.Role == record.Orphan
+	call := e.newCall(record.Delete, r)
+	call.Mitigation = !e.in.Delete && r.Role == record.Orphan
 	return call
 }
 
-// deleted records what a delete drew.
-func (e *engine) deleted(r *record.Resource, out Outcome, sent time.Time) {
+// handleDelete updates r with the reply to a delete that was sent at the given time.
+func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
 	err := out.Err
 	switch {
 	case err == nil && out.Result.Outcome == osb.Accepted:
-		if r.Change = nil; r.State == record.Deleted || r.State == record.Unseen {
-			// The late create did arrive.
+		r.Change = nil
+		if r.State == record.Deleted || r.State == record.Unseen {
+			// The broker has something to delete again, so the late create did arrive.
 			r.State = record.MayExist
 		}
-		e.accept(r, record.Delete, out.Result, sent)
+		e.startOperation(r, record.Delete, out.Result, sent)
 	case err == nil:
 		e.confirmGone(r, record.Deleted, sent)
 	case ruleFor(err).delete == gone:
 		e.confirmGone(r, record.Unseen, sent)
 	case r.Operation != nil && r.Role != record.Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
+		// The broker will not delete during an operation. The delete is sent again when that has ended.
 		r.Operation.Uncancellable = true
 	default:
-		e.noteDamage(r, err.Damage)
-		e.failed(r, record.Delete, err)
+		e.recordDamage(r, err.Damage)
+		e.backOffAfterError(r, record.Delete, err)
 		if refusesDelete(err) {
-			e.noteRefusal(r)
+			e.countDeleteRefusal(r)
 		}
 	}
 }
 
-// confirmGone forgets r, unless the delete may have overtaken a create.
+// confirmGone handles the broker's confirmation of a delete that was sent at the given time. It drops r from the
+// record, unless a late request could have arrived after the delete. In that case r stays, in the given state, and is
+// deleted again after r.LateUntil.
 func (e *engine) confirmGone(r *record.Resource, state record.State, sent time.Time) {
 	if !sent.Before(r.LateUntil) {
-		e.forget(r)
+		e.dropResource(r)
 		return
 	}
 	r.State, r.Operation, r.Change, r.Backoff = state, nil, nil, nil
 }
 
-func (e *engine) noteDamage(r *record.Resource, damage osb.Damage) {
-	if damage.InstanceUnusable && e.Kind == record.Instance && r.Role == record.Current {
+// recordDamage marks the current instance as unusable, if the broker's error says that it is.
+func (e *engine) recordDamage(r *record.Resource, damage osb.Damage) {
+	if damage.InstanceUnusable && e.in.Kind == record.Instance && r.Role == record.Current {
 		r.Health = record.Unusable
+	}
+}
+
+// refusalsToGiveUp is how many times the broker must refuse a delete before countDeleteRefusal may give up.
+const refusalsToGiveUp = 3
+
+// refusesDelete reports whether the broker itself considered a delete and rejected it, as opposed to being
+// unavailable.
+func refusesDelete(err *osb.Error) bool {
+	return ruleFor(err).delete == noEffect && !uninformative(err) && !maybeFromProxy(err) && err.Status != http.StatusServiceUnavailable
+}
+
+// countDeleteRefusal counts a delete that the broker refused. After refusalsToGiveUp of them, it stops deleting r in
+// two cases, because some brokers always return an error for an id that they do not have:
+//
+//   - r's create failed and the object is being deleted, which r would otherwise block forever.
+//   - The broker has already confirmed a delete of r, and this was the repeat in case of a late create.
+//
+// r may still exist at the broker, so it is marked GivenUp instead of being dropped. The reconciler then records its
+// id in a receipt or an event.
+func (e *engine) countDeleteRefusal(r *record.Resource) {
+	r.Backoff.Refusals++
+	mayGiveUp := e.in.Delete && r.CreateFailed() || r.State == record.Deleted
+	if mayGiveUp && r.Backoff.Refusals >= refusalsToGiveUp {
+		r.GivenUp = true
 	}
 }

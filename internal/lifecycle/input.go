@@ -10,135 +10,144 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Input is what is wanted, and what the broker can do.
+// Input is the desired state of one object, together with what its broker supports.
 type Input struct {
 	Kind record.Kind
-	// Delete says that the user asked for everything to be deleted.
+	// Delete means that the object is being deleted, so all its resources must be deleted at the broker.
 	Delete bool
-	// Want is what to create or update to. When that cannot be known it is nil, Blocked says why,
-	// and only work that is under way goes on.
+	// Want is the plan and the request to create or update with. It is nil if the spec cannot be resolved or is not
+	// allowed. Blocked then says why, and the engine only continues work that has already started.
 	Want    *record.Change
 	Blocked *condition.Problem
-	// Upgrade asks for Want's maintenance version.
+	// Upgrade means that the instance should be updated to the maintenance version in Want.
 	Upgrade bool
-	// Retry is the user's latest retry request.
+	// Retry identifies the latest `chandler retry`. The engine acts once on each new value.
 	Retry string
-	// Abandon is an id that a person has given up deleting.
+	// Abandon is an id that the user has told Chandler to stop trying to delete.
 	Abandon string
-	// Trigger identifies everything that a try depends on. When it changes, back-off ends.
+	// Trigger is a digest of everything that could change the outcome of a failed call, such as the spec and the
+	// broker's settings. When it changes, any back-off ends at once.
 	Trigger      string
 	Capabilities Capabilities
 	Speedup      timing.Speedup
 
-	// Stored holds, by id, the bindings whose credentials are safely kept.
+	// Stored has an entry for each binding id whose credentials are saved in the binding's reply Secret. The value
+	// says when they expire.
 	Stored   map[string]osb.BindingMetadata
 	Rotation Rotation
 }
 
-// Capabilities is what the broker and its catalog allow.
+// Capabilities describes the broker's settings, and what its catalog says about the service and the plan.
 type Capabilities struct {
-	Fetchable        bool
-	ContextUpdates   bool
-	Rotatable        bool
+	// Fetchable means that the broker supports fetching this kind of resource.
+	Fetchable bool
+	// ContextUpdates means that the broker accepts an update that changes only the context object.
+	ContextUpdates bool
+	// Rotatable means that the broker can derive a new binding from an existing one.
+	Rotatable bool
+	// ManualMitigation means that orphan mitigation waits until a user runs `chandler retry`.
 	ManualMitigation bool
-	// Timeout limits one request, and MaxPolling one operation (zero: no limit of the plan's own).
-	Timeout    time.Duration
+	// Timeout is the time limit for one request.
+	Timeout time.Duration
+	// MaxPolling is the plan's time limit for one operation, or zero if the plan has none.
 	MaxPolling time.Duration
-	// MinPollInterval stretches the time between polls, while the broker has many operations.
+	// MinPollInterval is the least time between polls. It is raised while the broker has many operations running.
 	MinPollInterval time.Duration
-	// DriftInterval spaces out the routine fetches of an instance. Zero turns them off.
+	// DriftInterval is how often an instance is fetched to detect changes made outside Chandler. Zero means never.
 	DriftInterval time.Duration
-	// Successor is set when the recorded ids have left the catalog and their names live on.
+	// Successor is nil unless the broker has changed the ids of the service or the plan.
 	Successor *Successor
 }
 
-// Successor is a catalog entry that took over another's names.
+// A Successor is the service and plan that have the same names as those in the record, in a catalog that no longer
+// has the record's ids.
 type Successor struct{ Service, Plan v1.CatalogEntry }
 
-// Rotation says when a binding is replaced, and how long the old one lasts.
+// Rotation configures the replacement of a binding's credentials.
 type Rotation struct {
-	Every   time.Duration
+	// Every is the time between scheduled rotations, or zero for none.
+	Every time.Duration
+	// Overlap is how long the old credentials stay valid after applications have received the new ones.
 	Overlap time.Duration
-	// Delivered is the id of the credentials that applications are known to have.
+	// Delivered is the id of the binding whose credentials applications are known to have received.
 	Delivered string
 }
 
-// Memory is what one process knows of one object beyond its record. Losing it is always safe.
+// Memory is the state of one object that is kept between runs, but is not saved in the record. It is lost when the
+// process exits, which is always safe.
 type Memory struct {
-	// ObservedCreate says that this process saw the object created and has not seen its create work.
-	// Without that, a fresh start cannot be told from a restored etcd snapshot.
+	// ObservedCreate means that this process saw the Kubernetes object being created, and that no create at the
+	// broker has succeeded since. Only then is the object known to be new. Otherwise it could come from a restored
+	// etcd snapshot, which looks the same although its instance may exist and hold data.
 	ObservedCreate bool
 
-	polls map[string]time.Time
-	check struct {
-		next     time.Time
-		failures int
-		misses   int
-		trigger  string
-		interval time.Duration
-	}
+	// nextPoll holds the time of the next poll, by resource id.
+	nextPoll map[string]time.Time
+	fetch    fetchSchedule
 }
 
 // A Call is one request to the broker.
 type Call struct {
 	Action record.Action
-	// ID is the instance's or the binding's own.
+	// ID is the instance id for an instance, and the binding id for a binding.
 	ID        string
 	ServiceID string
-	// Plan is the plan to send: for an update, the new one.
+	// Plan is the plan to send. For an update, it is the new plan.
 	Plan v1.CatalogEntry
 	// Request is what a create or an update asks for.
 	Request record.Request
-	// Repeat marks a create whose id may exist already.
+	// Repeat marks a create that was sent before with the same id, and may have taken effect.
 	Repeat bool
-	// SendParameters and SendMaintenance say which parts an update carries.
+	// SendParameters and SendMaintenance say whether an update includes the parameters and maintenance_info.
 	SendParameters  bool
 	SendMaintenance bool
-	// Token is a poll's operation.
+	// Token is the broker's name for the operation that a poll asks about.
 	Token string
-	// Mitigation marks a delete that no user asked for.
+	// Mitigation marks a delete that is orphan mitigation, which no user asked for.
 	Mitigation bool
-	// AcceptEmpty says that a binding with no credentials is to be stored all the same.
+	// AcceptEmpty means that the binding in the reply must be saved even if it has no credentials.
 	AcceptEmpty bool
-	// InProgress describes the call while it runs.
+	// InProgress is the status to show while the call is running.
 	InProgress *condition.Problem
 }
 
-// An Outcome is what a call drew.
+// An Outcome is the broker's reply to a [Call].
 type Outcome struct {
-	// Err is nil on success. Its text is safe to show.
+	// Err is nil on success. Its text holds no secrets, so it can be shown to users.
 	Err      *osb.Error
 	Result   osb.Result
 	Progress osb.Progress
 
-	// Dashboard, Metadata and Maintenance are what the broker said of an instance.
+	// Dashboard, Metadata and Maintenance are an instance's dashboard URL, metadata and maintenance version, if the
+	// reply had them.
 	Dashboard   string
 	Metadata    *osb.InstanceMetadata
 	Maintenance string
-	// Drift names what a fetched instance has that differs from what was sent.
+	// Drift lists the differences between a fetched instance and what Chandler last sent. If the plan differs,
+	// DriftPlan is the id of the plan that the broker reports.
 	Drift     []string
 	DriftPlan string
-	// Stored is set when the reply held a binding, which is now safely kept.
+	// Stored is set if the reply held a binding, which [IO.Send] has saved in the reply Secret.
 	Stored *osb.BindingMetadata
 }
 
-// A Result is where a run ended.
+// A Result tells the reconciler what to report, and when to run the engine again.
 type Result struct {
-	// Problem is nil when nothing is left to do but wait for Wake.
+	// Problem says why the object is not in the desired state. It is nil if the object is.
 	Problem *condition.Problem
-	// InEffect says that the problem concerns only cleaning up.
+	// InEffect means that the spec is fully in effect: any Problem is only about deleting an old resource.
 	InEffect bool
-	// Warnings describe the failed creates that the broker has not deleted.
+	// Warnings describe the orphans that the broker fails to delete.
 	Warnings []string
-	// Gone says that a deletion is complete, apart from the ids that were given up on.
+	// Gone means that the object's deletion is complete: each resource was deleted, or is marked GivenUp.
 	Gone bool
 	// RequeueAt is when to run again. Zero means not until something changes.
 	RequeueAt time.Time
-	// Events are the transitions that the conditions do not show.
+	// Events are to be published as Kubernetes events.
 	Events []Event
 }
 
-// An Event is a transition.
+// An Event is a change that the conditions would not show, such as a completed rotation.
 type Event struct {
 	Reason  condition.Reason
 	Message string

@@ -57,8 +57,8 @@ func TestABrokerThatAcceptsWhatItCannotFindEndsInAStall(t *testing.T) {
 		r.run(existed, fails(osb.Failed), fails(osb.NotFound))
 		r.sleep()
 	}
-	if !r.verdict.Problem.Stalled {
-		t.Errorf("still waiting: %v", r.verdict.Problem)
+	if !r.result.Problem.Stalled {
+		t.Errorf("still waiting: %v", r.result.Problem)
 	}
 }
 
@@ -101,7 +101,7 @@ func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
 	r := settling(t)
 	unavailable := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable}})
 	for _, failure := range []answer{fails(osb.Failed), fails(osb.Unknown), unavailable, fails(osb.Failed), unavailable} {
-		if r.run(failure); r.verdict.Gone {
+		if r.run(failure); r.result.Gone {
 			t.Fatalf("the deletion ended after %d calls", len(r.calls))
 		}
 		r.sleep()
@@ -114,7 +114,7 @@ func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {
 	r.run(accepted)
 	r.sleep()
 	r.run(state(osb.StateFailed))
-	for !r.verdict.Gone {
+	for !r.result.Gone {
 		r.sleep()
 		r.run(fails(osb.Failed))
 	}

@@ -7,40 +7,44 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// lateTimeouts is how many request time-outs an unanswered request is given to arrive.
+// lateTimeouts is how long an unanswered request is assumed to be able to reach the broker, as a multiple of the
+// request time-out.
 const lateTimeouts = 4
 
-// LateUntil returns until when an unanswered request could still arrive at the broker.
+// LateUntil returns the time after which an unanswered request is assumed to be unable to reach the broker.
 func LateUntil(sent time.Time, timeout time.Duration) time.Time {
 	return record.StoredTime(sent.Add(lateTimeouts * timeout))
 }
 
-// mayArriveLate notes a create that was never answered: a delete could overtake it.
-func (e *engine) mayArriveLate(r *record.Resource, sent time.Time) {
-	r.LateUntil = LateUntil(sent, e.Capabilities.Timeout)
+// recordLateCreate notes that a create got no reply, so it could still arrive after a delete and create r again.
+func (e *engine) recordLateCreate(r *record.Resource, sent time.Time) {
+	r.LateUntil = LateUntil(sent, e.in.Capabilities.Timeout)
 }
 
-// updateUnanswered notes an update that may have been applied, or may be yet, over a newer one.
-func (e *engine) updateUnanswered(r *record.Resource, sent time.Time) {
-	late := record.LateUpdate{Until: LateUntil(sent, e.Capabilities.Timeout)}
+// recordLateUpdate notes that an update got no reply. It may have been applied, so the next update must send the
+// whole spec. It could also still arrive and overwrite a newer update, which awaitLateUpdate deals with.
+func (e *engine) recordLateUpdate(r *record.Resource, sent time.Time) {
+	late := record.LateUpdate{Until: LateUntil(sent, e.in.Capabilities.Timeout)}
 	if change := r.Change; change != nil {
-		if of := e.barOn(*change); r.LateUpdate.Until.IsZero() || r.LateUpdate.Of == of {
+		// The digest is kept only while all the unanswered updates asked for the same thing.
+		if of := e.updateDigest(*change); r.LateUpdate.Until.IsZero() || r.LateUpdate.Of == of {
 			late.Of = of
 		}
 	}
 	r.LateUpdate, r.NeedsResync, r.OtherPlan = late, true, e.record.OtherPlanOf(r)
 }
 
-// awaitLateUpdate deals with the unanswered updates that could undo the one in effect. Once none can
-// arrive any more, it has the whole spec sent again. Until then it returns why the instance is not settled.
+// awaitLateUpdate returns a problem while a late update could still overwrite the state that is now in effect. Once
+// none can arrive, it sets r.NeedsResync, so that the whole spec is sent again in case one did.
 func (e *engine) awaitLateUpdate(r *record.Resource) *condition.Problem {
 	late := r.LateUpdate
 	if late.Until.IsZero() {
 		return nil
 	}
-	harmless := late.Of == e.barOn(record.Change{Plan: e.record.Plan, Request: r.Sent})
+	// A late copy of the update that is now in effect would change nothing.
+	harmless := late.Of == e.updateDigest(e.lastSent(r))
 	switch {
-	case e.due(late.Until):
+	case e.dueOrRequeue(late.Until):
 		r.LateUpdate, r.NeedsResync = record.LateUpdate{}, r.NeedsResync || !harmless
 	case !harmless:
 		return condition.Wait(condition.Settling,

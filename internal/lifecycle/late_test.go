@@ -91,12 +91,12 @@ func TestOnlyTheBrokersOwnRefusalsEndTheDeleteOfAFailedID(t *testing.T) {
 		}
 		r.in.Delete = true
 		for range 10 {
-			if r.run(reply(lifecycle.Outcome{Err: &c.err})); !r.verdict.Gone {
+			if r.run(reply(lifecycle.Outcome{Err: &c.err})); !r.result.Gone {
 				r.sleep()
 			}
 		}
-		if left := r.record.TakeGivenUp(); r.verdict.Gone != c.givenUp || (len(left) == 1) != c.givenUp {
-			t.Errorf("%s: gone is %v, and %d ids are given up", name, r.verdict.Gone, len(left))
+		if left := r.record.TakeGivenUp(); r.result.Gone != c.givenUp || (len(left) == 1) != c.givenUp {
+			t.Errorf("%s: gone is %v, and %d ids are given up", name, r.result.Gone, len(left))
 		}
 	}
 }

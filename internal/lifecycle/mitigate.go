@@ -8,19 +8,22 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// maxNewAttempts bounds the creates after the first, since each may be billed.
+// maxNewAttempts is how many new ids are tried after the first create fails. It is small because each attempt may be
+// billed.
 const maxNewAttempts = 3
 
-// mayMitigate reports whether a failed create may be deleted with no user asking for it.
-// A binding holds no data. An instance holds none only if nobody can ever have used it.
+// mayMitigate reports whether the failed candidate r may be deleted without a user asking for that. A binding always
+// may, because it holds no data. An instance may only if nobody can have used it: this process saw the object being
+// created, the id was generated for this very object, and no reply has suggested that the instance existed before.
 func (e *engine) mayMitigate(r *record.Resource) bool {
-	if e.Kind == record.Binding {
+	if e.in.Kind == record.Binding {
 		return true
 	}
 	return e.memory.ObservedCreate && r.Seed.UID == e.record.Holder.UID && !r.MayPreexist
 }
 
-// mitigate deletes what a failed create may have left behind, or says why it does not.
+// mitigate returns the delete for a candidate whose create failed. If deleting it is unsafe or needs a user's
+// approval, it reports a stalled problem and returns nil.
 func (e *engine) mitigate(r *record.Resource) *Call {
 	id := e.record.ID(r)
 	switch {
@@ -31,17 +34,17 @@ func (e *engine) mitigate(r *record.Resource) *Call {
 	case r.Stage == record.StageTimedOut:
 		e.report(condition.Stall(condition.OperationTimedOut,
 			"%s, and nothing is known of %s, so it is kept. Ask the broker again with: %s; or delete this %s, which deletes it",
-			r.Failure, id, e.command("retry"), e.Kind))
+			r.Failure, id, e.commandLine("retry"), e.in.Kind))
 	case !e.mayMitigate(r):
 		e.report(condition.Stall(condition.CreateFailed,
 			"provisioning failed: %s. Chandler cannot prove that %s holds no data, so it is kept. "+
-				"Repeat the request with: %s; or delete this instance, which deletes it", r.Failure, id, e.command("retry")))
-	case e.Capabilities.ManualMitigation && r.Stage == record.StageFailed:
+				"Repeat the request with: %s; or delete this instance, which deletes it", r.Failure, id, e.commandLine("retry")))
+	case e.in.Capabilities.ManualMitigation && r.Stage == record.StageFailed:
 		e.report(condition.Stall(condition.CreateFailed,
 			"the create failed (%s), and the broker's orphanMitigation is Manual, so %s is kept. Delete it and start again with: %s",
-			failureOf(r), id, e.command("retry")))
+			failureOf(r), id, e.commandLine("retry")))
 	default:
-		call := e.call(record.Delete, r)
+		call := e.newCall(record.Delete, r)
 		call.Mitigation = true
 		return call
 	}
@@ -55,36 +58,38 @@ func failureOf(r *record.Resource) string {
 	return r.Failure
 }
 
-// condemn turns a failed candidate into an orphan. It happens only in the record that announces
-// the delete, so that no backup holds a sentence that was later taken back.
-func (e *engine) condemn(r *record.Resource) {
+// markOrphan turns a failed candidate into an orphan, and counts the failed attempt.
+//
+// Call it only while recording the intent to delete r, when the decision is final. If an orphan were saved earlier
+// and then put to use after all, a restored backup would delete an instance that holds data.
+func (e *engine) markOrphan(r *record.Resource) {
 	e.event(condition.Mitigating, "the create failed (%s); deleting %s", failureOf(r), e.record.ID(r))
-	// A reply that Chandler itself lost is not held against the broker.
+	// The attempt does not count if Chandler itself lost the reply, or if a user asked for the replacement.
 	if a := &e.record.Attempts; r.Failure != "" && r.Stage != record.StageReplaceAllowed {
 		a.Count++
 		if r.Operation != nil {
-			// It ran out of time, as the next would: a slow service is deleted only once.
+			// The operation timed out, and another would probably do so too, so use up all the attempts.
 			a.Count = max(a.Count, maxNewAttempts+1)
 		}
-		if e.Want != nil {
-			a.Of = e.Want.Digest()
+		if e.in.Want != nil {
+			a.Of = e.in.Want.Digest()
 		}
 		a.Cause = r.Failure
-		a.Next = record.StoredTime(e.now.Add(e.backoff(a.Count > maxNewAttempts, a.Count, r)))
+		a.Next = record.StoredTime(e.now.Add(e.backoffDelay(a.Count > maxNewAttempts, a.Count, r)))
 	}
 	r.Role, r.Stage, r.Backoff, r.PlanID, r.Sent = record.Orphan, "", nil, e.record.Plan.ID, record.Request{}
 	e.record.Dashboard, e.record.Metadata = "", nil
 }
 
-// cleanUp returns the next call that deletes an id which is out of use. A failed create that the
-// broker will not delete is a warning, since nothing that the user wants depends on it.
+// cleanUp returns the next call that is needed to delete an orphan or a retired binding. If the delete of an orphan
+// is failing, that is reported as a warning instead of a problem, because nothing in the spec depends on it.
 func (e *engine) cleanUp(r *record.Resource) *Call {
 	if r.Role != record.Orphan || !r.CleanupFailing() {
-		return e.remove(r)
+		return e.continueDelete(r)
 	}
 	others := e.result.Problem
 	e.result.Problem = nil
-	call := e.remove(r)
+	call := e.continueDelete(r)
 	if own := e.result.Problem; own != nil {
 		e.result.Warnings = append(e.result.Warnings, own.Message)
 	}
@@ -92,40 +97,41 @@ func (e *engine) cleanUp(r *record.Resource) *Call {
 	return call
 }
 
-// mayAttempt reports whether a create may start under a new id, and if not, says why.
-func (e *engine) mayAttempt() bool {
+// mayUseNewID reports whether a create may start now with a new id. If not, it reports the reason as a problem: an
+// orphan is still being deleted, the record is full, the attempts are used up, or the next one is not due.
+func (e *engine) mayUseNewID() bool {
 	a, rotating := e.record.Attempts, e.record.Find(record.Current) != nil
-	reason, doing := e.doing(nil, record.Create)
+	reason, work := e.describeWork(nil, record.Create)
 	if a.Cause != "" {
-		doing = fmt.Sprintf("%s failed %d time(s), last with: %s", doing, a.Count, a.Cause)
+		work = fmt.Sprintf("%s failed %d time(s), last with: %s", work, a.Count, a.Cause)
 	}
-	// A new attempt waits for a clean-up that is going well, and for no other.
-	clearing := slices.ContainsFunc(e.record.Resources, func(r record.Resource) bool {
+	// Wait for an orphan's deletion only while that is making progress. One that is failing may never end.
+	cleaningUp := slices.ContainsFunc(e.record.Resources, func(r record.Resource) bool {
 		return r.Role == record.Orphan && (r.State == record.MayExist || r.State == record.Exists) && !r.GivenUp && !r.CleanupFailing()
 	})
 	orphan := e.record.Find(record.Orphan)
 	switch full := len(e.record.Resources) >= record.MaxResources; {
-	case clearing && !rotating:
-		e.report(condition.Wait(condition.Mitigating, "%s; cleaning up before the next attempt", doing))
+	case cleaningUp && !rotating:
+		e.report(condition.Wait(condition.Mitigating, "%s; cleaning up before the next attempt", work))
 	case full && orphan != nil && orphan.CleanupFailing():
 		e.report(condition.Stall(condition.AttemptsExhausted,
-			"%s. There is no room for another id until one of the %d earlier ids is deleted%s", doing, record.MaxResources, e.abandonHint(orphan)))
+			"%s. There is no room for another id until one of the %d earlier ids is deleted%s", work, record.MaxResources, e.abandonHint(orphan)))
 	case full:
-		e.report(condition.Wait(reason, "%s waits until one of the %d earlier ids is deleted", doing, record.MaxResources))
+		e.report(condition.Wait(reason, "%s waits until one of the %d earlier ids is deleted", work, record.MaxResources))
 	case a.Count > maxNewAttempts && !rotating:
 		left := "Nothing is left at the broker"
 		if orphan != nil {
 			left = "The broker has not confirmed the end of every failed id"
 		}
-		e.report(condition.Stall(condition.AttemptsExhausted, "%s. %s. Change the spec, or try again with: %s", doing, left, e.command("retry")))
-	case e.due(a.Next):
+		e.report(condition.Stall(condition.AttemptsExhausted, "%s. %s. Change the spec, or try again with: %s", work, left, e.commandLine("retry")))
+	case e.dueOrRequeue(a.Next):
 		return true
 	case a.Count > maxNewAttempts:
-		// The old credentials may expire, so a rotation is never given up.
+		// A rotation is retried without limit, because the old credentials may expire.
 		e.report(condition.Stall(condition.AttemptsExhausted, "%s. The old credentials stay. Next try at %s, or now with: %s",
-			doing, condition.Time(a.Next), e.command("retry")))
+			work, condition.Time(a.Next), e.commandLine("retry")))
 	default:
-		e.report(condition.Wait(reason, "%s. Next attempt at %s", doing, condition.Time(a.Next)))
+		e.report(condition.Wait(reason, "%s. Next attempt at %s", work, condition.Time(a.Next)))
 	}
 	return false
 }

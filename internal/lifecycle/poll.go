@@ -11,11 +11,11 @@ import (
 const (
 	minPoll = 500 * time.Millisecond
 	maxPoll = time.Minute
-	// maxOperation is Chandler's own limit on an operation, which a plan can shorten.
+	// maxOperation is the longest that an operation is polled. A plan can set a shorter limit.
 	maxOperation = 7 * 24 * time.Hour
 )
 
-// Deadline returns when an operation counts as failed.
+// Deadline returns the time at which an unfinished operation times out.
 func (c Capabilities) Deadline(op *record.Operation) time.Time {
 	if limit := c.MaxPolling; limit > 0 && limit < maxOperation {
 		return op.Started.Add(limit)
@@ -23,163 +23,150 @@ func (c Capabilities) Deadline(op *record.Operation) time.Time {
 	return op.Started.Add(maxOperation)
 }
 
-// accept starts polling.
-func (e *engine) accept(r *record.Resource, action record.Action, result osb.Result, started time.Time) {
+// startOperation records an operation that the broker has accepted, and schedules its first poll.
+func (e *engine) startOperation(r *record.Resource, action record.Action, result osb.Result, started time.Time) {
 	r.Operation = &record.Operation{Action: action, Token: result.Operation, Started: started}
 	r.Stage, r.ReportedSuccess = "", false
-	e.pollLater(r, result.RetryAfter)
+	e.scheduleNextPoll(r, result.RetryAfter)
 }
 
-// pollLater sets the time of the next poll. The broker's wish is stored. Chandler's own follows
-// from the stored start, so it needs no write: a new process simply waits a whole interval.
-func (e *engine) pollLater(r *record.Resource, retryAfter time.Duration) {
+// scheduleNextPoll sets the time of the next poll. A Retry-After from the broker is stored in the record, so that it
+// is still obeyed after a restart. Without one, the interval is a tenth of the operation's age, within limits. That
+// time is kept only in memory, which saves a write for each poll; after a restart, the first poll waits a full
+// interval.
+func (e *engine) scheduleNextPoll(r *record.Resource, retryAfter time.Duration) {
 	op := r.Operation
 	if retryAfter > 0 {
 		op.Progress.NotBefore = e.now.Add(clampRetryAfter(retryAfter))
-		e.schedulePoll(r, op.Progress.NotBefore)
+		e.setNextPoll(r, op.Progress.NotBefore)
 		return
 	}
 	op.Progress.NotBefore = time.Time{}
-	e.schedulePoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll, e.Capabilities.MinPollInterval), maxPoll)))
+	e.setNextPoll(r, e.now.Add(min(max(e.now.Sub(op.Started)/10, minPoll, e.in.Capabilities.MinPollInterval), maxPoll)))
 }
 
-func (e *engine) schedulePoll(r *record.Resource, at time.Time) {
-	if e.memory.polls == nil {
-		e.memory.polls = map[string]time.Time{}
+func (e *engine) setNextPoll(r *record.Resource, at time.Time) {
+	if e.memory.nextPoll == nil {
+		e.memory.nextPoll = map[string]time.Time{}
 	}
-	e.memory.polls[e.record.ID(r)] = at
+	e.memory.nextPoll[e.record.ID(r)] = at
 }
 
-// poll returns a poll if one is due. The last falls on the deadline.
-func (e *engine) poll(r *record.Resource) *Call {
+// pollIfDue returns a poll of r's operation if one is due, and otherwise reports the operation's progress. The last
+// poll is made at the deadline.
+func (e *engine) pollIfDue(r *record.Resource) *Call {
 	op, id := r.Operation, e.record.ID(r)
 	next := op.Progress.NotBefore
 	if next.IsZero() {
-		if _, known := e.memory.polls[id]; !known {
-			e.pollLater(r, 0)
+		if _, known := e.memory.nextPoll[id]; !known {
+			e.scheduleNextPoll(r, 0)
 		}
-		next = e.memory.polls[id]
+		next = e.memory.nextPoll[id]
 	}
-	if deadline := e.Capabilities.Deadline(op); deadline.Before(next) {
+	if deadline := e.in.Capabilities.Deadline(op); deadline.Before(next) {
 		next = deadline
 	}
-	if !e.due(next) {
-		e.report(e.progress(r))
+	if !e.dueOrRequeue(next) {
+		e.report(e.describeOperation(r))
 		return nil
 	}
-	call := e.call(record.Poll, r)
+	call := e.newCall(record.Poll, r)
 	call.Token = op.Token
 	return call
 }
 
-// progress describes an operation.
-func (e *engine) progress(r *record.Resource) *condition.Problem {
-	op := r.Operation
-	reason, message := e.doing(r, op.Action)
-	if op.Uncancellable {
-		reason, _ = e.doing(r, record.Delete)
-		message = "the broker cannot cancel, so the deletion waits for the end of " + message
-	}
-	if p := op.Progress; p.Description != "" {
-		message += ": " + p.Description
-	}
-	if p := op.Progress; p.Trouble != "" {
-		message += " (the last poll failed: " + p.Trouble + ")"
-	}
-	if p := op.Progress; !p.NotBefore.IsZero() {
-		message += "; next poll at " + condition.Time(p.NotBefore)
-	}
-	message += "; deadline " + condition.Time(e.Capabilities.Deadline(op))
-	if (e.Delete || r.Abandonable()) && (op.Uncancellable || op.Progress.Trouble != "") {
-		message += e.abandonHint(r)
-	}
-	return condition.Wait(reason, "%s", message)
-}
-
-// polled records what a poll drew.
-func (e *engine) polled(r *record.Resource, out Outcome) {
+// handlePoll updates r with the reply to a poll of its operation. In general, an error does not end the operation:
+// polling continues until the deadline.
+func (e *engine) handlePoll(r *record.Resource, out Outcome) {
 	op, err, progress := r.Operation, out.Err, out.Progress
 	switch {
 	case err == nil && progress.State == osb.StateSucceeded:
-		e.succeeded(r)
+		e.operationSucceeded(r)
 	case err == nil && progress.State == osb.StateFailed:
 		why := progress.Description
 		if why == "" {
 			why = "the broker gave no reason"
 		}
-		e.ended(r, why, progress.Damage)
+		e.operationFailed(r, why, progress.Damage)
 	case err != nil && op.Action == record.Delete && err.Kind == osb.Gone:
 		e.confirmGone(r, record.Deleted, op.Started)
 	case err != nil && op.Action == record.Delete && (err.Kind == osb.NotFound || err.Kind == osb.Refused):
-		// Only the answer to another delete can tell "gone" from a wrong route.
+		// The resource may be gone, or the request may have been misrouted. Send the delete again to find out.
 		r.Operation = nil
 		e.backOff(r, *condition.Wait(condition.BrokerError, "polling the deletion: %v", err), true)
-	case !e.now.Before(e.Capabilities.Deadline(op)):
-		e.expired(r, err == nil)
+	case !e.now.Before(e.in.Capabilities.Deadline(op)):
+		e.operationTimedOut(r, err == nil)
 	case err != nil:
 		op.Progress.Trouble = err.Error()
-		e.pollLater(r, err.RetryAfter)
+		e.scheduleNextPoll(r, err.RetryAfter)
 	default:
 		op.Progress.Trouble = ""
 		if progress.Description != "" {
 			op.Progress.Description = progress.Description
 		}
-		e.pollLater(r, progress.RetryAfter)
+		e.scheduleNextPoll(r, progress.RetryAfter)
 	}
 }
 
-func (e *engine) succeeded(r *record.Resource) {
+// operationSucceeded completes r's create, update or delete after a poll has reported success.
+func (e *engine) operationSucceeded(r *record.Resource) {
 	op := r.Operation
 	r.Operation, r.Backoff = nil, nil
-	delete(e.memory.polls, e.record.ID(r))
+	delete(e.memory.nextPoll, e.record.ID(r))
 	switch {
 	case op.Action == record.Delete && op.Started.Before(r.LateUpdate.Until):
-		// The answer could be about an update that arrived meanwhile, so only another delete can tell.
+		// The success could be that of a late update that arrived after the delete. Keep r, and delete it again once
+		// no update can arrive.
 		r.LateUntil = r.LateUpdate.Until
 		e.confirmGone(r, record.Unseen, op.Started)
 	case op.Action == record.Delete:
 		e.confirmGone(r, record.Deleted, op.Started)
 	case op.Action == record.Update:
-		e.commitChange(r)
+		e.commitUpdate(r)
 	case r.DeleteSent || r.Role != record.Candidate:
+		// The create finished after Chandler had decided to delete r, so r is not promoted.
 		r.State = record.Exists
-	case e.Kind == record.Binding:
+	case e.in.Kind == record.Binding:
+		// A poll returns no credentials, so they must be fetched before r is promoted.
 		r.State, r.Stage = record.Exists, record.StageFetch
 	default:
 		e.promote(r)
 	}
 }
 
-// ended records an operation that the broker says has failed.
-func (e *engine) ended(r *record.Resource, why string, damage osb.Damage) {
+// operationFailed ends r's operation as a failure, for the given reason. A failed delete is retried after a back-off.
+// A failed create or update is not sent again as it is.
+func (e *engine) operationFailed(r *record.Resource, why string, damage osb.Damage) {
 	action := r.Operation.Action
 	r.Operation = nil
-	e.noteDamage(r, damage)
+	e.recordDamage(r, damage)
 	switch action {
 	case record.Create:
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, why, nil
 	case record.Update:
-		e.barChange(r, why)
+		e.recordFailedUpdate(r, why)
 	default:
-		_, doing := e.doing(r, record.Delete)
-		e.backOff(r, *condition.Wait(condition.OperationFailed, "%s failed: %s", doing, why), true)
-		e.noteRefusal(r)
+		_, work := e.describeWork(r, record.Delete)
+		e.backOff(r, *condition.Wait(condition.OperationFailed, "%s failed: %s", work, why), true)
+		e.countDeleteRefusal(r)
 	}
 }
 
-// expired records an operation that passed its deadline. answered says that the last poll worked.
-func (e *engine) expired(r *record.Resource, answered bool) {
+// operationTimedOut handles an operation that has passed its deadline. That counts as a failure, with one exception:
+// if an instance was being created and the last poll failed, nothing is known about it, so it is kept until a user
+// decides.
+func (e *engine) operationTimedOut(r *record.Resource, lastPollWorked bool) {
 	op := r.Operation
-	why := "the operation timed out at " + condition.Time(e.Capabilities.Deadline(op))
+	why := "the operation timed out at " + condition.Time(e.in.Capabilities.Deadline(op))
 	e.event(condition.OperationTimedOut, "%s", why)
 	switch {
-	case op.Action != record.Create || e.Delete || r.Role != record.Candidate:
+	case op.Action != record.Create || e.in.Delete || r.Role != record.Candidate:
 		if op.Action == record.Update {
 			r.NeedsResync, r.OtherPlan = true, e.record.OtherPlanOf(r)
 		}
-		e.ended(r, why, osb.Damage{})
-	case answered || e.Kind == record.Binding:
-		// The operation stays, as the mark of a create that is merely slow.
+		e.operationFailed(r, why, osb.Damage{})
+	case lastPollWorked || e.in.Kind == record.Binding:
+		// Keep r.Operation, which tells markOrphan that the create timed out instead of failing.
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, why, nil
 	default:
 		r.Operation, r.Stage, r.Failure, r.Backoff = nil, record.StageTimedOut, why, nil

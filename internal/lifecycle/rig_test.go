@@ -46,13 +46,13 @@ func size(n int) record.Fingerprint {
 
 // A rig is one object, seen created, whose broker follows a script. Past the script, calls are held.
 type rig struct {
-	t       *testing.T
-	now     time.Time
-	in      lifecycle.Input
-	record  record.Record
-	memory  lifecycle.Memory
-	verdict lifecycle.Result
-	script  []answer
+	t      *testing.T
+	now    time.Time
+	in     lifecycle.Input
+	record record.Record
+	memory lifecycle.Memory
+	result lifecycle.Result
+	script []answer
 	// calls are those of the last run, the held one included.
 	calls []lifecycle.Call
 }
@@ -97,25 +97,25 @@ func (r *rig) Send(_ record.Record, call lifecycle.Call) (lifecycle.Outcome, err
 	return out, nil
 }
 
-// run runs the engine, stores its record, and returns the calls and the verdict in a few words.
+// run runs the engine, stores its record, and returns the calls and the result in a few words.
 func (r *rig) run(script ...answer) string {
 	r.t.Helper()
 	r.script, r.calls = script, nil
-	rec, verdict, err := lifecycle.Run(r, r.record, r.in, &r.memory)
+	rec, result, err := lifecycle.Run(r, r.record, r.in, &r.memory)
 	if err == nil {
 		r.record, err = record.Decode(rec.Encode())
 	}
-	if r.verdict = verdict; err != nil {
+	if r.result = result; err != nil {
 		r.t.Fatal(err)
 	}
 	var words []string
 	for _, call := range r.calls {
 		words = append(words, string(call.Action))
 	}
-	switch p := verdict.Problem; {
+	switch p := result.Problem; {
 	case len(r.calls) > len(script):
 		words[len(words)-1] = "then " + words[len(words)-1]
-	case verdict.Gone:
+	case result.Gone:
 		words = append(words, "gone")
 	case p == nil:
 		words = append(words, "ready")
@@ -130,26 +130,26 @@ func (r *rig) run(script ...answer) string {
 func (r *rig) expect(want string, script ...answer) {
 	r.t.Helper()
 	if got := r.run(script...); got != want {
-		r.t.Fatalf("got %q, want %q; the problem is %v", got, want, r.verdict.Problem)
+		r.t.Fatalf("got %q, want %q; the problem is %v", got, want, r.result.Problem)
 	}
 }
 
-// sleep moves the clock to the wake time, and returns how far that was.
+// sleep moves the clock to the requeue time, and returns how far that was.
 func (r *rig) sleep() time.Duration {
 	r.t.Helper()
-	wait := r.verdict.RequeueAt.Sub(r.now)
+	wait := r.result.RequeueAt.Sub(r.now)
 	if wait <= 0 {
-		r.t.Fatalf("there is no later time to wake: %+v", r.verdict)
+		r.t.Fatalf("there is no later requeue time: %+v", r.result)
 	}
-	r.now = r.verdict.RequeueAt
+	r.now = r.result.RequeueAt
 	return wait
 }
 
 func (r *rig) says(texts ...string) {
 	r.t.Helper()
 	for _, text := range texts {
-		if !strings.Contains(fmt.Sprint(r.verdict.Problem), text) {
-			r.t.Errorf("%q does not say %q", r.verdict.Problem, text)
+		if !strings.Contains(fmt.Sprint(r.result.Problem), text) {
+			r.t.Errorf("%q does not say %q", r.result.Problem, text)
 		}
 	}
 }

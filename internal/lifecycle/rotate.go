@@ -10,63 +10,71 @@ import (
 )
 
 const (
-	// minRotationGap keeps past dates from causing a loop. It doubles while they keep coming.
+	// minRotationGap is the least time between automatic rotations. Without it, a broker that returns credentials
+	// that are already due for renewal would cause a busy loop. The gap doubles each time that happens, up to
+	// maxRotationGap.
 	minRotationGap = 10 * time.Second
 	maxRotationGap = time.Hour
-	// maxRenewalLead bounds how far ahead of the broker's renew_before a rotation starts.
+	// maxRenewalLead is the longest that a rotation starts before the broker's renew_before time.
 	maxRenewalLead = time.Hour
 )
 
-// maintainBinding keeps a binding's credentials fresh. Bindings have no update, so every change
-// is a new binding.
+// maintainBinding returns the next call for the current binding r. The API cannot update a binding, so r is replaced
+// with a new one when a user asks for a rotation, the parameters change, renewal is due, or r is broken. An adopted
+// binding that is broken is replaced only on request.
+//
+// Otherwise r is fetched if its saved credentials are lost, if it is unverified, or if its instance has been updated,
+// which may have changed the credentials.
 func (e *engine) maintainBinding(r *record.Resource) *Call {
 	id, lost := e.record.ID(r), e.credentialsLost(r)
-	asked := e.Want != nil && e.Want.Request.Rotate != "" && e.Want.Request.Rotate != r.Sent.Rotate
-	changed := e.Want != nil && e.Want.Request.Parameters.Sum != r.Sent.Parameters.Sum
-	broken := r.DeleteSent || r.Health == record.Missing || lost && !e.Capabilities.Fetchable
+	requested := e.in.Want != nil && e.in.Want.Request.Rotate != "" && e.in.Want.Request.Rotate != r.Sent.Rotate
+	changed := e.in.Want != nil && e.in.Want.Request.Parameters.Sum != r.Sent.Parameters.Sum
+	broken := r.DeleteSent || r.Health == record.Missing || lost && !e.in.Capabilities.Fetchable
 
-	if broken && r.Adopted != "" && !asked {
-		e.report(e.Blocked)
+	if broken && r.Adopted != "" && !requested {
+		e.report(e.in.Blocked)
 		e.report(condition.Stall(condition.CredentialsLost,
-			"the broker does not give the credentials of the adopted binding %s. Replace it with: %s", id, e.command("rotate")))
+			"the broker does not give the credentials of the adopted binding %s. Replace it with: %s", id, e.commandLine("rotate")))
 		if r.DeleteSent {
 			return nil
 		}
-		return e.check(r)
+		return e.fetchIfDue(r)
 	}
-	renewal := NextRotation(&e.record, e.Stored[id], e.Rotation.Every, e.Speedup)
+	renewal := NextRotation(&e.record, e.in.Stored[id], e.in.Rotation.Every, e.in.Speedup)
 	if broken {
-		renewal = r.Created.Add(e.Speedup.Shorten(minRotationGap))
+		renewal = r.Created.Add(e.in.Speedup.Shorten(minRotationGap))
 	}
-	if asked || changed || !renewal.IsZero() && e.due(renewal) {
+	if requested || changed || !renewal.IsZero() && e.dueOrRequeue(renewal) {
+		// If it can, the broker derives the new binding from the old one (predecessor_binding_id). That needs
+		// an old binding that is still valid, and has the same parameters.
 		predecessor := ""
-		expires := e.Stored[id].ExpiresAt
-		if e.Capabilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
+		expires := e.in.Stored[id].ExpiresAt
+		if e.in.Capabilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
 			predecessor = id
 		}
 		return e.startCreate(predecessor)
 	}
 
 	if candidate := e.record.Find(record.Candidate); candidate != nil {
-		// Nothing came of it, and it is no longer wanted.
-		e.forget(candidate)
+		// This candidate was never created at the broker, and the rotation is no longer needed.
+		e.dropResource(candidate)
 		r = e.record.Find(record.Current)
 	}
-	e.report(e.Blocked)
+	e.report(e.in.Blocked)
 	switch {
 	case broken:
 		e.report(condition.Wait(condition.CredentialsLost, "the credentials of %s are lost; replacing them at %s", id, condition.Time(renewal)))
 	case lost:
 		e.report(condition.Wait(condition.CredentialsLost, "asking the broker for the credentials of %s", id))
-		return e.check(r)
-	case r.Health == record.Unverified || e.Want != nil && e.Want.Request.InstanceUpdates != r.Sent.InstanceUpdates:
-		return e.check(r)
+		return e.fetchIfDue(r)
+	case r.Health == record.Unverified || e.in.Want != nil && e.in.Want.Request.InstanceUpdates != r.Sent.InstanceUpdates:
+		return e.fetchIfDue(r)
 	}
 	return nil
 }
 
-// predecessorRefused reports whether the broker refused to derive the last candidate. A plain
-// bind may still work.
+// predecessorRefused reports whether the broker refused the candidate's last bind. The next bind then names no
+// predecessor, in case that was the reason.
 func (e *engine) predecessorRefused() bool {
 	r := e.record.Find(record.Candidate)
 	return r != nil && r.Backoff != nil && r.Backoff.Problem.Reason == condition.BrokerRefused
@@ -78,7 +86,7 @@ func NextRotation(rec *record.Record, lifetime osb.BindingMetadata, every time.D
 	if r == nil {
 		return time.Time{}
 	}
-	next := renewalOf(r.Created, lifetime)
+	next := renewalTime(r.Created, lifetime)
 	if scheduled := r.Created.Add(every); every > 0 && (next.IsZero() || scheduled.Before(next)) {
 		next = scheduled
 	}
@@ -89,8 +97,9 @@ func NextRotation(rec *record.Record, lifetime osb.BindingMetadata, every time.D
 	return next
 }
 
-// renewalOf returns a little before renew_before, or else two thirds of the way to expiry.
-func renewalOf(created time.Time, lifetime osb.BindingMetadata) time.Time {
+// renewalTime returns when to replace credentials, given the lifetime that the broker stated: shortly before
+// renew_before, or else two thirds of the way to expires_at. It returns zero if the broker stated neither.
+func renewalTime(created time.Time, lifetime osb.BindingMetadata) time.Time {
 	renew, expires := lifetime.RenewBefore, lifetime.ExpiresAt
 	switch {
 	case !renew.IsZero() && (expires.IsZero() || !renew.After(expires)):
@@ -101,38 +110,40 @@ func renewalOf(created time.Time, lifetime osb.BindingMetadata) time.Time {
 	return time.Time{}
 }
 
-// noteLifetime counts credentials that arrive already due for renewal.
-func (e *engine) noteLifetime(r *record.Resource) {
-	if renewal := renewalOf(r.Created, e.Stored[e.record.ID(r)]); !renewal.IsZero() && !renewal.After(e.now) {
+// countStaleRotation updates the count of consecutive bindings whose credentials were already due for renewal when
+// they arrived. [NextRotation] uses that count to slow down.
+func (e *engine) countStaleRotation(r *record.Resource) {
+	if renewal := renewalTime(r.Created, e.in.Stored[e.record.ID(r)]); !renewal.IsZero() && !renewal.After(e.now) {
 		e.record.StaleRotations++
 	} else {
 		e.record.StaleRotations = 0
 	}
 }
 
-// overlapEnded reports whether a retired binding may be revoked. Its overlap starts only once
-// applications have what replaces it.
+// overlapEnded reports whether the retired binding r may be deleted now. It also starts r's overlap period, once
+// applications have received the current credentials.
 func (e *engine) overlapEnded(r *record.Resource) bool {
 	if r.DeleteSent {
 		return true
 	}
 	if r.Replaced.IsZero() {
 		current := e.record.Find(record.Current)
-		if current == nil || e.Rotation.Delivered != e.record.ID(current) {
+		if current == nil || e.in.Rotation.Delivered != e.record.ID(current) {
 			return false
 		}
 		r.Replaced = e.now
 	}
-	return e.due(r.Replaced.Add(e.Rotation.Overlap)) || e.makesRoom(r)
+	return e.dueOrRequeue(r.Replaced.Add(e.in.Rotation.Overlap)) || e.blocksRenewal(r)
 }
 
-// makesRoom reports whether the oldest retired binding stands in the way of renewing credentials
-// that will expire. It is many lifetimes old by then.
-func (e *engine) makesRoom(r *record.Resource) bool {
+// blocksRenewal reports whether r must be deleted before its overlap ends, because the record is full and the current
+// credentials need renewing before they expire. It is true only for the oldest retired binding, which has been
+// through so many renewals that it has probably expired.
+func (e *engine) blocksRenewal(r *record.Resource) bool {
 	current := e.record.Find(record.Current)
 	if len(e.record.Resources) < record.MaxResources || r != e.record.Find(record.Retired) || current == nil || e.record.Find(record.Candidate) != nil {
 		return false
 	}
-	lifetime := e.Stored[e.record.ID(current)]
-	return !lifetime.ExpiresAt.IsZero() && e.due(renewalOf(current.Created, lifetime))
+	lifetime := e.in.Stored[e.record.ID(current)]
+	return !lifetime.ExpiresAt.IsZero() && e.dueOrRequeue(renewalTime(current.Created, lifetime))
 }

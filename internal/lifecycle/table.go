@@ -7,46 +7,48 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// effect is what a failed request did at the broker.
+// An effect is what a failed request may have done at the broker.
 type effect int
 
 const (
-	// nothing: the request changed nothing.
-	nothing effect = iota
-	// unknown: it may have worked, or may work yet.
+	// noEffect means that the request changed nothing.
+	noEffect effect = iota
+	// unknown means that the request may have succeeded, or may still arrive and succeed.
 	unknown
-	// debris: a create failed and may have left something behind.
-	debris
-	// older: the resource may exist, and may be older than the request.
-	older
-	// clash: the id is in use with other attributes.
-	clash
-	// gone: the resource does not exist.
+	// leftovers means that a create failed, and may have left something behind.
+	leftovers
+	// mayPreexist means that the resource may exist, and may have existed before the request.
+	mayPreexist
+	// conflict means that the id is already in use with other attributes.
+	conflict
+	// gone means that the resource does not exist.
 	gone
 )
 
 // A rule says what one kind of failure means.
 type rule struct {
+	// create, update and delete are the effects of the failure on a request of that kind.
 	create, update, delete effect
 	reason                 condition.Reason
-	// refusal stalls the object and retries slowly. Other failures pass, and are retried quickly.
+	// refusal means that the same request would probably fail again, so the object is stalled and the back-off is
+	// slow. Other failures are assumed to be temporary, and have a fast back-off.
 	refusal bool
 }
 
-// rules is the response table. The osb package maps each HTTP reply to its kind.
+// rules has the rule for each kind of error. The osb package maps each HTTP reply to a kind.
 var rules = map[osb.Kind]rule{
-	//                  create   update   delete
-	osb.Failed:         {debris, nothing, nothing, condition.BrokerError, false},        // 500, 503; a malformed 201 or 202
-	osb.Unknown:        {unknown, unknown, unknown, condition.BrokerError, false},       // time-out, lost reply, 502, 504
-	osb.Garbled:        {older, unknown, unknown, condition.BrokerError, false},         // a malformed 200, a redirect
-	osb.Unreachable:    {nothing, nothing, nothing, condition.BrokerUnreachable, false}, // never sent, 408
-	osb.Busy:           {nothing, nothing, nothing, condition.BrokerBusy, false},        // 429, ConcurrencyError
-	osb.Refused:        {nothing, nothing, nothing, condition.BrokerRefused, true},      // 400, 422, other 4xx
-	osb.Unauthorized:   {nothing, nothing, nothing, condition.Unauthorized, true},       // 401, 403
-	osb.NotFound:       {nothing, nothing, nothing, condition.BrokerRefused, true},      // 404: a wrong route gives it too
-	osb.Conflict:       {clash, nothing, nothing, condition.BrokerRefused, true},        // 409
-	osb.Gone:           {nothing, nothing, gone, condition.BrokerRefused, true},         // 410
-	osb.VersionRefused: {nothing, nothing, nothing, condition.VersionRefused, true},     // 412
+	// Each row is {create, update, delete, reason, refusal}.
+	osb.Failed:         {leftovers, noEffect, noEffect, condition.BrokerError, false},      // 500, 503; a malformed 201 or 202
+	osb.Unknown:        {unknown, unknown, unknown, condition.BrokerError, false},          // time-out, lost reply, 502, 504
+	osb.Garbled:        {mayPreexist, unknown, unknown, condition.BrokerError, false},      // a malformed 200, a redirect
+	osb.Unreachable:    {noEffect, noEffect, noEffect, condition.BrokerUnreachable, false}, // never sent, 408
+	osb.Busy:           {noEffect, noEffect, noEffect, condition.BrokerBusy, false},        // 429, ConcurrencyError
+	osb.Refused:        {noEffect, noEffect, noEffect, condition.BrokerRefused, true},      // 400, 422, other 4xx
+	osb.Unauthorized:   {noEffect, noEffect, noEffect, condition.Unauthorized, true},       // 401, 403
+	osb.NotFound:       {noEffect, noEffect, noEffect, condition.BrokerRefused, true},      // 404: a wrong route gives it too
+	osb.Conflict:       {conflict, noEffect, noEffect, condition.BrokerRefused, true},      // 409
+	osb.Gone:           {noEffect, noEffect, gone, condition.BrokerRefused, true},          // 410
+	osb.VersionRefused: {noEffect, noEffect, noEffect, condition.VersionRefused, true},     // 412
 }
 
 func ruleFor(err *osb.Error) rule {
@@ -56,17 +58,18 @@ func ruleFor(err *osb.Error) rule {
 	return rules[osb.Unknown]
 }
 
-// silent reports whether the failure says nothing about the request or the resource.
-func silent(err *osb.Error) bool {
+// uninformative reports whether the broker did not consider the request at all, so that the error says nothing about
+// the request or the resource.
+func uninformative(err *osb.Error) bool {
 	return err.Kind == osb.Unreachable || err.Kind == osb.Busy ||
 		err.Kind == osb.Unauthorized || err.Kind == osb.VersionRefused
 }
 
-// foreign reports whether the reply was a page that need not be the broker's. The client calls a
-// 404 or a 410 refused only then.
-func foreign(err *osb.Error) bool {
+// maybeFromProxy reports whether the error is a 404 or 410 whose body does not look like a broker's, such as a
+// proxy's error page. The osb client gives those the kind Refused, instead of NotFound or Gone.
+func maybeFromProxy(err *osb.Error) bool {
 	return err.Kind == osb.Refused && (err.Status == http.StatusNotFound || err.Status == http.StatusGone)
 }
 
-// absent reports whether a fetch found nothing.
-func absent(err *osb.Error) bool { return err.Kind == osb.NotFound || err.Kind == osb.Gone }
+// notFound reports whether the broker said that the resource does not exist.
+func notFound(err *osb.Error) bool { return err.Kind == osb.NotFound || err.Kind == osb.Gone }

@@ -106,13 +106,13 @@ func TestEachReplyToEachRequest(t *testing.T) {
 			r = readyInstance(t)
 			r.in.Want.Plan = large
 			r.expect("Update, "+cmp.Or(row.update, row.create), broker)
-			if (r.record.Plan == large) != (r.verdict.Problem == nil) {
-				t.Errorf("the plan in effect is %v, with the problem %v", r.record.Plan, r.verdict.Problem)
+			if (r.record.Plan == large) != (r.result.Problem == nil) {
+				t.Errorf("the plan in effect is %v, with the problem %v", r.record.Plan, r.result.Problem)
 			}
 
 			r = readyInstance(t)
 			r.in.Delete = true
-			if r.expect("Delete, "+cmp.Or(row.delete, row.create), broker); !r.verdict.Gone && row.status != 202 {
+			if r.expect("Delete, "+cmp.Or(row.delete, row.create), broker); !r.result.Gone && row.status != 202 {
 				r.says("chandler abandon instance orders -n shop")
 				r.sleep()
 				r.expect("then Delete")

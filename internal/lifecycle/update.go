@@ -9,53 +9,57 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// maintainInstance keeps an instance that exists as it is wanted. Nothing here ever deletes.
+// maintainInstance returns the next call for the current instance r: a poll of its operation, an update to match the
+// spec, or a fetch. It never deletes the instance or creates it again, even if the broker has lost it.
 func (e *engine) maintainInstance(r *record.Resource) *Call {
 	if r.Operation != nil {
-		return e.poll(r)
+		return e.pollIfDue(r)
 	}
 	if r.Health == record.Missing {
 		e.report(condition.Stall(condition.InstanceMissing,
 			"the broker does not find %s. Chandler keeps asking, and never re-creates a service. If it is lost for good, "+
 				"delete this instance and create it again without the annotation chandler.dev/record", e.record.ID(r)))
-		return e.check(r)
+		return e.fetchIfDue(r)
 	}
 	if r.Health == record.Unverified {
-		if call := e.check(r); call != nil {
+		if call := e.fetchIfDue(r); call != nil {
 			return call
 		}
 	}
-	if call := e.update(r); call != nil {
+	if call := e.updateIfNeeded(r); call != nil {
 		return call
 	}
 	if r.Health == record.Unusable {
 		e.report(condition.Stall(condition.InstanceUnusable,
 			"the broker says that a failed operation left the instance unusable. Change the spec, or send it again with: %s. "+
-				"If nothing repairs it, delete this instance", e.command("retry")))
+				"If nothing repairs it, delete this instance", e.commandLine("retry")))
 	}
 	if e.result.Problem != nil {
 		return nil
 	}
-	return e.check(r)
+	return e.fetchIfDue(r)
 }
 
-// update returns the update that is due, if any.
-func (e *engine) update(r *record.Resource) *Call {
-	if e.Want == nil {
-		e.report(e.Blocked)
+// updateIfNeeded returns an update if the spec differs from what the broker has, or may have. It returns nil during a
+// back-off, and if the same update has failed and needs a user's retry.
+func (e *engine) updateIfNeeded(r *record.Resource) *Call {
+	if e.in.Want == nil {
+		e.report(e.in.Blocked)
 		return nil
 	}
-	want, settling := *e.Want, e.awaitLateUpdate(r)
+	want, settling := *e.in.Want, e.awaitLateUpdate(r)
 	if want.Plan.ID == r.DriftPlan {
-		// The spec follows a change that was made outside, so there is nothing to ask for.
+		// The plan was changed outside Chandler, and the spec now names that plan, so just record it.
 		e.record.Plan, r.Drift, r.DriftPlan, r.OtherPlan = want.Plan, nil, "", v1.CatalogEntry{}
 		e.record.Updates++
 	}
 	newPlan := want.Plan.ID != e.record.Plan.ID
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
-	upgrade := want.Request.Maintenance != "" && (newPlan || e.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
-	newContext := e.Capabilities.ContextUpdates && want.Request.Context != r.Sent.Context
-	// A poll about a late update can hide a failed upgrade. A broker takes only the version on offer.
+	upgrade := want.Request.Maintenance != "" && (newPlan || e.in.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
+	newContext := e.in.Capabilities.ContextUpdates && want.Request.Context != r.Sent.Context
+	// A resync also repeats the maintenance version, because the poll that reported a successful upgrade may have
+	// been about a late update. It does so only if the catalog still has that version, since a broker accepts no
+	// other.
 	repeatVersion := r.NeedsResync && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
 	if !upgrade && !newPlan {
 		want.Request.Maintenance = r.Sent.Maintenance
@@ -63,7 +67,8 @@ func (e *engine) update(r *record.Resource) *Call {
 	if !newPlan {
 		e.record.Plan, e.record.Requested.Plan = want.Plan, want.RequestedPlan
 	}
-	// Withdrawing an update that broke the instance is itself the update that may repair it.
+	// If a failed update left the instance unusable and the user has reverted the spec, send the old spec, although
+	// it equals r.Sent. That may repair the instance.
 	repair := r.Health == record.Unusable && r.FailedUpdate != ""
 
 	switch {
@@ -71,54 +76,54 @@ func (e *engine) update(r *record.Resource) *Call {
 		r.Backoff, r.FailedUpdate, r.Failure = nil, "", ""
 		e.report(settling)
 		return nil
-	case r.FailedUpdate == e.barOn(want):
+	case r.FailedUpdate == e.updateDigest(want):
 		e.report(condition.Stall(condition.UpdateFailed,
-			"the update failed: %s. Change the spec, or send it again with: %s", r.Failure, e.command("retry")))
+			"the update failed: %s. Change the spec, or send it again with: %s", r.Failure, e.commandLine("retry")))
 		return nil
-	case e.waiting(r):
+	case e.inBackoff(r):
 		return nil
 	}
-	call := e.call(record.Update, r)
+	call := e.newCall(record.Update, r)
 	call.Plan, call.Request = want.Plan, want.Request
 	call.SendParameters, call.SendMaintenance = newParameters || r.NeedsResync || repair, upgrade || repeatVersion
 	return call
 }
 
-// updated records what an update drew.
-func (e *engine) updated(r *record.Resource, out Outcome, sent time.Time) {
+// handleUpdate updates r with the reply to an update that was sent at the given time.
+func (e *engine) handleUpdate(r *record.Resource, out Outcome, sent time.Time) {
 	err := out.Err
 	if err == nil {
-		e.describe(out)
+		e.recordInstanceDetails(out)
 		if out.Result.Outcome == osb.Accepted {
-			e.accept(r, record.Update, out.Result, sent)
+			e.startOperation(r, record.Update, out.Result, sent)
 		} else {
-			e.commitChange(r)
+			e.commitUpdate(r)
 		}
 		return
 	}
 
-	e.noteDamage(r, err.Damage)
+	e.recordDamage(r, err.Damage)
 	rule, change := ruleFor(err), *r.Change
 	switch {
 	case rule.update == unknown && err.Status/100 == 2:
-		// The reply cannot be read, but it shows that the request has arrived.
+		// The reply is malformed, so the update may have been applied. It did arrive, so it cannot be late.
 		r.NeedsResync, r.OtherPlan = true, e.record.OtherPlanOf(r)
 	case rule.update == unknown:
-		e.updateUnanswered(r, sent)
-	case err.Kind == osb.Refused && change.Digest() == (record.Change{Plan: e.record.Plan, Request: r.Sent}).Digest():
-		// The broker sees nothing to put right, and asking again would never end.
+		e.recordLateUpdate(r, sent)
+	case err.Kind == osb.Refused && change.Digest() == e.lastSent(r).Digest():
+		// This was a resync that changed nothing, and the broker refuses those. Repeating it would never end.
 		r.NeedsResync = false
 	}
 	if err.UpdateUnrepeatable || err.InstanceUnusable {
-		e.barChange(r, err.Error())
+		e.recordFailedUpdate(r, err.Error())
 		return
 	}
 	r.Change = nil
-	e.failed(r, record.Update, err)
+	e.backOffAfterError(r, record.Update, err)
 }
 
-// commitChange makes the update in flight the state in effect.
-func (e *engine) commitChange(r *record.Resource) {
+// commitUpdate records that the update in r.Change has succeeded, and clears the earlier failures and drift.
+func (e *engine) commitUpdate(r *record.Resource) {
 	e.record.Plan, e.record.Requested.Plan, r.Sent = r.Change.Plan, r.Change.RequestedPlan, r.Change.Request
 	r.Change, r.NeedsResync, r.FailedUpdate, r.Failure, r.Health, r.Drift, r.Backoff = nil, false, "", "", "", nil, nil
 	r.DriftPlan = ""
@@ -129,15 +134,17 @@ func (e *engine) commitChange(r *record.Resource) {
 	e.event(condition.Updated, "updated %s, on plan %s", e.record.ID(r), e.record.Plan.Name)
 }
 
-// barChange keeps a failed update from being sent again unasked: each try can mean downtime.
-func (e *engine) barChange(r *record.Resource, why string) {
-	r.FailedUpdate, r.Failure = e.barOn(*r.Change), why
+// recordFailedUpdate records that the update in r.Change has failed. It is not sent again until a user asks for a
+// retry, because each attempt can cause downtime.
+func (e *engine) recordFailedUpdate(r *record.Resource, why string) {
+	r.FailedUpdate, r.Failure = e.updateDigest(*r.Change), why
 	r.Change, r.Backoff = nil, nil
 }
 
-// barOn identifies an update. Its context counts only where a new one is an update by itself.
-func (e *engine) barOn(change record.Change) string {
-	if e.Capabilities.ContextUpdates {
+// updateDigest returns a digest that is equal for two updates that ask for the same thing. It covers the context
+// object only if the broker accepts a change of context as an update of its own.
+func (e *engine) updateDigest(change record.Change) string {
+	if e.in.Capabilities.ContextUpdates {
 		return record.Digest(change.Digest(), change.Request.Context)
 	}
 	return change.Digest()

@@ -11,7 +11,7 @@ import (
 // Version is the format that this release writes. A release reads every earlier format.
 const Version = 1
 
-// MaxResources bounds a record, and so the credentials that one binding keeps alive at once.
+// MaxResources limits the resources in a record, and so the credentials that one binding can have at once.
 const MaxResources = 16
 
 // Encode returns the whole record, for the status.
@@ -25,8 +25,8 @@ func (r *Record) Encode() string {
 	return string(data)
 }
 
-// EncodeDurable returns the record without its timers and progress, for the annotation.
-// They change often, and mean nothing in a backup.
+// EncodeDurable returns the record for the annotation. It omits timers and progress, which change often and are of no
+// use in a backup.
 func (r *Record) EncodeDurable() string {
 	c := r.Clone()
 	c.Warnings, c.PendingReceipts, c.Attempts.Next, c.Fulfilled = nil, nil, time.Time{}, Fulfilled{}
@@ -40,7 +40,8 @@ func (r *Record) EncodeDurable() string {
 	return c.Encode()
 }
 
-// EncodeEssentials returns the record without the long texts that only its own object needs, for a cache.
+// EncodeEssentials returns the record for a cache. It omits the long texts that only the object's own reconcile
+// needs.
 func (r *Record) EncodeEssentials() string {
 	c := r.Clone()
 	c.Defaults, c.Metadata, c.Warnings, c.Dashboard = nil, nil, nil, ""
@@ -99,12 +100,12 @@ func (r *Record) validate() error {
 	return nil
 }
 
-func (r *Resource) validate(minted int) error {
+func (r *Resource) validate(idCount int) error {
 	changes := []Action{Create, Update, Delete}
 	switch {
 	case (r.Adopted == "") == (r.Seed == Seed{}):
 		return errors.New("has no single source for its id")
-	case r.Adopted == "" && (r.Seed.Count < 0 || r.Seed.Count >= minted):
+	case r.Adopted == "" && (r.Seed.Count < 0 || r.Seed.Count >= idCount):
 		return errors.New("has a seed that was never minted")
 	case r.Adopted != "" && r.Role != Current && r.Role != Retired:
 		return errors.New("is adopted, yet being created")

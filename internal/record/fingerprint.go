@@ -5,18 +5,18 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
-	"maps"
 	"slices"
 	"strings"
 )
 
-// maxFingerprintKeys keeps a record small. Past it, any change counts as a change to every key.
+// maxFingerprintKeys limits [Fingerprint.Parts], to keep a record small. With more parameters than this, Parts is
+// omitted, and a change to any parameter counts as a change to all.
 const maxFingerprintKeys = 128
 
-// A Fingerprint tells whether parameters have changed, and reveals nothing of them to anyone who
-// lacks the controller's key. Its zero value stands for no parameters.
+// A Fingerprint is an HMAC of parameters. It shows whether they have changed, without revealing them to anyone who
+// lacks the controller's key. The zero value stands for no parameters.
 type Fingerprint struct {
-	// Key identifies the key. A fingerprint made with another cannot be checked.
+	// Key identifies the HMAC key. Fingerprints that were made with different keys cannot be compared.
 	Key string `json:"key"`
 	Sum string `json:"sum"`
 	// Parts holds one sum for each top-level parameter, joined by dots.
@@ -36,20 +36,20 @@ func (f Fingerprinter) Of(parameters map[string]json.RawMessage) Fingerprint {
 		return Fingerprint{}
 	}
 	parts := make([]string, 0, len(parameters))
-	for _, name := range slices.Sorted(maps.Keys(parameters)) {
-		parts = append(parts, f.part(name, parameters[name]))
+	for name, value := range parameters {
+		parts = append(parts, f.part(name, value))
 	}
 	slices.Sort(parts)
-	taken := Fingerprint{Key: f.sum("key")[:8], Sum: f.sum(parts...)}
+	fingerprint := Fingerprint{Key: f.sum("key")[:8], Sum: f.sum(parts...)}
 	if len(parts) <= maxFingerprintKeys {
-		taken.Parts = strings.Join(parts, ".")
+		fingerprint.Parts = strings.Join(parts, ".")
 	}
-	return taken
+	return fingerprint
 }
 
 // Includes reports whether the parameter had this value when the fingerprint was taken.
-func (f Fingerprinter) Includes(taken Fingerprint, name string, value json.RawMessage) bool {
-	return slices.Contains(strings.Split(taken.Parts, "."), f.part(name, value))
+func (f Fingerprinter) Includes(fingerprint Fingerprint, name string, value json.RawMessage) bool {
+	return slices.Contains(strings.Split(fingerprint.Parts, "."), f.part(name, value))
 }
 
 func (f Fingerprinter) part(name string, value json.RawMessage) string {
@@ -65,12 +65,13 @@ func (f Fingerprinter) sum(parts ...string) string {
 	return base64.RawURLEncoding.EncodeToString(mac.Sum(nil)[:16])
 }
 
-// Digest identifies values that are not secret.
+// Digest returns a short hash of values that are not secret.
 func Digest(parts ...string) string {
 	sum := sha256.Sum256([]byte(strings.Join(parts, "\x00")))
 	return base64.RawURLEncoding.EncodeToString(sum[:9])
 }
 
+// Digest returns a value that is equal for two changes that ask for the same thing. It ignores the context object.
 func (c Change) Digest() string {
 	return Digest(c.Plan.ID, c.Request.Parameters.Sum, c.Request.Maintenance, c.Request.Rotate)
 }

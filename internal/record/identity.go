@@ -8,28 +8,29 @@ import (
 	"github.com/google/uuid"
 )
 
-// idSpace is the UUIDv5 name space of every id. Changing it would lose every service.
+// idSpace is the UUIDv5 namespace of every id. Changing it would change the ids, and so lose every service.
 var idSpace = uuid.NewSHA1(uuid.NameSpaceDNS, []byte("chandler.dev"))
 
-// A Seed is the part of an id that the object's own namespace and name do not give.
+// A Seed is what an id is derived from, besides the object's namespace and name: the cluster id, the object's uid and
+// [Record.IDCount] at the time that the id was generated.
 type Seed struct {
 	Cluster string `json:"cluster"`
 	UID     string `json:"uid"`
 	Count   int    `json:"n"`
 }
 
-// ID returns the id under which the broker knows a resource. It is computed, never stored, so
-// that no edit of a record can reach another object's service.
+// ID returns the id under which the broker knows a resource. A generated id is not stored, but derived from the
+// holder's namespace and name each time, so that editing a seed cannot produce another object's id.
 func (r *Record) ID(res *Resource) string {
 	if res.Adopted != "" {
 		return res.Adopted
 	}
-	return mint(r.Holder, res.Seed)
+	return deriveID(r.Holder, res.Seed)
 }
 
-// mint encodes its parts without ambiguity: a namespace and a name hold no slash, and the parts
-// that a user could choose come after them.
-func mint(h Holder, s Seed) string {
+// deriveID hashes an unambiguous encoding of its inputs: a namespace and a name cannot contain a slash, and the parts
+// that a user could forge come after them.
+func deriveID(h Holder, s Seed) string {
 	name := fmt.Appendf(nil, "%s/%s/%d/%d:%s/%s", h.Namespace, h.Name, s.Count, len(s.Cluster), s.Cluster, s.UID)
 	return uuid.NewSHA1(idSpace, name).String()
 }
@@ -61,8 +62,9 @@ func (r *Record) RelationTo(self Holder) Relation {
 	return Own
 }
 
-// UnclaimedCluster returns another cluster that minted one of the ids, unless self's has claimed the record.
-// Whoever edits a holder cannot edit a seed, which would change the id.
+// UnclaimedCluster returns the id of another cluster in which one of the record's ids was generated. It returns "" if
+// there is none, or if self has claimed the record. It checks the seeds and not the holder, because a user can edit
+// the holder, but cannot edit a seed without changing the id.
 func (r *Record) UnclaimedCluster(self Holder, key []byte) (cluster string) {
 	for _, res := range r.Resources {
 		if res.Adopted == "" && res.Seed.Cluster != self.Cluster && r.Claim != ClaimOf(self, key) {
@@ -72,13 +74,14 @@ func (r *Record) UnclaimedCluster(self Holder, key []byte) (cluster string) {
 	return ""
 }
 
-// ClaimOf returns the proof of a claim, which only the holder of the controller's key can make.
+// ClaimOf returns the value of [Record.Claim] for an object. It cannot be computed without the fingerprint key.
 func ClaimOf(self Holder, key []byte) string {
 	return Fingerprinter{Key: key}.sum("claim", self.Cluster, self.Namespace, self.Name)
 }
 
-// Reattach makes self the holder of a restored or claimed record. Anything may have happened since
-// the backup, so what was in flight is looked into, never carried on with.
+// Reattach makes self the holder of a restored or claimed record. Anything may have happened at the broker since the
+// backup, so the current resource becomes unverified, an update that was in flight becomes a resync, and an
+// unfinished provision is polled before it is repeated.
 func (r *Record) Reattach(self Holder) {
 	r.Holder = self
 	kept := r.Resources[:0]
@@ -101,12 +104,12 @@ func (r *Record) Reattach(self Holder) {
 	r.Resources = kept
 }
 
-// Adopt makes an id that exists the current resource, with no call.
+// Adopt makes an id that already exists at the broker the record's only resource. It starts as unverified.
 func (r *Record) Adopt(id string, sent Request, now time.Time) {
 	r.Resources = []Resource{{
 		Adopted: id, Role: Current, State: Exists, Health: Unverified, Sent: sent, Created: StoredTime(now),
 	}}
 }
 
-// StoredTime keeps stored times short, and equal to themselves after a round trip.
+// StoredTime truncates a time to the form that a record stores, so that it is short and is unchanged by encoding.
 func StoredTime(t time.Time) time.Time { return t.UTC().Truncate(time.Millisecond) }

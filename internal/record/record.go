@@ -1,5 +1,11 @@
-// Package record is the format of the record, which says what an instance or a binding has at its
-// broker, and the functions that read it from an object.
+// Package record defines the record: the state that Chandler stores on each ServiceInstance and ServiceBinding, so
+// that it can always find and delete what the object has at its broker. The record is JSON, and is stored twice: in
+// status.record, which users cannot write, and in an annotation, which survives backups.
+//
+// A record lists resources. A [Resource] is one instance id or binding id at the broker. Package lifecycle defines
+// the other terms and changes records; package trust decides whether one can be believed.
+//
+// The JSON names are a stored format and never change, so some differ from the Go names.
 package record
 
 import (
@@ -16,43 +22,46 @@ type Record struct {
 	Version int    `json:"v"`
 	Holder  Holder `json:"holder"`
 	Broker  Name   `json:"broker"`
-	// Service and Plan are in effect. For a binding they are its instance's.
+	// Service and Plan are the ones in effect at the broker. For a binding, they are those of its instance.
 	Service v1.CatalogEntry `json:"service"`
 	Plan    v1.CatalogEntry `json:"plan"`
 	// Requested is the part of an instance's spec that Broker, Service and Plan were resolved from.
 	Requested Requested `json:"asked,omitzero"`
 	// Defaults are the default parameters that an instance was created with.
 	Defaults json.RawMessage `json:"defaults,omitempty"`
-	// Instance is what a binding belongs to.
+	// Instance is the instance that a binding belongs to.
 	Instance Parent `json:"instance,omitzero"`
-	// IDCount counts the ids ever made, so that none is made twice.
+	// IDCount counts the ids ever generated for this record, so that none is generated twice.
 	IDCount   int        `json:"minted,omitempty"`
 	Resources []Resource `json:"resources,omitempty"`
-	// Attempts describes the creates that failed and were cleaned up, since the last that worked.
+	// Attempts describes the creates that have failed since the last successful one.
 	Attempts Attempts `json:"attempts,omitzero"`
 	// HeldID is the id of the receipt that an instance holds, or the id that a binding adopted.
 	HeldID string `json:"held,omitempty"`
-	// FormerCluster is the cluster id that a migrated instance was created under. The broker goes
-	// on being told that one; it has no part in any id, nor in who holds the record.
+	// FormerCluster is the cluster id that an instance migrated from Service Catalog was created under. It is still
+	// sent to the broker, but is not used to derive ids or to identify the holder.
 	FormerCluster string `json:"formerCluster,omitempty"`
-	// Claim proves that this cluster claimed the record, and so may act on ids that another minted.
+	// Claim proves that `chandler claim` was run in this cluster, which may therefore act on ids that were generated
+	// in another. See [ClaimOf].
 	Claim string `json:"claim,omitempty"`
-	// Retry is the last retry request that was acted on.
+	// Retry identifies the last `chandler retry` that was carried out.
 	Retry string `json:"retry,omitempty"`
-	// Unchecked says that the instance went before its record, an annotation, was checked against the broker's rules.
+	// Unchecked means that the record came from an annotation, and that the instance was deleted before it could be
+	// checked against the broker's spec.offers.
 	Unchecked bool `json:"unchecked,omitempty"`
-	// PendingReceipts holds the data of the receipts that an earlier instance of this name left unwritten.
+	// PendingReceipts holds the data of receipts that are still to be written for an earlier instance of this name.
 	PendingReceipts []map[string]string `json:"pendingReceipts,omitempty"`
-	// Fulfilled is kept in the status alone.
+	// Fulfilled is stored only in the status, not in the annotation.
 	Fulfilled Fulfilled `json:"answered,omitzero"`
-	// Updates counts an instance's updates, so that its bindings know when to look again.
+	// Updates counts an instance's updates. When it changes, the instance's bindings fetch their credentials again.
 	Updates int `json:"updates,omitempty"`
-	// StaleRotations counts the rotations in a row that brought credentials already due for renewal.
+	// StaleRotations counts the consecutive rotations whose credentials were already due for renewal on arrival.
 	StaleRotations int `json:"stale,omitempty"`
-	// Dashboard and Metadata come once, with the first reply, so a restore needs them here.
+	// Dashboard and Metadata are stored because the broker may send them only once, and a restore loses the status.
 	Dashboard string                `json:"dashboard,omitempty"`
 	Metadata  *osb.InstanceMetadata `json:"metadata,omitempty"`
-	Warnings  []string              `json:"warnings,omitempty"`
+	// Warnings are those of the last successful create, update or delete.
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // Holder identifies the one object that may act on a record.
@@ -69,19 +78,21 @@ type Name struct {
 	Name      string `json:"name"`
 }
 
-// Requested is how a spec named its class, plan and broker.
+// Requested is the class, plan and broker as they were written in the spec.
 type Requested struct {
 	Class  string       `json:"class,omitempty"`
 	Plan   string       `json:"plan,omitempty"`
 	Broker v1.Reference `json:"broker,omitzero"`
 }
 
-// Fulfilled describes the object when all that its users had asked for was last in effect.
+// Fulfilled describes the object at the last time that its whole spec was in effect. It is used to tell which user
+// asked for the changes made since.
 type Fulfilled struct {
 	// Requester is the digest of the requester annotation, and Last the number of its last request.
 	Requester string `json:"stamp"`
 	Last      int64  `json:"last"`
-	// At is a time when the object had that stamp: the status is written later, under a version check.
+	// At is a time at which the object had that annotation. This is certain because the status is written afterwards,
+	// with a resource version check.
 	At time.Time `json:"at,omitzero"`
 	// Sources holds a fingerprint of each source of parameters, by the digest of its name.
 	Sources map[string]string `json:"sources,omitempty"`
@@ -93,11 +104,12 @@ type Parent struct {
 	ID string `json:"id"`
 }
 
-// Attempts describes failed creates.
+// Attempts describes consecutive creates that failed, each with an id of its own.
 type Attempts struct {
 	Count int `json:"count"`
-	// Of is the digest of what they asked for. Another request starts a new count.
-	Of    string    `json:"of"`
+	// Of is the [Change.Digest] of what they asked for. The count restarts when the spec asks for something else.
+	Of string `json:"of"`
+	// Cause is why the last one failed, and Next is the earliest time for another.
 	Cause string    `json:"cause"`
 	Next  time.Time `json:"next,omitzero"`
 }
@@ -112,7 +124,7 @@ func (r *Record) Find(role Role) *Resource {
 	return nil
 }
 
-// Main returns the resource that the object stands for: the current one, or else the candidate.
+// Main returns the current resource, or else the candidate, or else nil.
 func (r *Record) Main() *Resource {
 	if current := r.Find(Current); current != nil {
 		return current
@@ -120,7 +132,7 @@ func (r *Record) Main() *Resource {
 	return r.Find(Candidate)
 }
 
-// LiveIDs returns the ids that the broker may hold on the object's behalf.
+// LiveIDs returns the ids of the resources that are [Resource.Live].
 func (r *Record) LiveIDs() []string {
 	var ids []string
 	for i := range r.Resources {
@@ -131,7 +143,7 @@ func (r *Record) LiveIDs() []string {
 	return ids
 }
 
-// Live reports whether the broker may hold anything on the object's behalf.
+// Live reports whether any resource is [Resource.Live].
 func (r *Record) Live() bool {
 	return slices.ContainsFunc(r.Resources, func(res Resource) bool { return res.Live() })
 }
@@ -178,8 +190,8 @@ const (
 // Changes reports whether the call can change anything at the broker.
 func (a Action) Changes() bool { return a != Poll && a != Fetch }
 
-// TakeGivenUp removes the resources that Chandler has given up on, and returns their ids. The caller
-// must keep those somewhere else before it saves the record.
+// TakeGivenUp removes the resources that Chandler has stopped trying to delete, and returns their ids. They may still
+// exist, so the caller must store the ids elsewhere before it saves the record.
 func (r *Record) TakeGivenUp() (ids []string) {
 	r.Resources = slices.DeleteFunc(slices.Clone(r.Resources), func(res Resource) bool {
 		if res.GivenUp {
@@ -190,7 +202,8 @@ func (r *Record) TakeGivenUp() (ids []string) {
 	return ids
 }
 
-// OtherPlanOf returns the plan that a resource may have in place of the record's, or the zero value.
+// OtherPlanOf returns the plan that a resource may be on instead of r.Plan, because an update is in flight or its
+// outcome is unknown. It returns the zero value if there is none.
 func (r *Record) OtherPlanOf(res *Resource) v1.CatalogEntry {
 	if res.Change != nil && res.Change.Plan.ID != r.Plan.ID {
 		return res.Change.Plan

@@ -7,9 +7,10 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
-// A Resource is one id at the broker.
+// A Resource is one instance id or binding id that may exist at the broker.
 type Resource struct {
-	// Seed makes the id, unless the id was adopted.
+	// Exactly one of Seed and Adopted is set. Seed is what a generated id is derived from. Adopted is the id of
+	// something that Chandler took over instead of creating it. [Record.ID] returns the id in either case.
 	Seed    Seed   `json:"seed,omitzero"`
 	Adopted string `json:"adopted,omitempty"`
 	Role    Role   `json:"role"`
@@ -18,41 +19,44 @@ type Resource struct {
 	Health  Health `json:"health,omitempty"`
 	// Sent is what the resource was created with, or last updated to.
 	Sent Request `json:"sent,omitzero"`
-	// PlanID is an orphan's own plan, since the record's may move on.
+	// PlanID is the plan that an orphan was created with, since the record's plan may change afterwards.
 	PlanID string `json:"planID,omitempty"`
 
-	// Sending is a request whose outcome is not recorded. Found at rest, it means a lost reply.
+	// Sending is the intent that is saved before a request, and cleared by the reply. If it is set when a reconcile
+	// starts, the reply was lost.
 	Sending *Sending `json:"sending,omitempty"`
 	// Operation is a request that the broker accepted and has not finished.
 	Operation *Operation `json:"operation,omitempty"`
-	// DeleteSent bars every later create with this id.
+	// DeleteSent means that a delete may have been sent, so the id must never be created or used again.
 	DeleteSent bool `json:"deleteSent,omitempty"`
-	// GivenUp says that no more deletes are sent. The id stays until [Record.TakeGivenUp] hands it on.
+	// GivenUp means that no more deletes are sent. The resource stays until [Record.TakeGivenUp] removes it.
 	GivenUp bool `json:"givenUp,omitempty"`
-	// LateUntil is how long an unanswered create might still arrive at the broker.
+	// LateUntil is the time until which an unanswered create could still reach the broker.
 	LateUntil time.Time `json:"lateUntil,omitzero"`
-	// MayPreexist says that a reply hinted at a resource older than the request. It bars mitigation.
+	// MayPreexist means that a reply suggested that the resource existed before the request. It may then hold data,
+	// so orphan mitigation must not delete it.
 	MayPreexist bool `json:"predates,omitempty"`
-	// ReportedSuccess says that a reply claimed that a create in doubt had worked.
+	// ReportedSuccess means that a repeated create or a poll has indicated that an unconfirmed create succeeded.
 	ReportedSuccess bool `json:"vouched,omitempty"`
 	// Failure is why the create or the last update failed.
 	Failure string `json:"failure,omitempty"`
 
 	// Change is the update in flight.
 	Change *Change `json:"change,omitempty"`
-	// NeedsResync says that the broker may differ from Sent, so that the next update must send everything.
+	// NeedsResync means that the broker's state may differ from Sent, so an update with the whole spec is needed.
 	NeedsResync bool `json:"doubt,omitempty"`
 	// LateUpdate describes the updates that were never answered, while one might still arrive.
 	LateUpdate LateUpdate `json:"lateUpdate,omitzero"`
 	// OtherPlan is the plan of an update whose outcome is unknown. It counts towards quota too.
 	OtherPlan v1.CatalogEntry `json:"otherPlan,omitzero"`
-	// FailedUpdate is the digest of an update that must not be sent again unasked.
+	// FailedUpdate is the digest of an update that failed, and is not sent again until a user asks for a retry.
 	FailedUpdate string `json:"barred,omitempty"`
-	// Drift names what the broker describes differently, and DriftPlan is the other plan's id.
+	// Drift lists how the fetched instance differs from what was sent. If the plan differs, DriftPlan is the id of
+	// the plan that the broker reports.
 	Drift     []string `json:"drift,omitempty"`
 	DriftPlan string   `json:"driftPlan,omitempty"`
 
-	// Created is when a binding became current, and Replaced when its overlap began.
+	// Created is when a binding became current, and Replaced is when its overlap period began.
 	Created  time.Time `json:"created,omitzero"`
 	Replaced time.Time `json:"replaced,omitzero"`
 
@@ -60,20 +64,20 @@ type Resource struct {
 	Backoff *Backoff `json:"pace,omitempty"`
 }
 
-// A Request is a digest of what a create or an update asks for, apart from the plan.
+// A Request identifies what a create or an update asks for, apart from the plan. It holds no parameter values.
 type Request struct {
 	Parameters  Fingerprint `json:"parameters,omitzero"`
 	Context     string      `json:"context,omitempty"`
 	Maintenance string      `json:"maintenance,omitempty"`
-	// Rotate is the rotation request that a binding answers.
+	// Rotate identifies the `chandler rotate` that a binding was created for.
 	Rotate string `json:"rotate,omitempty"`
 	// Predecessor is the id that a binding was derived from.
 	Predecessor string `json:"predecessor,omitempty"`
-	// InstanceUpdates is the instance's count of updates when a binding was last read.
+	// InstanceUpdates is the value of the instance's [Record.Updates] when a binding's credentials were last read.
 	InstanceUpdates int `json:"basis,omitempty"`
 }
 
-// A Change is an update.
+// A Change is the desired state that a create or an update sends: a plan and a request.
 type Change struct {
 	Plan v1.CatalogEntry `json:"plan"`
 	// RequestedPlan is how the spec named the plan.
@@ -83,53 +87,53 @@ type Change struct {
 
 // A LateUpdate stands for one or more updates that were never answered.
 type LateUpdate struct {
-	// Until is when none of them can arrive any more.
+	// Until is the time after which none of them can reach the broker.
 	Until time.Time `json:"until"`
 	// Of is the digest of what they asked for. It is empty if they differ.
 	Of string `json:"of,omitempty"`
 }
 
-// Sending is a request that is about to be sent, or was.
+// Sending is an intent: a request that is about to be sent, or was sent and has no recorded outcome.
 type Sending struct {
 	Action Action    `json:"action"`
 	At     time.Time `json:"at"`
 }
 
-// An Operation is work that the broker accepted.
+// An Operation is asynchronous work that the broker accepted with a 202.
 type Operation struct {
 	Action  Action    `json:"action"`
 	Token   string    `json:"token,omitempty"`
 	Started time.Time `json:"started"`
-	// Uncancellable says that the broker refused a delete, so the work must be polled to its end.
+	// Uncancellable means that the broker refused a delete during the operation, so the delete waits for its end.
 	Uncancellable bool     `json:"uncancellable,omitempty"`
 	Progress      Progress `json:"progress,omitzero"`
 }
 
-// Progress is the last news of an operation.
+// Progress is what the last poll of an operation returned.
 type Progress struct {
 	Description string `json:"description,omitempty"`
-	// Trouble is why the last poll failed.
+	// LastError is why the last poll failed. It is empty if that poll worked.
 	Trouble string `json:"trouble,omitempty"`
 	// NotBefore is when the broker asked to be polled next.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 }
 
-// Backoff spaces out the tries after a failure.
+// Backoff delays the next call after a failure.
 type Backoff struct {
 	Failures int       `json:"failures,omitempty"`
 	Next     time.Time `json:"next,omitzero"`
-	// Refusals counts the failures that were the broker's own answer to a delete.
+	// Refusals counts the deletes that the broker itself rejected, as opposed to those that failed in an outage.
 	Refusals int `json:"refusals,omitempty"`
 	// Trigger identifies the inputs of the last try. When they change, the wait ends.
 	Trigger string            `json:"trigger"`
 	Problem condition.Problem `json:"problem"`
-	// FromBroker says that Problem holds the broker's own reason, which a mere time-out must not hide.
+	// FromBroker means that Problem holds the broker's own explanation, which a later time-out must not replace.
 	FromBroker bool `json:"telling,omitempty"`
-	// Latest is the later, less telling failure.
+	// LaterError is the message of a more recent failure that did not replace Problem.
 	Latest string `json:"latest,omitempty"`
 }
 
-// Role is what a resource is to its object.
+// Role is the part that a resource plays for its object.
 type Role string
 
 const (
@@ -137,9 +141,9 @@ const (
 	Candidate Role = "candidate"
 	// Current is in use. A record has at most one.
 	Current Role = "current"
-	// Retired is a binding that a rotation replaced, and that lasts through the overlap.
+	// Retired is a binding that a rotation has replaced. It stays valid until its overlap period ends.
 	Retired Role = "retired"
-	// Orphan is what a failed create may have left behind.
+	// Orphan is an id whose create failed, and which is being deleted in case the broker left something behind.
 	Orphan Role = "orphan"
 )
 
@@ -147,41 +151,41 @@ const (
 type State string
 
 const (
-	// Absent means that every request for it was cleanly rejected.
+	// Absent means that the broker rejected every create for it without creating anything.
 	Absent State = "absent"
 	// Taken means that the broker had the id before it was first sent, so it is someone else's.
 	Taken State = "taken"
-	// MayExist means that a request for it is running, or ended in doubt.
+	// MayExist means that its create is running, or has an unknown outcome.
 	MayExist State = "mayExist"
 	// Exists means that the broker confirmed it.
 	Exists State = "exists"
-	// Deleted means that the broker deleted it, while a late create could still arrive.
+	// Deleted means that the broker deleted it, but that a late create could still arrive and create it again.
 	Deleted State = "deleted"
-	// Unseen is like Deleted, but the broker said that it never had it.
+	// Unseen is like Deleted, except that the broker did not confirm that it deleted anything.
 	Unseen State = "unseen"
 )
 
-// Stage is a candidate's next move. The zero value sends the create.
+// Stage is the next step in creating a candidate. The zero value means sending the create.
 type Stage string
 
 const (
-	// StagePoll asks whether a create in doubt is running or done.
+	// StagePoll polls last_operation, to learn whether an unconfirmed create is running or has finished.
 	StagePoll Stage = "poll"
-	// StageFetch asks for the resource itself.
+	// StageFetch fetches the resource, to confirm an instance or to get a binding's credentials.
 	StageFetch Stage = "fetch"
-	// StageRebind repeats a finished bind, because some brokers give credentials only so.
+	// StageRebind repeats a bind that has finished, because some brokers return credentials in no other way.
 	StageRebind Stage = "reask"
 	// StageLastFetch fetches once more, and accepts a binding with no credentials.
 	StageLastFetch Stage = "lastFetch"
-	// StageFailed waits to be mitigated, or for a person.
+	// StageFailed means that the create failed. Orphan mitigation follows, or else a user must decide.
 	StageFailed Stage = "failed"
-	// StageReplaceAllowed is a failed create that a person allowed to be replaced.
+	// StageReplaceAllowed means that the create failed, and that a user has asked for another with a new id.
 	StageReplaceAllowed Stage = "permitted"
-	// StageTimedOut ran out of time with no word from the broker, and waits for a person.
+	// StageTimedOut means that the operation passed its deadline while polls were failing. A user must decide.
 	StageTimedOut Stage = "parked"
 )
 
-// Health qualifies a resource that exists. The zero value means that nothing is known against it.
+// Health is what is known to be wrong with a resource that was created. The zero value means nothing.
 type Health string
 
 const (
@@ -189,20 +193,20 @@ const (
 	Unverified Health = "unverified"
 	// Missing was not found at the broker.
 	Missing Health = "missing"
-	// Unusable was broken by a failed operation, by the broker's own account.
+	// Unusable was broken by a failed operation, according to the broker.
 	Unusable Health = "unusable"
 )
 
-// Live reports whether the broker may hold the resource on this object's behalf.
+// Live reports whether the resource may exist at the broker and belongs to this object, and so needs deleting.
 func (r *Resource) Live() bool { return r.State != Absent && r.State != Taken }
 
-// CreateFailed reports whether the broker never confirmed the resource, and is not at work on it.
+// CreateFailed reports whether the broker never confirmed the create, and has no operation running for it.
 func (r *Resource) CreateFailed() bool {
 	return r.Role == Orphan || r.Role == Candidate && r.State != Exists && r.Operation == nil
 }
 
-// Abandonable reports whether a person may give up on this resource alone: it is out of use, and
-// its delete has been tried.
+// Abandonable reports whether a user may give up deleting this resource without deleting the object: it is no longer
+// in use, and a delete has been tried.
 func (r *Resource) Abandonable() bool {
 	return r.DeleteSent && (r.Role == Orphan || r.Role == Retired)
 }

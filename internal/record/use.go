@@ -18,15 +18,16 @@ func Unreadable(obj metav1.Object) bool {
 	return err != nil
 }
 
-// A Use is what an instance or a binding needs of a broker. It is empty for one that needs none.
+// A Use is the broker, service and plan that an instance or a binding depends on. It is empty if the object has no
+// resources.
 type Use struct {
 	Broker  Name            `json:"broker"`
 	Service v1.CatalogEntry `json:"service"`
 	Plan    v1.CatalogEntry `json:"plan"`
 }
 
-// UseOf returns what an object uses. A record that cannot be read may stand for a live service,
-// so then the status answers, or else whatever part of the record can be made out.
+// UseOf returns what an object depends on. An object with an unreadable record may still have a service, so in that
+// case UseOf falls back on the rest of the status, and then on whatever part of the record can be parsed.
 func UseOf(obj metav1.Object) Use {
 	var use Use
 	if rec, ok := ReadOnly(obj); ok && len(rec.Resources) > 0 {

@@ -9,50 +9,57 @@ import (
 
 // Parent is what the cluster knows of the instance that a binding's record names.
 type Parent struct {
-	// ID and Broker are those of its service. They are empty until Chandler has accepted the instance.
+	// ID and Broker identify the instance's service. They are empty until Chandler has accepted the instance.
 	ID     string
 	Broker record.Name
-	// Open says that it is in the binding's namespace, or is shared with that.
+	// Accessible means that the instance is in the binding's namespace, or is shared with that namespace.
 	Open bool
-	// Problem says why nothing can be bound now.
+	// Problem says why the instance cannot be bound now, if it cannot.
 	Problem *condition.Problem
 	// Evidence is for the service id in the binding's record.
 	Evidence Evidence
 }
 
-// Binding returns the record that a binding may act on, or says why there is none. A binding's record
-// names a service outright, so it must be the service of an instance that lets the binding in.
-func (v Review) Binding(claimed record.Record, p Parent) (record.Record, *condition.Problem) {
-	if !claimed.Live() {
-		return v.accept(claimed)
+// Binding returns the record that a binding may act on, or a problem if it may not act. A binding's record stores the
+// service id as plain text, which a tenant could forge, so that id must belong to an instance that the binding's
+// namespace has access to.
+func (v Review) Binding(untrusted record.Record, p Parent) (record.Record, *condition.Problem) {
+	if !untrusted.Live() {
+		return v.accept(untrusted)
 	}
-	instance := claimed.Instance
-	adopted := slices.ContainsFunc(claimed.Resources, func(r record.Resource) bool { return r.Adopted != "" })
+	instance := untrusted.Instance
+	adopted := slices.ContainsFunc(untrusted.Resources, func(r record.Resource) bool { return r.Adopted != "" })
 	local := instance.Namespace == v.Self.Namespace
-	// Ids that it minted can only be its own, so revoking them harms nobody.
+	// Generated binding ids cannot be another object's, so deleting them harms nobody.
 	revoking := v.Deleting && !adopted
-	moved := p.Moved(claimed)
+	moved := p.Moved(untrusted)
 	switch {
 	case v.Source == record.FromStatus && (moved == nil || revoking):
+		// Allowed: Chandler has already accepted this binding.
 	case v.Source == record.FromAnnotation && !p.Open:
-		return claimed, p.Problem
+		return untrusted, p.Problem
 	case moved != nil:
-		return claimed, moved
+		return untrusted, moved
 	case v.Source == record.FromRestoredStatus:
-	case p.ID == instance.ID && p.Broker == claimed.Broker && (local || !adopted):
-	case revoking && local && v.Serves(claimed.Broker):
+		// Allowed: Chandler wrote this record.
+	case p.ID == instance.ID && p.Broker == untrusted.Broker && (local || !adopted):
+		// Allowed: the annotation matches the instance. Only the instance's own namespace may adopt a binding id.
+	case revoking && local && v.Serves(untrusted.Broker):
+		// Allowed: the binding only deletes its own ids.
 	case p.ID == "":
-		return claimed, p.Problem
+		return untrusted, p.Problem
 	default:
-		return claimed, v.rejected("the record is not of a binding to instance %s/%s as it is now", instance.Namespace, instance.Name.Name)
+		return untrusted, v.rejected("the record is not of a binding to instance %s/%s as it is now", instance.Namespace, instance.Name.Name)
 	}
-	return v.accept(claimed)
+	return v.accept(untrusted)
 }
 
-// Moved says that the service which a record names has left the namespace of the record's instance, or returns nil.
+// Moved returns a problem if the service that a binding's record names now belongs to a namespace other than that of
+// the record's instance.
 func (p Parent) Moved(rec record.Record) *condition.Problem {
 	instance, r := rec.Instance, p.Evidence.Receipt
-	// A receipt may come from an old backup, so it outweighs a holder elsewhere only for an instance that has the id too.
+	// The receipt may come from an old backup. It overrules a holder in another namespace only if the binding's
+	// instance has the id too.
 	held := slices.ContainsFunc(p.Evidence.Holders, func(h Holder) bool {
 		return h.Name.Namespace != instance.Namespace && (p.ID != instance.ID || r == nil && h.Adopted)
 	})

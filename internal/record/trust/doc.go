@@ -1,8 +1,11 @@
-// Package trust decides what an object may do with the record that it carries. It does no I/O.
+// Package trust decides whether an object may act on the record that it carries. It does no I/O.
 //
-// Tenants can write annotations, and anyone can restore an old backup. Two rules make that safe:
+// A record cannot simply be believed, because tenants can write annotations, and anyone can restore an old backup.
+// Two rules make that safe:
 //
-//   - A record that only an annotation tells of keeps nothing but the fields that [Filter] allows.
-//   - An id has one holder in the cluster. Its receipt says who that is, or else the instances that
-//     Chandler has accepted do. See [Review.MayUse].
+//   - A record that is found only in an annotation is reduced to the fields that [Filter] allows.
+//   - Only one instance in the cluster, the holder, may use a service id. If the id has a receipt, that decides
+//     which. Otherwise the holder is the instance whose status lists the id. See [Review.MayUse].
+//
+// An instance counts as accepted once Chandler has written its record to its status.
 package trust

@@ -13,14 +13,14 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// These keep a record far from what would make it unreadable once Chandler has added to it.
+// These limits leave room for Chandler to add to a record without making it unreadable.
 const (
 	maxCount = 1 << 30
-	// maxEssentials bounds [lifecycle.Record.EncodeEssentials].
+	// maxEssentials limits the size of [record.Record.EncodeEssentials].
 	maxEssentials = memlimit.Large / 2
 )
 
-// A Filter is the list of what a record may say when only an annotation tells of it.
+// A Filter reduces a record that was found only in an annotation to what is safe to believe.
 type Filter struct {
 	Kind record.Kind
 	Now  time.Time
@@ -28,31 +28,31 @@ type Filter struct {
 	Timeout time.Duration
 }
 
-// Apply returns the allowed parts of a record, or an error for one that Chandler cannot have written.
-// It builds the result field by field, so a field that is added to the format is untrusted until it
-// is named here. Nothing in the result can put off a deletion, or stand for a call that was checked.
-func (f Filter) Apply(claimed record.Record) (record.Record, error) {
-	if err := f.checkShape(claimed); err != nil {
+// Apply returns the allowed parts of a record, or an error for one that Chandler cannot have written. It copies field
+// by field, so a new field of the format is dropped until it is added here. Nothing in the result can delay a
+// deletion, or make an unchecked request look as if it had passed the checks.
+func (f Filter) Apply(untrusted record.Record) (record.Record, error) {
+	if err := f.checkShape(untrusted); err != nil {
 		return record.Record{}, err
 	}
 	rec := record.Record{
-		Version: claimed.Version, Holder: claimed.Holder, Claim: claimed.Claim,
-		Broker: claimed.Broker, Service: claimed.Service, Plan: claimed.Plan,
-		IDCount: claimed.IDCount, Retry: claimed.Retry,
-		Attempts: record.Attempts{Count: claimed.Attempts.Count, Of: claimed.Attempts.Of, Cause: claimed.Attempts.Cause},
+		Version: untrusted.Version, Holder: untrusted.Holder, Claim: untrusted.Claim,
+		Broker: untrusted.Broker, Service: untrusted.Service, Plan: untrusted.Plan,
+		IDCount: untrusted.IDCount, Retry: untrusted.Retry,
+		Attempts: record.Attempts{Count: untrusted.Attempts.Count, Of: untrusted.Attempts.Of, Cause: untrusted.Attempts.Cause},
 	}
 	if f.Kind == record.Binding {
-		rec.Instance, rec.HeldID, rec.StaleRotations = claimed.Instance, claimed.HeldID, claimed.StaleRotations
+		rec.Instance, rec.HeldID, rec.StaleRotations = untrusted.Instance, untrusted.HeldID, untrusted.StaleRotations
 	} else {
-		rec.Requested, rec.Defaults, rec.Updates, rec.Metadata = claimed.Requested, claimed.Defaults, claimed.Updates, claimed.Metadata
-		if u, err := url.Parse(claimed.Dashboard); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
-			rec.Dashboard = claimed.Dashboard
+		rec.Requested, rec.Defaults, rec.Updates, rec.Metadata = untrusted.Requested, untrusted.Defaults, untrusted.Updates, untrusted.Metadata
+		if u, err := url.Parse(untrusted.Dashboard); err == nil && (u.Scheme == "http" || u.Scheme == "https") {
+			rec.Dashboard = untrusted.Dashboard
 		}
 	}
-	for i := range claimed.Resources {
-		// An id that the broker does not have is of no use, and a create would bring it into use.
-		if r := &claimed.Resources[i]; r.Live() {
-			rec.Resources = append(rec.Resources, f.resource(&claimed, r))
+	for i := range untrusted.Resources {
+		// Drop an id that does not exist at the broker. Otherwise a create would put a tenant's chosen id to use.
+		if r := &untrusted.Resources[i]; r.Live() {
+			rec.Resources = append(rec.Resources, f.resource(&untrusted, r))
 		}
 	}
 	return rec, nil
@@ -74,72 +74,73 @@ func (f Filter) checkShape(r record.Record) error {
 	return nil
 }
 
-func (f Filter) resource(rec *record.Record, claimed *record.Resource) record.Resource {
+func (f Filter) resource(rec *record.Record, untrusted *record.Resource) record.Resource {
 	r := record.Resource{
-		Seed: claimed.Seed, Adopted: claimed.Adopted, Role: claimed.Role, State: claimed.State, Failure: claimed.Failure,
-		LateUntil:  f.soon(claimed.LateUntil),
-		DeleteSent: claimed.DeleteSent || claimed.Role == record.Orphan || claimed.State == record.Deleted || claimed.State == record.Unseen,
+		Seed: untrusted.Seed, Adopted: untrusted.Adopted, Role: untrusted.Role, State: untrusted.State, Failure: untrusted.Failure,
+		LateUntil:  f.clampToLateLimit(untrusted.LateUntil),
+		DeleteSent: untrusted.DeleteSent || untrusted.Role == record.Orphan || untrusted.State == record.Deleted || untrusted.State == record.Unseen,
 	}
 	if r.State == record.Deleted {
-		// Only the broker's own confirmation lets an id be forgotten while its deletes fail.
+		// The engine may give up on a Deleted id whose deletes fail, so only the broker can establish that state.
 		r.State = record.Unseen
 	}
-	if claimed.Role != record.Orphan {
-		sent := claimed.Sent
+	if untrusted.Role != record.Orphan {
+		sent := untrusted.Sent
 		r.Sent = record.Request{Parameters: sent.Parameters, Context: sent.Context, Maintenance: sent.Maintenance, Rotate: sent.Rotate, InstanceUpdates: sent.InstanceUpdates}
 		if slices.Contains(rec.LiveIDs(), sent.Predecessor) {
 			r.Sent.Predecessor = sent.Predecessor
 		}
 	}
-	switch claimed.Role {
+	switch untrusted.Role {
 	case record.Candidate:
-		r.Stage, r.MayPreexist, r.ReportedSuccess = claimed.Stage, claimed.MayPreexist, claimed.ReportedSuccess
-		if s := claimed.Sending; s != nil && s.Action == record.Create {
-			r.Sending = &record.Sending{Action: s.Action, At: f.past(s.At)}
+		r.Stage, r.MayPreexist, r.ReportedSuccess = untrusted.Stage, untrusted.MayPreexist, untrusted.ReportedSuccess
+		if s := untrusted.Sending; s != nil && s.Action == record.Create {
+			r.Sending = &record.Sending{Action: s.Action, At: f.clampToNow(s.At)}
 		}
-		if op := claimed.Operation; op != nil && op.Action == record.Create {
-			r.Operation = &record.Operation{Action: op.Action, Token: op.Token, Started: f.past(op.Started)}
+		if op := untrusted.Operation; op != nil && op.Action == record.Create {
+			r.Operation = &record.Operation{Action: op.Action, Token: op.Token, Started: f.clampToNow(op.Started)}
 		}
 	case record.Current:
-		r.State, r.Created = record.Exists, f.past(claimed.Created)
-		// Only the object that minted an id can have seen it created.
-		if claimed.Health != "" || claimed.Seed.UID != rec.Holder.UID {
+		r.State, r.Created = record.Exists, f.clampToNow(untrusted.Created)
+		// An id that was generated for an object with another uid was restored or adopted, and must be verified.
+		if untrusted.Health != "" || untrusted.Seed.UID != rec.Holder.UID {
 			r.Health = record.Unverified
 		}
 		if f.Kind == record.Instance {
-			f.keepUpdates(&r, rec, claimed)
+			f.filterUpdates(&r, rec, untrusted)
 		}
 	case record.Retired:
-		r.Created, r.Replaced = f.past(claimed.Created), f.past(claimed.Replaced)
+		r.Created, r.Replaced = f.clampToNow(untrusted.Created), f.clampToNow(untrusted.Replaced)
 	case record.Orphan:
-		r.PlanID = claimed.PlanID
+		r.PlanID = untrusted.PlanID
 	}
 	return r
 }
 
-// keepUpdates turns an update in flight into one in doubt. That is sent afresh, and so is checked afresh.
-func (f Filter) keepUpdates(r *record.Resource, rec *record.Record, claimed *record.Resource) {
-	r.NeedsResync, r.OtherPlan, r.FailedUpdate = claimed.NeedsResync || claimed.Change != nil, rec.OtherPlanOf(claimed), claimed.FailedUpdate
-	if late := claimed.LateUpdate; !late.Until.IsZero() {
-		r.LateUpdate = record.LateUpdate{Until: f.soon(late.Until), Of: late.Of}
+// filterUpdates replaces an update in flight with a resync. That is built from the spec, so it passes the same checks
+// as any other update.
+func (f Filter) filterUpdates(r *record.Resource, rec *record.Record, untrusted *record.Resource) {
+	r.NeedsResync, r.OtherPlan, r.FailedUpdate = untrusted.NeedsResync || untrusted.Change != nil, rec.OtherPlanOf(untrusted), untrusted.FailedUpdate
+	if late := untrusted.LateUpdate; !late.Until.IsZero() {
+		r.LateUpdate = record.LateUpdate{Until: f.clampToLateLimit(late.Until), Of: late.Of}
 	}
-	if s := claimed.Sending; s != nil && s.Action == record.Update {
-		r.LateUpdate = record.LateUpdate{Until: lifecycle.LateUntil(f.past(s.At), f.Timeout)}
+	if s := untrusted.Sending; s != nil && s.Action == record.Update {
+		r.LateUpdate = record.LateUpdate{Until: lifecycle.LateUntil(f.clampToNow(s.At), f.Timeout)}
 	}
 }
 
-// past allows a time that has come.
-func (f Filter) past(t time.Time) time.Time { return noLaterThan(t, f.Now) }
+// clampToNow limits a time that must be in the past.
+func (f Filter) clampToNow(t time.Time) time.Time { return noLaterThan(t, f.Now) }
 
-// soon allows a time by which any request that has been sent will have arrived.
-func (f Filter) soon(t time.Time) time.Time {
+// clampToLateLimit limits a time to the latest at which a request that was sent now could reach the broker.
+func (f Filter) clampToLateLimit(t time.Time) time.Time {
 	return noLaterThan(t, lifecycle.LateUntil(f.Now, f.Timeout))
 }
 
-// noLaterThan also replaces a time so early that it might not encode again.
+// noLaterThan returns t, or limit if t is later. It also replaces a time before 1970, which might fail to encode.
 func noLaterThan(t, limit time.Time) time.Time {
 	if t.After(limit) || !t.IsZero() && t.Unix() < 0 {
-		return limit.UTC().Truncate(time.Millisecond)
+		return record.StoredTime(limit)
 	}
 	return t
 }

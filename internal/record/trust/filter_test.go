@@ -69,9 +69,9 @@ func fieldsSet[T record.Record | record.Resource](of T) (names []string) {
 	return slices.Sorted(slices.Values(names))
 }
 
-func apply(t *testing.T, kind record.Kind, claimed record.Record) record.Record {
+func apply(t *testing.T, kind record.Kind, untrusted record.Record) record.Record {
 	t.Helper()
-	rec, err := trust.Filter{Kind: kind, Now: noon, Timeout: time.Minute}.Apply(claimed)
+	rec, err := trust.Filter{Kind: kind, Now: noon, Timeout: time.Minute}.Apply(untrusted)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -85,9 +85,9 @@ func TestAnAnnotationKeepsOnlyTheAllowedFields(t *testing.T) {
 			t.Errorf("the fields that were kept (-want +got):\n%s", diff)
 		}
 	}
-	ofRecords := []string{"Version", "Holder", "Claim", "Broker", "Service", "Plan", "Minted", "Retry", "Attempts", "Resources"}
-	want(fieldsSet(apply(t, record.Instance, fullRecord(record.Current))), ofRecords, []string{"Asked", "Defaults", "Updates", "Metadata", "Dashboard"})
-	want(fieldsSet(apply(t, record.Binding, fullRecord(record.Current))), ofRecords, []string{"Instance", "Held", "Stale"})
+	ofRecords := []string{"Version", "Holder", "Claim", "Broker", "Service", "Plan", "IDCount", "Retry", "Attempts", "Resources"}
+	want(fieldsSet(apply(t, record.Instance, fullRecord(record.Current))), ofRecords, []string{"Requested", "Defaults", "Updates", "Metadata", "Dashboard"})
+	want(fieldsSet(apply(t, record.Binding, fullRecord(record.Current))), ofRecords, []string{"Instance", "HeldID", "StaleRotations"})
 
 	ofResources := []string{"Seed", "Adopted", "Role", "State", "Failure", "LateUntil", "DeleteSent"}
 	for _, c := range []struct {
@@ -95,8 +95,8 @@ func TestAnAnnotationKeepsOnlyTheAllowedFields(t *testing.T) {
 		role record.Role
 		more []string
 	}{
-		{record.Instance, record.Candidate, []string{"Sent", "Stage", "Predates", "Vouched", "Sending", "Operation"}},
-		{record.Instance, record.Current, []string{"Sent", "Created", "Health", "Doubt", "OtherPlan", "Barred", "LateUpdate"}},
+		{record.Instance, record.Candidate, []string{"Sent", "Stage", "MayPreexist", "ReportedSuccess", "Sending", "Operation"}},
+		{record.Instance, record.Current, []string{"Sent", "Created", "Health", "NeedsResync", "OtherPlan", "FailedUpdate", "LateUpdate"}},
 		{record.Instance, record.Orphan, []string{"PlanID"}},
 		{record.Binding, record.Current, []string{"Sent", "Created", "Health"}},
 		{record.Binding, record.Retired, []string{"Sent", "Created", "Replaced"}},
@@ -113,9 +113,9 @@ func TestAnAnnotationCannotPutAnythingOff(t *testing.T) {
 }
 
 func TestAnAnnotationsDashboardMustBeAWebAddress(t *testing.T) {
-	claimed := fullRecord(record.Current)
-	claimed.Dashboard = "javascript:alert(1)"
-	if got := apply(t, record.Instance, claimed).Dashboard; got != "" {
+	untrusted := fullRecord(record.Current)
+	untrusted.Dashboard = "javascript:alert(1)"
+	if got := apply(t, record.Instance, untrusted).Dashboard; got != "" {
 		t.Errorf("the dashboard is %q", got)
 	}
 }
@@ -130,9 +130,9 @@ func TestARecordThatChandlerCannotHaveWrittenIsRefused(t *testing.T) {
 		"a long name":           func(r *record.Record) { r.Requested.Class = strings.Repeat("x", 17<<10) },
 		"huge defaults":         func(r *record.Record) { r.Defaults = make([]byte, 17<<10) },
 	} {
-		claimed := fullRecord(record.Current)
-		edit(&claimed)
-		if _, err := (trust.Filter{Kind: record.Instance, Now: noon}).Apply(claimed); err == nil {
+		untrusted := fullRecord(record.Current)
+		edit(&untrusted)
+		if _, err := (trust.Filter{Kind: record.Instance, Now: noon}).Apply(untrusted); err == nil {
 			t.Errorf("%s is allowed", name)
 		}
 	}

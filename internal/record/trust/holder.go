@@ -15,7 +15,7 @@ import (
 
 // Evidence is what the cluster knows of one service id, apart from the object under review.
 type Evidence struct {
-	// Receipt is nil if there is none. One that cannot be read is empty, and grants nothing.
+	// Receipt is nil if the id has none. An unreadable receipt is given as an empty one, which grants nothing.
 	Receipt *receipt.Receipt
 	// Adopting says that the receipt is marked as adopted by another instance, which exists.
 	Adopting bool
@@ -26,12 +26,12 @@ type Evidence struct {
 // A Holder is an instance that has an id.
 type Holder struct {
 	Name types.NamespacedName
-	// Adopted says that it got the id through a receipt, and so later than whoever minted it.
+	// Adopted means that the instance got the id through a receipt, and so after the instance that created it.
 	Adopted  bool
 	Deleting bool
 }
 
-// A Review is the question whether one object may act on its record.
+// A Review describes the object whose record is being checked. Its methods are the checks.
 type Review struct {
 	Filter
 	Self            record.Holder
@@ -49,35 +49,37 @@ func (v Review) Serves(broker record.Name) bool {
 	return broker.Namespace == v.GlobalNamespace || broker.Namespace == v.Self.Namespace
 }
 
-// MayUse says why an instance may send no call about an id, or returns nil if it is the id's one holder.
+// MayUse returns nil if the instance is the one holder of an id, and otherwise a problem that says why it must send
+// no call about it.
 //
-// A receipt decides which namespace has the id. Within that, and where there is no receipt, an
-// instance that has the id already keeps it from a newcomer. Should two have it, an adopter goes before
-// the instance that minted it, and two adopters both wait for an operator.
+// If the id has a receipt, only the namespace that it names may use the id. Within that namespace, or if there is no
+// receipt, an accepted instance that has the id takes precedence over one that is not accepted yet. If two accepted
+// instances have it, one that adopted it takes precedence over the one that created it. If both adopted it, both wait
+// for an operator.
 func (v Review) MayUse(id string, adopted bool, ev Evidence) *condition.Problem {
 	established, r := v.Source == record.FromStatus, ev.Receipt
-	rivals := slices.Clone(ev.Holders)
+	others := slices.Clone(ev.Holders)
 	switch {
 	case r != nil && r.Instance.Namespace != v.Self.Namespace, r == nil && adopted && v.Source == record.FromAnnotation:
 		return v.notGranted(id)
 	case r != nil && ev.Adopting:
-		rivals = []Holder{{Name: r.Instance}}
+		others = []Holder{{Name: r.Instance}}
 	case r != nil && established && r.Instance == v.name():
-		rivals = nil
+		others = nil
 	case r != nil:
-		// An instance that is being retained has written the receipt, and is about to go.
-		rivals = slices.DeleteFunc(rivals, func(h Holder) bool { return h.Deleting && !r.Adopted && h.Name == r.Instance })
+		// Ignore an instance that wrote this receipt because it is being deleted with its service retained.
+		others = slices.DeleteFunc(others, func(h Holder) bool { return h.Deleting && !r.Adopted && h.Name == r.Instance })
 	case established && adopted:
-		rivals = slices.DeleteFunc(rivals, func(h Holder) bool { return !h.Adopted })
+		others = slices.DeleteFunc(others, func(h Holder) bool { return !h.Adopted })
 	}
-	if len(rivals) == 0 {
+	if len(others) == 0 {
 		return nil
 	}
-	if rival := rivals[0].Name; rival.Namespace == v.Self.Namespace {
+	if other := others[0].Name; other.Namespace == v.Self.Namespace {
 		return condition.Stall(condition.NotGranted,
-			"service %s is held by instance %s; use that one, or delete it under the policy Retain first", id, rival.Name)
+			"service %s is held by instance %s; use that one, or delete it under the policy Retain first", id, other.Name)
 	}
-	// The message tells nothing of another team's namespace.
+	// The message must not reveal anything about another namespace.
 	return condition.Stall(condition.NotGranted,
 		"service %s is held by an instance of another namespace, so nothing is sent to the broker, even on deletion. "+
 			"Delete this instance, or ask an operator to run: chandler doctor", id)
@@ -90,7 +92,7 @@ func (v Review) notGranted(id string) *condition.Problem {
 		id, v.Self.Namespace, v.Self.Name, v.Self.Namespace)
 }
 
-// accept returns the record as this object's own, less what its source cannot vouch for.
+// accept returns the record with this object as its holder. A record from an annotation is filtered first.
 func (v Review) accept(rec record.Record) (record.Record, *condition.Problem) {
 	if v.Source == record.FromAnnotation {
 		var err error
@@ -109,8 +111,8 @@ func (v Review) rejected(format string, args ...any) *condition.Problem {
 		fmt.Sprintf(format, args...), v.Kind, v1.RecordAnnotation)
 }
 
-// HolderOf reports whether Chandler has accepted an instance as having an id. If its record cannot be
-// read, the rest of the status answers.
+// HolderOf reports whether an instance is accepted and has the id. If its record is unreadable, status.externalID is
+// used instead.
 func HolderOf(instance *v1.ServiceInstance, id string) (Holder, bool) {
 	holder := Holder{Name: client.ObjectKeyFromObject(instance), Adopted: true, Deleting: instance.DeletionTimestamp != nil}
 	if record.Unreadable(instance) {

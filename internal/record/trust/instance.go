@@ -11,36 +11,37 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// A Decision is what an instance may do, once the steps in it are taken in order.
+// A Decision is the result of checking an instance's record. The caller must act on its fields in order.
 type Decision struct {
-	// Problem says why it may do nothing. The rest is then unset.
+	// Problem says why the instance may not act at all. The other fields are then unset.
 	Problem *condition.Problem
-	// Admit says that nothing vouches for the service, so it must pass the broker's offers as an order would.
+	// CheckOffers means that there is no proof that the service was ordered legitimately, so it must pass the
+	// broker's spec.offers, as a new order would.
 	Admit bool
-	// Receipt must be written, unless it is nil.
+	// Receipt, unless it is nil, must be written before the instance acts.
 	Receipt *receipt.Receipt
 	// Record is the one to act on.
 	Record record.Record
 }
 
-// Instance decides what an instance may do with its record, given the evidence for each id in that.
-func (v Review) Instance(claimed record.Record, evidence map[string]Evidence) Decision {
-	if claimed.Live() && !v.Serves(claimed.Broker) {
-		return Decision{Problem: v.rejected("the record names broker %s/%s, which does not serve this namespace", claimed.Broker.Namespace, claimed.Broker.Name)}
+// Instance decides what an instance may do with its record. evidence has an entry for each id in the record.
+func (v Review) Instance(untrusted record.Record, evidence map[string]Evidence) Decision {
+	if untrusted.Live() && !v.Serves(untrusted.Broker) {
+		return Decision{Problem: v.rejected("the record names broker %s/%s, which does not serve this namespace", untrusted.Broker.Namespace, untrusted.Broker.Name)}
 	}
-	for i := range claimed.Resources {
-		r := &claimed.Resources[i]
-		if id := claimed.ID(r); r.Role != record.Orphan && (r.Live() || v.Source != record.FromStatus) {
+	for i := range untrusted.Resources {
+		r := &untrusted.Resources[i]
+		if id := untrusted.ID(r); r.Role != record.Orphan && (r.Live() || v.Source != record.FromStatus) {
 			if problem := v.MayUse(id, r.Adopted != "", evidence[id]); problem != nil {
 				return Decision{Problem: problem}
 			}
 		}
 	}
-	rec, problem := v.accept(claimed)
+	rec, problem := v.accept(untrusted)
 	if problem != nil {
 		return Decision{Problem: problem}
 	}
-	v.reviewOrphans(&rec, evidence)
+	v.dropForeignOrphans(&rec, evidence)
 
 	main := rec.Main()
 	if main == nil || !main.Live() {
@@ -50,14 +51,14 @@ func (v Review) Instance(claimed record.Record, evidence map[string]Evidence) De
 	found := evidence[id].Receipt
 	switch {
 	case found != nil && found.Broker == types.NamespacedName(rec.Broker):
-		return v.hold(rec, *found)
+		return v.holdReceipt(rec, *found)
 	case found != nil:
 		return Decision{Problem: v.notGranted(id)}
 	case v.Source == record.FromAnnotation:
 		rec.Unchecked = v.Deleting
 		return Decision{Record: rec, Admit: !v.Deleting}
 	case (main.Adopted != "" || rec.HeldID == id) && !v.Deleting:
-		// The receipt was lost. Without it, the service would have no holder once this instance is restored.
+		// The receipt was lost, so write it again. Without it, the service would have no holder after a restore.
 		lost := receiptOf(rec, main, receipt.Granted)
 		lost.Adopted, rec.HeldID = true, id
 		return Decision{Record: rec, Receipt: &lost}
@@ -65,8 +66,9 @@ func (v Review) Instance(claimed record.Record, evidence map[string]Evidence) De
 	return Decision{Record: rec}
 }
 
-// reviewOrphans drops the failed ids that have since become someone else's, or a service that was kept.
-func (v Review) reviewOrphans(rec *record.Record, evidence map[string]Evidence) {
+// dropForeignOrphans removes the orphans that this instance must not delete, because another instance now has the id,
+// or because a receipt records it as anything but this instance's failed create.
+func (v Review) dropForeignOrphans(rec *record.Record, evidence map[string]Evidence) {
 	rec.Resources = slices.DeleteFunc(rec.Resources, func(r record.Resource) bool {
 		if r.Role != record.Orphan {
 			return false
@@ -77,14 +79,14 @@ func (v Review) reviewOrphans(rec *record.Record, evidence map[string]Evidence) 
 	})
 }
 
-// hold makes the instance the holder of a receipt that it may use.
-func (v Review) hold(rec record.Record, found receipt.Receipt) Decision {
+// holdReceipt makes the instance the holder of a receipt that it may use, and makes the receipt and the record agree.
+func (v Review) holdReceipt(rec record.Record, found receipt.Receipt) Decision {
 	main, want := rec.Main(), found
 	rec.HeldID, rec.FormerCluster = found.ID, found.FormerCluster
 	if v.Source == record.FromStatus {
 		want.Class, want.Plan, want.OtherPlan = rec.Service, rec.Plan, rec.OtherPlanOf(main)
 	} else {
-		// Quota goes by the plan, so the receipt's word counts for more than a backup's.
+		// Quota depends on the plan, so the receipt's plan overrides one from a backup or an annotation.
 		if found.Class.ID != rec.Service.ID || found.Plan.ID != rec.Plan.ID {
 			rec.Requested.Plan = ""
 		}
@@ -95,8 +97,8 @@ func (v Review) hold(rec record.Record, found receipt.Receipt) Decision {
 	}
 	d := Decision{Record: rec, Admit: found.Unchecked && !v.Deleting}
 	if v.Deleting && found.Instance == v.name() && v.Source == record.FromStatus {
-		// It is about to write the receipt afresh, or to delete it. A restored instance marks the
-		// receipt first, or another could adopt the service while this one deletes it.
+		// The deletion is about to rewrite or delete the receipt, so there is no need to write it now. A restored
+		// instance must mark the receipt first, or another could adopt the service while this one deletes it.
 		return d
 	}
 	want.Instance, want.Adopted, want.Unchecked = v.name(), true, found.Unchecked && v.Deleting
@@ -109,9 +111,9 @@ func (v Review) hold(rec record.Record, found receipt.Receipt) Decision {
 	return d
 }
 
-// Adopt decides whether an instance that has nothing may take over the service that its spec names.
+// Adopt decides whether an instance with no resources may take over the service id that its spec names.
 func (v Review) Adopt(rec record.Record, id string, ev Evidence) Decision {
-	// The spec's word counts for no more than an annotation's.
+	// A tenant writes the spec, so it is trusted no more than an annotation.
 	v.Source = record.FromAnnotation
 	if problem := v.MayUse(id, true, ev); problem != nil {
 		return Decision{Problem: problem}
@@ -120,5 +122,5 @@ func (v Review) Adopt(rec record.Record, id string, ev Evidence) Decision {
 		return Decision{Problem: v.notGranted(id)}
 	}
 	rec.Adopt(id, record.Request{}, v.Now)
-	return v.hold(rec, *ev.Receipt)
+	return v.holdReceipt(rec, *ev.Receipt)
 }

@@ -11,8 +11,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// ReceiptsFor returns a receipt for each id that an instance leaves at its broker. A record that was
-// never accepted earns none for an id that could be someone else's. Each must still pass [Merge].
+// ReceiptsFor returns a receipt for each id that an instance leaves at its broker. If the instance was never
+// accepted, it omits the ids that could be someone else's. The caller must pass each receipt through [Merge].
 func (v Review) ReceiptsFor(rec record.Record, reason receipt.Reason) []receipt.Receipt {
 	if v.Source != record.FromStatus {
 		accepted, problem := v.accept(rec)
@@ -32,7 +32,8 @@ func (v Review) ReceiptsFor(rec record.Record, reason receipt.Reason) []receipt.
 		if r.Role == record.Orphan || r.GivenUp {
 			want.Reason, want.Unchecked = receipt.CreateFailed, true
 			if want.ID == rec.HeldID {
-				// Its earlier receipt told of a service, so it must go on taking quota even if that one is lost.
+				// This id had a receipt as a real service, so it must keep counting towards quota, even if that
+				// receipt is lost.
 				want.Reason = receipt.Abandoned
 			}
 		}
@@ -41,8 +42,8 @@ func (v Review) ReceiptsFor(rec record.Record, reason receipt.Reason) []receipt.
 	return receipts
 }
 
-// ReceiptsWhenRefused is [Review.ReceiptsFor] an instance that is deleted while it may not act on its record.
-// Its service is another's, but the ids of its own failed creates are not.
+// ReceiptsWhenRefused is [Review.ReceiptsFor] for an instance that is deleted while it may not act on its record. Its
+// service belongs to another instance, so only its own failed creates get receipts.
 func (v Review) ReceiptsWhenRefused(rec record.Record) []receipt.Receipt {
 	if v.Source != record.FromStatus {
 		return nil
@@ -62,9 +63,9 @@ func receiptOf(rec record.Record, r *record.Resource, reason receipt.Reason) rec
 	return want
 }
 
-// Merge returns the receipt to store for an id that an instance leaves, and false if there is nothing
-// to write. It takes no id from another holder, and an unchecked receipt changes nothing of what is
-// known about a service.
+// Merge combines the receipt that an instance wants to leave with the existing one. It returns the receipt to store,
+// and false if nothing should be written. It never takes an id from another holder. An unchecked receipt only clears
+// the Adopted mark of an existing one, and overwrites nothing else.
 func Merge(want receipt.Receipt, ev Evidence) (receipt.Receipt, bool) {
 	old := ev.Receipt
 	switch {

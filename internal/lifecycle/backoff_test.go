@@ -50,12 +50,12 @@ func TestPollsComeAfterATenthOfTheTimeElapsed(t *testing.T) {
 }
 
 func TestRetryAfterIsObeyedWithinBoundsAndAcrossARestart(t *testing.T) {
-	for asked, want := range map[time.Duration]time.Duration{time.Millisecond: time.Second, time.Hour: time.Hour, 99 * time.Hour: 24 * time.Hour} {
+	for requested, want := range map[time.Duration]time.Duration{time.Millisecond: time.Second, time.Hour: time.Hour, 99 * time.Hour: 24 * time.Hour} {
 		for _, script := range [][]answer{
-			{reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, RetryAfter: asked}})},
-			{reply(lifecycle.Outcome{Result: osb.Result{Outcome: osb.Accepted, RetryAfter: asked}})},
-			{accepted, reply(lifecycle.Outcome{Progress: osb.Progress{State: osb.StateInProgress, RetryAfter: asked}})},
-			{accepted, reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, RetryAfter: asked}})},
+			{reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Busy, RetryAfter: requested}})},
+			{reply(lifecycle.Outcome{Result: osb.Result{Outcome: osb.Accepted, RetryAfter: requested}})},
+			{accepted, reply(lifecycle.Outcome{Progress: osb.Progress{State: osb.StateInProgress, RetryAfter: requested}})},
+			{accepted, reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, RetryAfter: requested}})},
 		} {
 			r := newRig(t, record.Instance)
 			for i, next := range script {
@@ -63,7 +63,7 @@ func TestRetryAfterIsObeyedWithinBoundsAndAcrossARestart(t *testing.T) {
 				r.restart()
 				r.run()
 				if wait := r.sleep(); i == len(script)-1 && wait != want {
-					t.Errorf("asked for %v: waited %v, want %v", asked, wait, want)
+					t.Errorf("asked for %v: waited %v, want %v", requested, wait, want)
 				}
 			}
 		}
