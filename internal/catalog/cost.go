@@ -9,8 +9,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// maxSteps bounds one validation, which nothing can interrupt. The validator follows a reference
-// afresh each time, so forty that each name the next twice would keep it busy for days.
+// maxSteps limits one validation, which cannot be interrupted. The validator follows a reference again each time that
+// it meets it, so forty schemas that each refer to the next twice would take days.
 const maxSteps = 100_000
 
 // checkCost refuses a schema whose references multiply.
@@ -27,8 +27,8 @@ func checkCost(schema *jsonschema.Schema) error {
 	return nil
 }
 
-// costOf estimates the steps along a value's costliest path. It ignores recursion, whose cost
-// depends on the value, and is left to [affordable].
+// costOf estimates the steps along a value's costliest path. It ignores recursion, whose cost depends on the value,
+// and is checked by [withinBudget].
 func costOf(s *jsonschema.Schema, costs map[*jsonschema.Schema]int) int {
 	if cost, ok := costs[s]; ok {
 		return cost
@@ -52,17 +52,17 @@ func costOf(s *jsonschema.Schema, costs map[*jsonschema.Schema]int) int {
 
 func byLocation(a, b *jsonschema.Schema) int { return strings.Compare(a.Location, b.Location) }
 
-// affordable says whether validating a value surely takes no more than about maxSteps.
-func affordable(schema *jsonschema.Schema, value any) bool {
+// withinBudget reports whether validating a value is sure to take no more than about maxSteps.
+func withinBudget(schema *jsonschema.Schema, value any) bool {
 	left := budget(maxSteps)
 	return left.spend(schema, value, 0, nil)
 }
 
 type budget int
 
-// spend takes every branch that the validator might. Like it, it stops at a schema that is already
-// being applied to the same value. A step also stands for the memory of an error, which holds the
-// path to its value, of that depth, and each key that is missing or not allowed.
+// spend subtracts the cost of every branch that the validator might take, and reports whether any budget is left.
+// Like the validator, it stops at a schema that is already being applied to the same value. The cost includes the
+// memory of possible errors, which grows with the value's depth and with the keys that an error could list.
 func (b *budget) spend(s *jsonschema.Schema, value any, depth int, applying []*jsonschema.Schema) bool {
 	keys := len(s.Required)
 	for _, required := range s.DependentRequired {

@@ -21,17 +21,17 @@ func TestSchemasWhoseReferencesMultiplyAreRefused(t *testing.T) {
 		`{"allOf":[NEXT,NEXT]}`, `{"anyOf":[NEXT,NEXT]}`, `{"oneOf":[NEXT,NEXT]}`, `{"if":NEXT,"else":NEXT}`,
 		`{"not":NEXT,"dependentSchemas":{"a":NEXT}}`, `{"properties":{"a":{"allOf":[NEXT,NEXT]}}}`, `{"items":{"allOf":[NEXT,NEXT]}}`,
 	} {
-		if _, _, err := compile(doubling(40, link), hopeful); err == nil || !strings.Contains(err.Error(), "multiply") {
+		if _, _, err := compile(doubling(40, link), lenient); err == nil || !strings.Contains(err.Error(), "multiply") {
 			t.Errorf("40 of %s: %v", link, err)
 		}
-		if _, _, err := compile(doubling(5, link), hopeful); err != nil {
+		if _, _, err := compile(doubling(5, link), lenient); err != nil {
 			t.Errorf("5 of %s: %v", link, err)
 		}
 	}
-	if _, _, err := compile(doubling(40, `{"properties":{"a":NEXT,"b":NEXT}}`), hopeful); err != nil {
+	if _, _, err := compile(doubling(40, `{"properties":{"a":NEXT,"b":NEXT}}`), lenient); err != nil {
 		t.Errorf("a definition that two fields share: %v", err)
 	}
-	if _, _, err := compile(`{`+draft2020+`"$dynamicAnchor":"n","items":{"$dynamicRef":"#n"}}`, hopeful); err == nil || !strings.Contains(err.Error(), "dynamic") {
+	if _, _, err := compile(`{`+draft2020+`"$dynamicAnchor":"n","items":{"$dynamicRef":"#n"}}`, lenient); err == nil || !strings.Contains(err.Error(), "dynamic") {
 		t.Errorf("a dynamic reference: %v", err)
 	}
 }

@@ -23,8 +23,8 @@ var (
 	unescapeToken = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
-// describer words validation errors. The library's own messages quote values, so none is used.
-// The zero describer shows no values and hides no keys.
+// A describer writes the messages for validation errors. The library's own messages quote values, which may be
+// secret, so none is used. The zero describer shows no values and hides no keys.
 type describer struct {
 	schema, value any
 	secret        func(pointer string) bool
@@ -86,7 +86,7 @@ func (d describer) faults(e *jsonschema.ValidationError) []string {
 			add(child(key), rule)
 		}
 	case *kind.PropertyNames:
-		// The library reuses the slice that holds this error's location, so only its length is sound.
+		// The library reuses the slice that holds this error's location, so only its length is reliable.
 		what := "a key"
 		if len(e.InstanceLocation) == 0 {
 			what, _ = d.field([]string{k.Property})
@@ -101,7 +101,7 @@ func (d describer) faults(e *jsonschema.ValidationError) []string {
 			add(e.InstanceLocation, d.alternatives(e))
 		}
 	default:
-		add(e.InstanceLocation, rule(e.ErrorKind)+d.given(e.InstanceLocation))
+		add(e.InstanceLocation, rule(e.ErrorKind)+d.describeValue(e.InstanceLocation))
 	}
 	return sortedSet(out)
 }
@@ -132,8 +132,8 @@ func (d describer) field(path []string) (name string, hidden bool) {
 	return name, hidden
 }
 
-// given shows the value at a path. Objects and lists are never shown, as they may hold a secret.
-func (d describer) given(path []string) string {
+// describeValue shows the value at a path. Objects and lists are never shown, as they may hold a secret.
+func (d describer) describeValue(path []string) string {
 	if _, hidden := d.field(path); hidden {
 		return ""
 	}

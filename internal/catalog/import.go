@@ -5,8 +5,6 @@ package catalog
 import (
 	"bytes"
 	"cmp"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -80,19 +78,19 @@ type importer struct {
 	broker                types.NamespacedName
 	classNames, planNames names
 	seen                  map[string]bool
-	// schemas remembers each schema's verdict, since plans tend to share theirs.
+	// schemas caches the result of checking each schema, since many plans have the same one.
 	schemas map[string]error
 
 	entries Entries
-	// Skipped entries are listed first, so that lesser warnings cannot crowd them out.
-	skipped, lesser []string
-	warned          int
+	// Warnings about skipped entries are listed first, so that other warnings cannot crowd them out.
+	skipped, otherWarnings []string
+	warned                 int
 }
 
 func (im *importer) addService(index int, s osb.Service) {
 	what := label("service", index, s.ID, s.Name)
-	hash := identity(im.broker.Name, s.ID)
-	if !im.admit(what, hash, s.ID, s.Name) {
+	hash := identityHash(im.broker.Name, s.ID)
+	if !im.accept(what, hash, s.ID, s.Name) {
 		return
 	}
 	class := &v1.ServiceClass{
@@ -101,8 +99,8 @@ func (im *importer) addService(index int, s osb.Service) {
 			Broker:               im.broker.Name,
 			CatalogEntry:         v1.CatalogEntry{ID: s.ID, Name: s.Name},
 			Description:          text.Clean(s.Description, maxDescription),
-			Tags:                 im.words(what, "tags", s.Tags),
-			Requires:             im.words(what, "requires", s.Requires),
+			Tags:                 im.tags(what, "tags", s.Tags),
+			Requires:             im.tags(what, "requires", s.Requires),
 			InstancesRetrievable: s.InstancesRetrievable,
 			BindingsRetrievable:  s.BindingsRetrievable,
 			AllowContextUpdates:  s.AllowContextUpdates,
@@ -121,8 +119,8 @@ func (im *importer) addService(index int, s osb.Service) {
 }
 
 func (im *importer) addPlan(what string, s *osb.Service, p osb.Plan) bool {
-	hash := identity(im.broker.Name, s.ID, p.ID)
-	if !im.admit(what, hash, p.ID, p.Name) {
+	hash := identityHash(im.broker.Name, s.ID, p.ID)
+	if !im.accept(what, hash, p.ID, p.Name) {
 		return false
 	}
 	im.entries.Plans = append(im.entries.Plans, &v1.ServicePlan{
@@ -149,8 +147,8 @@ func (im *importer) addPlan(what string, s *osb.Service, p osb.Plan) bool {
 	return true
 }
 
-// admit says whether an entry can be stored with its id and name exact, and reports one that cannot.
-func (im *importer) admit(what, hash, id, name string) bool {
+// accept reports whether an entry can be stored with its exact id and name, and warns about one that cannot.
+func (im *importer) accept(what, hash, id, name string) bool {
 	var fault string
 	switch {
 	case id == "":
@@ -167,7 +165,7 @@ func (im *importer) admit(what, hash, id, name string) bool {
 		im.seen[hash] = true
 		return true
 	}
-	im.note(&im.skipped, "%s was skipped: %s", what, fault)
+	im.addWarning(&im.skipped, "%s was skipped: %s", what, fault)
 	return false
 }
 
@@ -181,7 +179,7 @@ func label(kind string, index int, id, name string) string {
 	return fmt.Sprintf("%s number %d", kind, index+1)
 }
 
-func (im *importer) words(what, field string, words []string) []string {
+func (im *importer) tags(what, field string, words []string) []string {
 	if len(words) > maxTags {
 		im.warn("%s: only the first %d of its %d %s were kept", what, maxTags, len(words), field)
 		words = words[:maxTags]
@@ -221,7 +219,7 @@ func (im *importer) schema(what, use string, schema osb.Schema) string {
 		err = SchemaFault(source)
 		im.schemas[source] = err
 	}
-	// Such a schema refuses nothing, and still tells a form which fields there are.
+	// An invalid schema is not enforced, but is kept because forms can still list its fields.
 	if errors.Is(err, errBreaksDraft) && strings.Contains(source, `"properties":{"`) {
 		im.warn("%s: its %s schema is not enforced: %v", what, use, err)
 	} else if err != nil {
@@ -236,9 +234,11 @@ func absent(raw json.RawMessage) bool {
 	return len(raw) == 0 || string(raw) == "null"
 }
 
-func (im *importer) warn(format string, args ...any) { im.note(&im.lesser, format, args...) }
+func (im *importer) warn(format string, args ...any) {
+	im.addWarning(&im.otherWarnings, format, args...)
+}
 
-func (im *importer) note(list *[]string, format string, args ...any) {
+func (im *importer) addWarning(list *[]string, format string, args ...any) {
 	im.warned++
 	if len(*list) < maxWarnings {
 		*list = append(*list, text.Clean(fmt.Sprintf(format, args...), maxWarning))
@@ -246,58 +246,9 @@ func (im *importer) note(list *[]string, format string, args ...any) {
 }
 
 func (im *importer) warnings() []string {
-	all := slices.Concat(im.skipped, im.lesser)
+	all := slices.Concat(im.skipped, im.otherWarnings)
 	if im.warned > maxWarnings {
 		return append(all[:maxWarnings], fmt.Sprintf("and %d more", im.warned-maxWarnings))
 	}
 	return all
-}
-
-// Digest identifies the content of the entries that are not removed, in any order. Stored entries
-// have the digest of the catalog that they came from for as long as they mirror it.
-func (e Entries) Digest() string {
-	sums := make([]Sum, 0, len(e.Classes)+len(e.Plans))
-	for _, class := range e.Classes {
-		if !class.Status.Removed {
-			sums = append(sums, ClassSum(class))
-		}
-	}
-	for _, plan := range e.Plans {
-		if !plan.Status.Removed {
-			sums = append(sums, PlanSum(plan))
-		}
-	}
-	slices.SortFunc(sums, func(a, b Sum) int { return bytes.Compare(a[:], b[:]) })
-	digest := sha256.New()
-	for _, sum := range sums {
-		digest.Write(sum[:])
-	}
-	return hex.EncodeToString(digest.Sum(nil)[:16])
-}
-
-// Sum identifies the spec and status of one entry. A trip through the API server leaves it the same.
-type Sum [sha256.Size]byte
-
-// ClassSum returns the sum of a class.
-func ClassSum(class *v1.ServiceClass) Sum {
-	spec := class.Spec
-	spec.Metadata = canonical(spec.Metadata)
-	return sumOf(v1.ServiceClass{Spec: spec, Status: class.Status})
-}
-
-// PlanSum returns the sum of a plan.
-func PlanSum(plan *v1.ServicePlan) Sum {
-	spec := plan.Spec
-	spec.Metadata = canonical(spec.Metadata)
-	status := plan.Status
-	status.Offers = slices.Clone(status.Offers)
-	for i := range status.Offers {
-		status.Offers[i].DefaultParameters = canonical(status.Offers[i].DefaultParameters)
-	}
-	return sumOf(v1.ServicePlan{Spec: spec, Status: status})
-}
-
-func sumOf[T v1.ServiceClass | v1.ServicePlan](entry T) Sum {
-	encoded, _ := json.Marshal(entry) // Only metadata could fail, and canonical has encoded it already.
-	return sha256.Sum256(encoded)
 }

@@ -30,7 +30,7 @@ func (im *importer) metadata(what string, raw json.RawMessage) *runtime.RawExten
 	return stored
 }
 
-// canonical returns metadata in the one form that is compared.
+// canonical returns metadata in a normal form, for comparison.
 func canonical(metadata *runtime.RawExtension) *runtime.RawExtension {
 	if metadata == nil {
 		return nil
@@ -39,12 +39,12 @@ func canonical(metadata *runtime.RawExtension) *runtime.RawExtension {
 	return stored
 }
 
-// asStored returns a JSON object as the API server would give it back: keys sorted, and numbers
-// passed through int64 or float64. It takes two trips to settle, as -0.0 becomes -0 and then 0.
+// asStored returns a JSON object as the API server would return it: keys sorted, and numbers passed through int64 or
+// float64. It takes two round trips to reach a stable form, as -0.0 becomes -0 and then 0.
 func asStored(raw []byte) (*runtime.RawExtension, error) {
 	if len(raw) > maxMetadata {
 		var compact bytes.Buffer
-		// An escape can take six times the room of its character, and decoding is what costs.
+		// Avoid decoding what is certainly too large. A \u escape may shrink from six bytes to one.
 		if json.Compact(&compact, raw) == nil && compact.Len()-5*bytes.Count(raw, []byte(`\u`)) > maxMetadata {
 			return nil, errLargeMetadata
 		}

@@ -15,9 +15,9 @@ const (
 	maxSlug = 63 - 1 - hashLength
 )
 
-// identity is the hash that ends an object's name. Stored objects are recognised by it, because
-// the name is the one part of an object that nobody can edit. The encoding must never change.
-func identity(broker string, ids ...string) string {
+// identityHash returns the hash that ends an object's name. Stored objects are recognised by it, because the name is
+// the one part of an object that nobody can edit. The encoding must never change.
+func identityHash(broker string, ids ...string) string {
 	encoded := fmt.Appendf(nil, "%d:%s", len(broker), broker)
 	for _, id := range ids {
 		encoded = fmt.Appendf(encoded, "%d:%s", len(id), id)
@@ -26,7 +26,7 @@ func identity(broker string, ids ...string) string {
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:hashLength])
 }
 
-// names holds the names of stored objects by their identity.
+// names holds the names of stored objects by their identity hash.
 type names map[string]string
 
 func namesOf[T metav1.Object](objects []T) names {
@@ -41,7 +41,7 @@ func namesOf[T metav1.Object](objects []T) names {
 	return known
 }
 
-// name returns the name that an entry was given at first sight, or else makes one from title.
+// name returns the name of the stored object with this hash, or else makes a new name from title.
 func (n names) name(hash, title string) string {
 	if name, ok := n[hash]; ok {
 		return name

@@ -35,7 +35,7 @@ func OfferTo(plan v1.ServicePlanStatus, namespaceLabels map[string]string) (v1.P
 		if offer.NamespaceSelector != nil {
 			selector, err := metav1.LabelSelectorAsSelector(offer.NamespaceSelector)
 			if err != nil {
-				// Passing over it could let a later, wider rule decide.
+				// Skipping an invalid rule could let a later, more permissive rule decide.
 				return v1.PlanOffer{}, false
 			}
 			if !selector.Matches(labels.Set(namespaceLabels)) {
@@ -47,16 +47,16 @@ func OfferTo(plan v1.ServicePlanStatus, namespaceLabels map[string]string) (v1.P
 	return v1.PlanOffer{}, !plan.Restricted
 }
 
-// Published returns the entries that are in the catalog, with the rules noted on each plan.
+// Published returns the entries that are not removed, with each plan's status computed from the rules.
 func (e Entries) Published(rules []v1.Offer) Entries {
 	published := Entries{Classes: slices.DeleteFunc(slices.Clone(e.Classes), func(c *v1.ServiceClass) bool { return c.Status.Removed })}
-	for _, plan := range livePlans(e.Plans) {
+	for _, plan := range plansInCatalog(e.Plans) {
 		published.Plans = append(published.Plans, &v1.ServicePlan{ObjectMeta: plan.ObjectMeta, Spec: plan.Spec, Status: Offers(rules, plan.Spec)})
 	}
 	return published
 }
 
-// CheckOffers describes the first rule that cannot be meant as it stands, given the published plans.
+// CheckOffers returns an error for the first rule that is invalid, given the published plans.
 func CheckOffers(rules []v1.Offer, plans []*v1.ServicePlan) error {
 	for i, rule := range rules {
 		if _, err := metav1.LabelSelectorAsSelector(rule.NamespaceSelector); err != nil {
@@ -91,7 +91,7 @@ func (q Quota) Covers(plan v1.ServicePlanSpec) bool {
 	return ok && offer.Rule == q.Offer.Rule
 }
 
-// offered reports whether the asker may order a plan, and under which rule.
+// offered reports whether the listing's namespace may order a plan, and under which rule.
 func (l Listing) offered(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
 	if l.Offer == nil {
 		return v1.PlanOffer{}, true
@@ -99,12 +99,12 @@ func (l Listing) offered(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
 	return l.Offer(plan)
 }
 
-// Orderable returns the plans of a class that the asker may order.
+// Orderable returns the plans of a class that the listing's namespace may order.
 func (l Listing) Orderable(class *v1.ServiceClass) []*v1.ServicePlan {
-	return l.onOffer(livePlans(l.Plans(class)))
+	return l.offeredPlans(plansInCatalog(l.Plans(class)))
 }
 
-func (l Listing) onOffer(plans []*v1.ServicePlan) []*v1.ServicePlan {
+func (l Listing) offeredPlans(plans []*v1.ServicePlan) []*v1.ServicePlan {
 	return slices.DeleteFunc(slices.Clone(plans), func(p *v1.ServicePlan) bool {
 		_, ok := l.offered(p)
 		return !ok

@@ -7,8 +7,8 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 )
 
-// A short pattern can compile to a hundred megabytes. One that passes these limits counts as foreign,
-// and so is left to the broker, as is a whole schema whose patterns pass them together.
+// A short pattern can compile to a hundred megabytes. One that exceeds these limits is treated as unsupported, and is
+// left for the broker to check. So is a whole schema whose patterns exceed them together.
 const (
 	maxPattern = 4 << 10
 	// maxPatternBytes is for all of one schema's patterns.
@@ -19,17 +19,17 @@ const (
 
 // patterns compiles the patterns of one schema.
 type patterns struct {
-	reading reading
+	strictness strictness
 	// known is needed because the library compiles a pattern once to check it and once to use it.
 	known map[string]jsonschema.Regexp
-	// wanted is what the patterns would take in all.
-	wanted int
+	// totalBytes is the memory that the patterns would take together.
+	totalBytes int
 }
 
 func (p *patterns) compile(pattern string) (jsonschema.Regexp, error) {
 	if p.known[pattern] == nil {
-		p.known[pattern] = foreignPattern{pattern, p.reading == hopeful}
-		if size, ok := p.affords(pattern); ok {
+		p.known[pattern] = unsupportedPattern{pattern, p.strictness == lenient}
+		if size, ok := p.reserve(pattern); ok {
 			if re, err := regexp.Compile(pattern); err == nil {
 				p.known[pattern] = sizedPattern{re, size}
 			}
@@ -38,7 +38,7 @@ func (p *patterns) compile(pattern string) (jsonschema.Regexp, error) {
 	return p.known[pattern], nil
 }
 
-func (p *patterns) affords(pattern string) (size int, ok bool) {
+func (p *patterns) reserve(pattern string) (size int, ok bool) {
 	if len(pattern) > maxPattern {
 		return 0, false
 	}
@@ -50,8 +50,8 @@ func (p *patterns) affords(pattern string) (size int, ok bool) {
 	if size > maxPatternBytes {
 		return 0, false
 	}
-	p.wanted += size
-	return size, p.wanted <= maxPatternBytes
+	p.totalBytes += size
+	return size, p.totalBytes <= maxPatternBytes
 }
 
 // A sizedPattern knows about how many bytes it takes.
@@ -60,13 +60,13 @@ type sizedPattern struct {
 	size int
 }
 
-// matchingSteps estimates what it costs to match a text, which at worst meets every instruction at every byte.
+// matchingSteps estimates the cost of matching a text. At worst, every instruction runs for every byte.
 func matchingSteps(pattern jsonschema.Regexp, text string) int {
 	sized, _ := pattern.(sizedPattern)
 	return len(text) * (sized.size / instructionBytes) / 1024
 }
 
-// compiledSize estimates a pattern's bytes. Each round of a counted repeat is a copy.
+// compiledSize estimates a compiled pattern's size in bytes. A counted repeat is compiled as that many copies.
 func compiledSize(re *syntax.Regexp) int {
 	size := instructionBytes + 4*len(re.Rune)
 	if re.Op == syntax.OpLiteral {
@@ -77,3 +77,13 @@ func compiledSize(re *syntax.Regexp) int {
 	}
 	return min(size*max(re.Min, re.Max, 1), maxPatternBytes+1)
 }
+
+// An unsupportedPattern replaces a pattern that Go cannot run. It matches everything, or nothing.
+type unsupportedPattern struct {
+	source  string
+	matches bool
+}
+
+func (p unsupportedPattern) String() string { return p.source }
+
+func (p unsupportedPattern) MatchString(string) bool { return p.matches }

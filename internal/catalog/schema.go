@@ -20,22 +20,21 @@ const (
 	maxSchema = 64 << 10
 	// cachedBytes bounds the compiled schemas that are kept.
 	cachedBytes = 8 << 20
-	// maxFaults is how many faults are worth putting into words.
+	// maxFaults is the most faults that are described one by one.
 	maxFaults = 1000
 	schemaURL = "chandler:///parameters.json"
 )
 
-// A reading settles what cannot be judged here: formats, which brokers need not enforce, and
-// patterns that only ECMAScript can run. Letting them all pass is not enough, since under not,
-// oneOf or patternProperties a pass is what causes the fault. So a fault counts only if both
-// readings find it.
-type reading int
+// A strictness decides how to treat what Chandler cannot check: formats, which brokers need not enforce, and patterns
+// that only ECMAScript can run. Letting them all match is not enough, since under not, oneOf or patternProperties a
+// match is what causes the fault. So a fault counts only if it is found at both strictnesses.
+type strictness int
 
 const (
-	// hopeful lets every format and foreign pattern match.
-	hopeful reading = iota
-	// doubtful checks formats, and lets no foreign pattern match.
-	doubtful
+	// lenient lets every format and unsupported pattern match.
+	lenient strictness = iota
+	// strict checks formats, and lets no unsupported pattern match.
+	strict
 )
 
 var formats = []string{
@@ -43,19 +42,10 @@ var formats = []string{
 	"period", "relative-json-pointer", "semver", "time", "uri", "uri-reference", "uri-template", "uuid",
 }
 
-type foreignPattern struct {
-	source  string
-	matches bool
-}
-
-func (p foreignPattern) String() string          { return p.source }
-func (p foreignPattern) MatchString(string) bool { return p.matches }
-
 var errBreaksDraft = errors.New("it breaks the rules of its draft")
 
-// compile returns a usable schema and about how many bytes it takes, or says why there is
-// none, always in the same words.
-func compile(source string, r reading) (schema *jsonschema.Schema, size int, err error) {
+// compile returns a schema and its approximate size in bytes. The same source always gives the same error text.
+func compile(source string, r strictness) (schema *jsonschema.Schema, size int, err error) {
 	errBroken := errors.New("it has a broken reference or identifier")
 	defer func() {
 		if recover() != nil {
@@ -75,9 +65,9 @@ func compile(source string, r reading) (schema *jsonschema.Schema, size int, err
 	c := jsonschema.NewCompiler()
 	c.DefaultDraft(jsonschema.Draft4)
 	c.UseLoader(jsonschema.SchemeURLLoader{}) // The default one reads files.
-	regexps := patterns{reading: r, known: map[string]jsonschema.Regexp{}}
+	regexps := patterns{strictness: r, known: map[string]jsonschema.Regexp{}}
 	c.UseRegexpEngine(regexps.compile)
-	if r == hopeful {
+	if r == lenient {
 		for _, name := range formats {
 			c.RegisterFormat(&jsonschema.Format{Name: name, Validate: func(any) error { return nil }})
 		}
@@ -85,15 +75,15 @@ func compile(source string, r reading) (schema *jsonschema.Schema, size int, err
 	if err = c.AddResource(schemaURL, doc); err == nil {
 		schema, err = c.Compile(schemaURL)
 	}
-	if regexps.wanted > maxPatternBytes {
-		// Which of them were compiled is a matter of chance, so none is relied on.
+	if regexps.totalBytes > maxPatternBytes {
+		// Which patterns were compiled before the limit depends on map order, so the whole schema is refused.
 		return nil, 0, fmt.Errorf("its patterns would take more than %d MiB once compiled", maxPatternBytes>>20)
 	}
 	if err == nil {
 		if err := checkCost(schema); err != nil {
 			return nil, 0, err
 		}
-		return schema, 16*len(source) + strings.Count(source, "{")<<10 + regexps.wanted, nil
+		return schema, 16*len(source) + strings.Count(source, "{")<<10 + regexps.totalBytes, nil
 	}
 	if _, ok := errors.AsType[*jsonschema.LoadURLError](err); ok {
 		return nil, 0, errors.New("its $ref or $schema names another document, which is never fetched")
@@ -115,30 +105,30 @@ func tooCostly(value any, depth int) bool {
 	return depth > maxDepth
 }
 
-// readings compiles a schema for each reading when it is first needed. A broken one gives nil.
-type readings [2]func() *jsonschema.Schema
+// compiledVariants compiles a schema for each strictness when it is first needed. A broken schema gives nil.
+type compiledVariants [2]func() *jsonschema.Schema
 
 // A cachedSchema is an entry of compiled.
 type cachedSchema struct {
-	readings readings
+	variants compiledVariants
 	size     int
 }
 
-// compiled holds the latest schemas, and compiledBytes their size. Both change only during a turn of limits.Decoding.
+// compiled caches recent schemas, and compiledBytes is their size. [memlimit.LockDecoding] guards both.
 var (
 	compiledBytes int
 	compiled      = lru.NewWithEvictionFunc(0, func(_ lru.Key, evicted any) { compiledBytes -= evicted.(*cachedSchema).size })
 )
 
-// readingsOf must be called, and its result used, during one turn of limits.Decoding.
-func readingsOf(source string) readings {
+// variantsOf returns a schema from the cache. The caller must hold [memlimit.LockDecoding] while it uses the result.
+func variantsOf(source string) compiledVariants {
 	if cached, ok := compiled.Get(source); ok {
-		return cached.(*cachedSchema).readings
+		return cached.(*cachedSchema).variants
 	}
 	entry := &cachedSchema{size: len(source) + 1<<10}
-	for r := range entry.readings {
-		entry.readings[r] = sync.OnceValue(func() *jsonschema.Schema {
-			schema, size, _ := compile(source, reading(r)) // The import has warned about it.
+	for r := range entry.variants {
+		entry.variants[r] = sync.OnceValue(func() *jsonschema.Schema {
+			schema, size, _ := compile(source, strictness(r)) // The import has warned about it.
 			entry.size, compiledBytes = entry.size+size, compiledBytes+size
 			return schema
 		})
@@ -148,7 +138,7 @@ func readingsOf(source string) readings {
 	}
 	compiled.Add(source, entry)
 	compiledBytes += entry.size
-	return entry.readings
+	return entry.variants
 }
 
 // validate returns nil for a value that passes, or that the schema cannot judge.
@@ -158,18 +148,17 @@ func validate(schema *jsonschema.Schema, value any) (fault *jsonschema.Validatio
 			fault = nil
 		}
 	}()
-	if schema == nil || !affordable(schema, value) {
+	if schema == nil || !withinBudget(schema, value) {
 		return nil
 	}
 	fault, _ = errors.AsType[*jsonschema.ValidationError](schema.Validate(value))
 	return fault
 }
 
-// CheckParameters checks the parameters of a create or a bind against a JSON Schema. No parameters
-// count as an empty object. An empty or broken schema passes everything, since the last word is
-// the broker's. The error names each bad field and what is allowed. At or under a JSON Pointer for
-// which secret is true it shows no value, and no key that the schema does not declare itself.
-// A nil secret means that nothing is secret.
+// CheckParameters checks the parameters of a create or a bind against a JSON Schema. No parameters count as an empty
+// object. An empty or broken schema passes everything, since the broker makes the final check. The error names each
+// bad field and what is allowed. At or under a JSON Pointer for which secret is true it shows no value, and no key
+// that the schema does not declare itself. A nil secret means that nothing is secret.
 func CheckParameters(schema string, params json.RawMessage, secret func(pointer string) bool) error {
 	if schema == "" {
 		return nil
@@ -185,12 +174,12 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if anyValue(value, 1, tooCostly) {
 		return nil
 	}
-	read := readingsOf(schema)
-	first := validate(read[hopeful](), value)
+	variants := variantsOf(schema)
+	first := validate(variants[lenient](), value)
 	if first == nil {
 		return nil
 	}
-	second := validate(read[doubtful](), value)
+	second := validate(variants[strict](), value)
 	if second == nil {
 		return nil
 	}
@@ -245,82 +234,9 @@ func CheckUpdateParameters(schema string, params json.RawMessage, secret func(po
 	return CheckParameters(schema, params, secret)
 }
 
-// Updatable says whether an update schema permits a top-level key, with any value at all.
-// An empty or broken schema permits every key.
-func Updatable(schema, key string) bool {
-	if schema == "" {
-		return true
-	}
+// SchemaFault says why an import would not use a JSON Schema, or returns nil.
+func SchemaFault(source string) error {
 	defer memlimit.Decoding()()
-	for _, read := range readingsOf(schema) {
-		if (keyCheck{key, map[*jsonschema.Schema]verdict{}}).of(read()).permitted {
-			return true
-		}
-	}
-	return false
+	_, _, err := compile(source, lenient)
+	return err
 }
-
-type verdict struct{ permitted, declared bool }
-
-// keyCheck judges one key by the schemas that apply to the top-level object.
-type keyCheck struct {
-	key  string
-	seen map[*jsonschema.Schema]verdict
-}
-
-func (k keyCheck) of(s *jsonschema.Schema) verdict {
-	if s == nil {
-		return verdict{permitted: true}
-	}
-	if v, ok := k.seen[s]; ok {
-		return v
-	}
-	k.seen[s] = verdict{permitted: true} // Ends a cycle of references.
-	v := k.own(s)
-	for _, part := range append([]*jsonschema.Schema{s.Ref}, s.AllOf...) {
-		p := k.of(part)
-		v = verdict{v.permitted && p.permitted, v.declared || p.declared}
-	}
-	branches := [][]*jsonschema.Schema{s.AnyOf, s.OneOf, {s.Then, s.Else}}
-	for _, options := range branches {
-		some := len(options) == 0
-		for _, option := range options {
-			o := k.of(option)
-			some, v.declared = some || o.permitted, v.declared || o.declared
-		}
-		v.permitted = v.permitted && some
-	}
-	if never(s.UnevaluatedProperties) && !v.declared && s.If == nil && len(s.DependentSchemas) == 0 {
-		v.permitted = false
-	}
-	k.seen[s] = v
-	return v
-}
-
-// own applies the keywords of s itself.
-func (k keyCheck) own(s *jsonschema.Schema) verdict {
-	if never(s) || s.MaxProperties != nil && *s.MaxProperties == 0 || validate(s.PropertyNames, k.key) != nil {
-		return verdict{}
-	}
-	var rules []*jsonschema.Schema
-	if rule, ok := s.Properties[k.key]; ok {
-		rules = append(rules, rule)
-	}
-	for pattern, rule := range s.PatternProperties {
-		if pattern.MatchString(k.key) {
-			rules = append(rules, rule)
-		}
-	}
-	if len(rules) > 0 {
-		return verdict{permitted: !slices.ContainsFunc(rules, never), declared: true}
-	}
-	switch additional := s.AdditionalProperties.(type) {
-	case bool:
-		return verdict{permitted: additional, declared: true}
-	case *jsonschema.Schema:
-		return verdict{permitted: !never(additional), declared: true}
-	}
-	return verdict{permitted: true}
-}
-
-func never(s *jsonschema.Schema) bool { return s != nil && s.Bool != nil && !*s.Bool }

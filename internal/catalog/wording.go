@@ -38,15 +38,9 @@ func sortedSet(items []string) []string {
 }
 
 // choices lists names in a stable order.
-func choices(names []string) string {
-	quoted := sortedSet(names)
-	for i, name := range quoted {
-		quoted[i] = quote(name)
-	}
-	return join(quoted, ", ")
-}
+func choices(names []string) string { return join(collect(sortedSet(names), quote), ", ") }
 
-// Suggestion returns `; did you mean "x"?` for the name that ref is most likely a slip for, or else ".".
+// Suggestion returns `; did you mean "x"?` for the name that ref is most likely a typo of, or else ".".
 func Suggestion(ref string, names []string) string {
 	ref = strings.ToLower(shorten(ref))
 	best, least := "", 0

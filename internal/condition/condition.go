@@ -14,28 +14,28 @@ import (
 
 const maxMessage = 2048
 
-// A Problem is why an object is not yet as its spec asks. Its message names the thing, the cause
-// and the way out, and holds no secret.
+// A Problem says why an object is not in its desired state. Its message names the cause and what to do about it, and
+// holds no secret.
 type Problem struct { //nolint:errname // It is a state first, and only sometimes travels as an error.
 	Reason  Reason `json:"reason"`
 	Message string `json:"message"`
-	// Stalled says that a person must act, or that the broker refuses.
+	// Stalled means that the problem is unlikely to end by itself: a person must act, or the broker refuses.
 	Stalled bool `json:"stalled,omitempty"`
 }
 
 func (p *Problem) Error() string { return p.Message }
 
-// Wait returns a problem that ends unaided.
+// Wait returns a problem that is expected to end by itself.
 func Wait(reason Reason, format string, args ...any) *Problem {
 	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...)}
 }
 
-// Stall returns a problem that needs a person, or a change of mind at the broker.
+// Stall returns a stalled problem.
 func Stall(reason Reason, format string, args ...any) *Problem {
 	return &Problem{Reason: reason, Message: fmt.Sprintf(format, args...), Stalled: true}
 }
 
-// Worst returns the first stall among the problems, or else the first that is not nil.
+// Worst returns the first stalled problem, or else the first that is not nil.
 func Worst(problems ...*Problem) *Problem {
 	var worst *Problem
 	for _, p := range problems {
@@ -46,7 +46,7 @@ func Worst(problems ...*Problem) *Problem {
 	return worst
 }
 
-// A Report is all that a reconcile found.
+// A Report is the outcome of a reconcile.
 type Report struct {
 	// Ready says that the object is usable now.
 	Ready bool
@@ -61,7 +61,7 @@ type Report struct {
 	Drift string
 }
 
-// Set replaces the conditions with those of the report, the most telling first.
+// Set replaces the conditions with those of the report, the most important first.
 func Set(status *v1.CommonStatus, generation int64, now time.Time, report Report) {
 	old := status.Conditions
 	status.ObservedGeneration, status.Conditions = generation, nil
@@ -108,7 +108,7 @@ func IsReady(status v1.CommonStatus) bool {
 	return meta.IsStatusConditionTrue(status.Conditions, v1.ConditionReady)
 }
 
-// Headline returns the most telling condition, which is empty before the first reconcile.
+// Headline returns the most important condition, which is empty before the first reconcile.
 func Headline(status v1.CommonStatus) metav1.Condition {
 	if len(status.Conditions) == 0 {
 		return metav1.Condition{}

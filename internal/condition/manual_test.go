@@ -28,7 +28,7 @@ func TestTheManualExplainsEveryReasonAndNoOther(t *testing.T) {
 
 	declared, internal := map[string]bool{}, os.DirFS("..")
 	err = fs.WalkDir(internal, ".", func(path string, _ fs.DirEntry, err error) error {
-		if path == "receipt" {
+		if path == "store/receipt" {
 			return fs.SkipDir // Its reasons are those of receipts, not of conditions.
 		}
 		if err != nil || !strings.HasSuffix(path, ".go") || strings.HasSuffix(path, "_test.go") {

@@ -25,7 +25,7 @@ const (
 	Queued         Reason = "Queued"
 )
 
-// What a call to a broker drew.
+// The outcome of a call to a broker.
 const (
 	BrokerUnreachable   Reason = "BrokerUnreachable"
 	BrokerBusy          Reason = "BrokerBusy"
@@ -87,7 +87,7 @@ const (
 	TypeNotInstalled Reason = "TypeNotInstalled"
 )
 
-// Whose an object is.
+// Why an object may not act on its record or its service.
 const (
 	RecordUnreadable Reason = "RecordUnreadable"
 	RecordRejected   Reason = "RecordRejected"

@@ -23,22 +23,22 @@ const (
 	// maxWork bounds the bytes that functions read and make.
 	maxWork = 16 << 20
 
-	errTooLong      fault = "the text passes the limit of 1 MiB"
-	errTooManySteps fault = "the loops pass the limit of 100,000 steps"
-	errTooMuchWork  fault = "the functions pass the limit of 16 MiB read and made"
-	errNull         fault = `the value is null or missing; add | default "VALUE"`
+	errTooLong      safeError = "the text passes the limit of 1 MiB"
+	errTooManySteps safeError = "the loops pass the limit of 100,000 steps"
+	errTooMuchWork  safeError = "the functions pass the limit of 16 MiB read and made"
+	errNull         safeError = `the value is null or missing; add | default "VALUE"`
 )
 
-// A run is the rendering of one Secret's templates. Its values are those of decoded JSON, with
-// an int for each number that is exactly one, and a json.Number for the others.
-type run struct {
+// A renderer runs the templates of one Secret, and counts their cost. Template values are decoded JSON, in which a
+// number is an int if that represents it exactly, and a json.Number otherwise.
+type renderer struct {
 	reply map[string]any
-	// source is the template in hand.
+	// source is the text of the template that is running.
 	source               string
 	steps, work, written int
 }
 
-func newRun(reply osb.Binding) (*run, error) {
+func newRenderer(reply osb.Binding) (*renderer, error) {
 	encoded, err := encode(reply)
 	if err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func newRun(reply osb.Binding) (*run, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &run{reply: decoded.(map[string]any)}
+	r := &renderer{reply: decoded.(map[string]any)}
 	if r.reply["credentials"] == nil {
 		r.reply["credentials"] = map[string]any{}
 	}
@@ -59,7 +59,7 @@ func decode(text []byte) (any, error) {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	if !json.Valid(text) || decoder.Decode(&value) != nil {
-		return nil, fault("the value is not JSON")
+		return nil, safeError("the value is not JSON")
 	}
 	return withInts(value), nil
 }
@@ -82,15 +82,15 @@ func withInts(value any) any {
 	return value
 }
 
-// functions also replaces each built-in function whose work grows with its arguments.
-func (r *run) functions() template.FuncMap {
+// functions returns the template functions. It overrides each built-in whose cost grows with its arguments.
+func (r *renderer) functions() template.FuncMap {
 	plain := func(f func(string) string) func(any) (string, error) {
 		return func(value any) (string, error) {
-			text, err := r.show(value)
+			text, err := r.toText(value)
 			if err != nil {
 				return "", err
 			}
-			return r.made(f(text))
+			return r.charged(f(text))
 		}
 	}
 	ordered := func(holds func(order int) bool) func(a, b any) (bool, error) {
@@ -139,8 +139,8 @@ func (r *run) functions() template.FuncMap {
 	}
 }
 
-// pay takes the size of one string from the allowance.
-func (r *run) pay(size int) error {
+// charge counts one string of that size against the limits.
+func (r *renderer) charge(size int) error {
 	switch r.work += size + 1; {
 	case size > maxValue:
 		return errTooLong
@@ -150,10 +150,10 @@ func (r *run) pay(size int) error {
 	return nil
 }
 
-func (r *run) made(text string) (string, error) { return text, r.pay(len(text)) }
+func (r *renderer) charged(text string) (string, error) { return text, r.charge(len(text)) }
 
-// loop pays for every round of a range whose body has that many nodes.
-func (r *run) loop(nodes int, value any) (any, error) {
+// chargeLoop counts all iterations of a range, whose body has that many nodes, against maxSteps.
+func (r *renderer) chargeLoop(nodes int, value any) (any, error) {
 	var rounds int
 	switch v := value.(type) {
 	case nil:
@@ -164,12 +164,12 @@ func (r *run) loop(nodes int, value any) (any, error) {
 	case map[string]any:
 		rounds = len(v)
 		for key := range v { // The keys get sorted.
-			if err := r.pay(len(key)); err != nil {
+			if err := r.charge(len(key)); err != nil {
 				return nil, err
 			}
 		}
 	default:
-		return nil, fault("range needs a list, an object or a whole number")
+		return nil, safeError("range needs a list, an object or a whole number")
 	}
 	if rounds > (maxSteps-r.steps)/nodes {
 		return nil, errTooManySteps
@@ -178,58 +178,58 @@ func (r *run) loop(nodes int, value any) (any, error) {
 	return value, nil
 }
 
-// show returns a string raw, and any other value as JSON.
-func (r *run) show(value any) (string, error) {
+// toText returns a string as it is, and any other value as JSON.
+func (r *renderer) toText(value any) (string, error) {
 	switch v := value.(type) {
 	case nil:
 		return "", errNull
 	case string:
-		return r.made(v)
+		return r.charged(v)
 	}
 	return r.toJSON(value)
 }
 
-func (r *run) toJSON(value any) (string, error) {
+func (r *renderer) toJSON(value any) (string, error) {
 	encoded, err := encode(value)
 	if err != nil {
 		return "", err
 	}
-	return r.made(string(encoded))
+	return r.charged(string(encoded))
 }
 
-func (r *run) fromJSON(text string) (any, error) {
-	// Decoded JSON takes several times the room of its text, and far more if its values are tiny.
+func (r *renderer) fromJSON(text string) (any, error) {
+	// Decoded JSON takes several times the memory of its text, and far more if its values are tiny.
 	r.work += 4*len(text) + 64*(strings.Count(text, ",")+strings.Count(text, "[")) + 384*strings.Count(text, "{")
-	if err := r.pay(len(text)); err != nil {
+	if err := r.charge(len(text)); err != nil {
 		return nil, err
 	}
 	return decode([]byte(text))
 }
 
-func (r *run) fromBase64(text string) (string, error) {
+func (r *renderer) fromBase64(text string) (string, error) {
 	decoded, err := base64.RawStdEncoding.DecodeString(strings.TrimRight(text, "=\r\n"))
 	if err != nil {
-		return "", fault("the value is not base64")
+		return "", safeError("the value is not base64")
 	}
-	return string(decoded), r.pay(len(text))
+	return string(decoded), r.charge(len(text))
 }
 
-func (r *run) parseURL(text string) (map[string]any, error) {
+func (r *renderer) parseURL(text string) (map[string]any, error) {
 	u, err := url.Parse(text)
 	if err != nil {
-		return nil, fault("the value is not a URL")
+		return nil, safeError("the value is not a URL")
 	}
 	password, _ := u.User.Password()
 	return map[string]any{
 		"scheme": u.Scheme, "username": u.User.Username(), "password": password,
 		"host": u.Hostname(), "port": u.Port(), "path": u.Path, "query": u.RawQuery,
-	}, r.pay(len(text))
+	}, r.charge(len(text))
 }
 
-// find follows a path of keys and positions. Where it leads nowhere, only a strict search fails.
-func (r *run) find(value any, path []any, strict bool) (any, error) {
+// find follows a path of keys and indexes. A missing one is an error if strict is set, and otherwise gives nil.
+func (r *renderer) find(value any, path []any, strict bool) (any, error) {
 	for _, step := range path {
-		key, err := r.show(step)
+		key, err := r.toText(step)
 		if err != nil {
 			return nil, err
 		}
@@ -258,20 +258,20 @@ func orDefault(fallback, value any) any {
 	return value
 }
 
-func (r *run) replace(old, with, text string) (string, error) {
-	if err := r.pay(len(text)); err != nil {
+func (r *renderer) replace(old, with, text string) (string, error) {
+	if err := r.charge(len(text)); err != nil {
 		return "", err
 	}
-	if err := r.pay(len(text) + strings.Count(text, old)*(len(with)-len(old))); err != nil {
+	if err := r.charge(len(text) + strings.Count(text, old)*(len(with)-len(old))); err != nil {
 		return "", err
 	}
 	return strings.ReplaceAll(text, old, with), nil
 }
 
-func (r *run) join(separator string, values []any) (string, error) {
+func (r *renderer) join(separator string, values []any) (string, error) {
 	var out strings.Builder
 	for i, value := range values {
-		text, err := r.show(value)
+		text, err := r.toText(value)
 		if err != nil {
 			return "", err
 		}
@@ -282,15 +282,15 @@ func (r *run) join(separator string, values []any) (string, error) {
 			return "", errTooLong
 		}
 	}
-	return r.made(out.String())
+	return r.charged(out.String())
 }
 
-// verb has no width from an argument, and no argument used twice.
+// verb matches a printf verb. It excludes * widths and argument indexes, which could multiply the output.
 var verb = regexp.MustCompile(`^%[-+# 0]{0,5}\d{0,3}(\.\d{1,3})?[%sdvqxX]`)
 
 // printf formats one verb at a time, so that it stops at the limit.
-func (r *run) printf(format string, values ...any) (string, error) {
-	if err := r.pay(len(format)); err != nil {
+func (r *renderer) printf(format string, values ...any) (string, error) {
+	if err := r.charge(len(format)); err != nil {
 		return "", err
 	}
 	var out strings.Builder
@@ -303,14 +303,14 @@ func (r *run) printf(format string, values ...any) (string, error) {
 		format = format[len(text)+len(spec):]
 		switch {
 		case spec == "":
-			return "", fault("printf takes %s, %d, %v, %q, %x and %X, with a width of at most 999")
+			return "", safeError("printf takes %s, %d, %v, %q, %x and %X, with a width of at most 999")
 		case strings.HasSuffix(spec, "%"):
 			out.WriteByte('%')
 			continue
 		case len(values) == 0:
-			return "", fault("printf has more verbs than values")
+			return "", safeError("printf has more verbs than values")
 		}
-		shown, err := r.show(values[0])
+		shown, err := r.toText(values[0])
 		if err != nil {
 			return "", err
 		}
@@ -328,13 +328,13 @@ func (r *run) printf(format string, values ...any) (string, error) {
 		}
 	}
 	if len(values) > 0 {
-		return "", fault("printf has more values than verbs")
+		return "", safeError("printf has more values than verbs")
 	}
-	return r.made(out.String())
+	return r.charged(out.String())
 }
 
 // equal compares text, since one broker's 5432 is the next one's "5432".
-func (r *run) equal(a any, others ...any) (bool, error) {
+func (r *renderer) equal(a any, others ...any) (bool, error) {
 	for _, b := range others {
 		if a == nil || b == nil {
 			if a == b {
@@ -348,9 +348,9 @@ func (r *run) equal(a any, others ...any) (bool, error) {
 }
 
 // compare orders whole numbers by size, and all else as text.
-func (r *run) compare(a, b any) (int, error) {
-	x, errX := r.show(a)
-	y, errY := r.show(b)
+func (r *renderer) compare(a, b any) (int, error) {
+	x, errX := r.toText(a)
+	y, errY := r.toText(b)
 	if err := cmp.Or(errX, errY); err != nil {
 		return 0, err
 	}

@@ -12,7 +12,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Inherited is a Secret that another controller rendered. It stands in for a reply that nobody kept.
+// Inherited is a Secret that Service Catalog rendered. It is used in place of the broker's reply, which was not kept.
 type Inherited struct {
 	Type corev1.SecretType `json:"type"`
 	Data map[string][]byte `json:"data"`
@@ -31,7 +31,7 @@ func (in *Inherited) Reply() osb.Binding {
 	return osb.Binding{Credentials: encoded}
 }
 
-// render returns the very bytes that were inherited, with only the later edits of the spec applied.
+// render returns the inherited data unchanged, except for the edits made to the spec since the migration.
 func (in *Inherited) render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	data, made := map[string][]byte{}, spec.Template
 	spec.Template = maps.Clone(made)

@@ -15,21 +15,21 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
-// A move is a credential that is not under its own name.
-type move struct{ name, key, why string }
+// A renamedKey is a credential that is stored under a key other than its name.
+type renamedKey struct{ name, key, why string }
 
-// asidePrefix starts the key of a credential whose own name means something else.
-const asidePrefix = "broker-"
+// renamedPrefix is added to the name of a credential that would otherwise misuse a servicebinding.io key.
+const renamedPrefix = "broker-"
 
 var (
-	unfit    = regexp.MustCompile(`[^-._a-zA-Z0-9]`)
-	hostName = regexp.MustCompile(`^[-\w]{1,63}(\.[-\w]{1,63})*\.?$`)
+	invalidKeyChars = regexp.MustCompile(`[^-._a-zA-Z0-9]`)
+	hostName        = regexp.MustCompile(`^[-\w]{1,63}(\.[-\w]{1,63})*\.?$`)
 	// uri asks only for a scheme and the characters of RFC 3986, since drivers list several hosts in one.
 	uri = regexp.MustCompile(`^[a-zA-Z][-+.a-zA-Z0-9]*:([-\w.~:/?#\[\]@!$&'()*+,;=]|%[[:xdigit:]]{2})*$`)
 )
 
-// meanings holds what servicebinding.io promises of a key.
-var meanings = map[string]struct {
+// wellKnownKeys holds what servicebinding.io requires of the value of each key that it defines.
+var wellKnownKeys = map[string]struct {
 	what string
 	fits func(text string) bool
 }{
@@ -57,29 +57,29 @@ func holdsPEM(text, kind string) bool {
 	return false
 }
 
-// addKeys gives each credential a key that data does not have yet. Those that can keep their
-// name go first, so that no other takes it.
-func addKeys(data map[string][]byte, values map[string]json.RawMessage) []move {
-	var moves []move
+// addKeys adds each credential to data under an unused key. Those that can keep their names are added first, so that
+// a renamed credential cannot take one of those names.
+func addKeys(data map[string][]byte, values map[string]json.RawMessage) []renamedKey {
+	var renamed []renamedKey
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		value := values[name]
 		text := textOf(value)
 		own, taken := data[name]
-		meaning, known := meanings[name]
+		meaning, known := wellKnownKeys[name]
 		switch {
 		case len(validation.IsConfigMapKey(name)) > 0:
-			moves = append(moves, move{name, fitKey(name), "Kubernetes refuses that name"})
+			renamed = append(renamed, renamedKey{name, validKey(name), "Kubernetes refuses that name"})
 		case taken && !bytes.Equal(own, text):
-			moves = append(moves, move{name, asidePrefix + name, "servicebinding.io has its own use for that name"})
+			renamed = append(renamed, renamedKey{name, renamedPrefix + name, "servicebinding.io has its own use for that name"})
 		case known && (!isTextOrNumber(value) || !meaning.fits(string(text))):
-			moves = append(moves, move{name, asidePrefix + name, "it is not " + meaning.what})
+			renamed = append(renamed, renamedKey{name, renamedPrefix + name, "it is not " + meaning.what})
 		default:
 			data[name] = text
 		}
 	}
 	clashes := map[string]int{}
-	for i := range moves {
-		m := &moves[i]
+	for i := range renamed {
+		m := &renamed[i]
 		base := m.key
 		for data[m.key] != nil {
 			clashes[base]++
@@ -90,13 +90,13 @@ func addKeys(data map[string][]byte, values map[string]json.RawMessage) []move {
 		}
 		data[m.key] = textOf(values[m.name])
 	}
-	return moves
+	return renamed
 }
 
-// fitKey returns a name that Kubernetes takes as a key, with room for a number after it.
-func fitKey(name string) string {
+// validKey turns a name into a valid Secret key, with room for a numeric suffix.
+func validKey(name string) string {
 	const maxLength = 240
-	key := unfit.ReplaceAllString(name, "_")
+	key := invalidKeyChars.ReplaceAllString(name, "_")
 	if key == "" || key[0] == '.' {
 		key = "_" + key
 	}
@@ -107,7 +107,7 @@ func isTextOrNumber(value json.RawMessage) bool {
 	return strings.IndexByte(`"-0123456789`, value[0]) >= 0
 }
 
-// textOf returns a string raw, and any other value as the broker's own JSON without the spaces.
+// textOf returns a JSON string without its quotes, and any other value as compact JSON.
 func textOf(value json.RawMessage) []byte {
 	var text string
 	if value[0] == '"' && json.Unmarshal(value, &text) == nil {

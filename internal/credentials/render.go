@@ -30,7 +30,7 @@ const (
 // Source is all that a Secret is made from, besides the binding's spec.
 type Source struct {
 	Reply osb.Binding
-	// Inherited is set while a migrated Secret stands in for the reply.
+	// Inherited is set for a migrated binding, and is used in place of Reply.
 	Inherited *Inherited
 	// The names of the things that the reply came from.
 	Binding, Instance, Broker, Class, Plan string
@@ -43,13 +43,13 @@ type Source struct {
 type Rendered struct {
 	// Data has no nil value.
 	Data map[string][]byte
-	// Type is the type for a Secret that has none yet.
+	// Type is the type to create the Secret with.
 	Type corev1.SecretType
 	// Warnings name the credentials that are not under their own name.
 	Warnings []string
 }
 
-// Render lays out the credentials, adds the keys of servicebinding.io, and then the templates.
+// Render returns the credentials in the spec's format, plus the servicebinding.io keys and the spec's templates.
 func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if source.Inherited != nil {
 		return source.Inherited.render(spec, source)
@@ -71,7 +71,7 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 
 	kind := cmp.Or(spec.Type, source.Class)
 	data := map[string][]byte{typeKey: []byte(kind), providerKey: []byte(source.Broker)}
-	var moves []move
+	var renamed []renamedKey
 	var err error
 	switch {
 	case omitted(omitAll):
@@ -80,13 +80,13 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	case spec.Format == v1.FormatVCAP:
 		data[vcapKey], err = vcap(values, source)
 	default:
-		moves = addKeys(data, values)
+		renamed = addKeys(data, values)
 	}
 	if err != nil {
 		return Rendered{}, err
 	}
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return omitted(key) })
-	moves = slices.DeleteFunc(moves, func(m move) bool { return omitted(m.key) })
+	renamed = slices.DeleteFunc(renamed, func(m renamedKey) bool { return omitted(m.key) })
 
 	if err := addTemplates(data, spec.Template, source.Reply); err != nil {
 		return Rendered{}, err
@@ -94,7 +94,7 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if err := checkSize(data); err != nil {
 		return Rendered{}, err
 	}
-	return Rendered{Data: data, Type: corev1.SecretType("servicebinding.io/" + fitKey(kind)), Warnings: warningsOf(moves)}, nil
+	return Rendered{Data: data, Type: corev1.SecretType("servicebinding.io/" + validKey(kind)), Warnings: warningsOf(renamed)}, nil
 }
 
 func checkSize(data map[string][]byte) error {
@@ -110,12 +110,12 @@ func checkSize(data map[string][]byte) error {
 	return nil
 }
 
-func warningsOf(moves []move) []string {
+func warningsOf(renamed []renamedKey) []string {
 	var warnings []string
-	for _, m := range moves[:min(len(moves), maxWarnings)] {
+	for _, m := range renamed[:min(len(renamed), maxWarnings)] {
 		warnings = append(warnings, fmt.Sprintf("credential %.64q is under the key %q, because %s", m.name, m.key, m.why))
 	}
-	if more := len(moves) - maxWarnings; more > 0 {
+	if more := len(renamed) - maxWarnings; more > 0 {
 		warnings = append(warnings, fmt.Sprintf("%d more credentials are not under their own name", more))
 	}
 	return warnings
@@ -147,7 +147,7 @@ func encode(value any) ([]byte, error) {
 	encoder := json.NewEncoder(&buf)
 	encoder.SetEscapeHTML(false)
 	if encoder.Encode(value) != nil {
-		return nil, fault("the value cannot be written as JSON")
+		return nil, safeError("the value cannot be written as JSON")
 	}
 	return bytes.TrimSuffix(buf.Bytes(), []byte("\n")), nil
 }

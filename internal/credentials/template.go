@@ -15,7 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// templateName is the same for all, so that no key shapes the errors that are taken apart here.
+// templateName is the name of every template, so that a Secret key cannot confuse the patterns below.
 const templateName = "secret"
 
 var (
@@ -24,27 +24,27 @@ var (
 	noEntry    = regexp.MustCompile(`no entry for key "([^"]*)"$`)
 )
 
-// A fault is a cause that is safe to show. The errors of text/template are not: they quote values.
-type fault string
+// A safeError can be shown to users. The errors of text/template cannot, because they quote values.
+type safeError string
 
-func (f fault) Error() string { return string(f) }
+func (f safeError) Error() string { return string(f) }
 
 // Check reports the first template that does not parse.
 func Check(templates map[string]v1.SecretTemplate) error {
 	for _, key := range slices.Sorted(maps.Keys(templates)) {
-		if _, err := new(run).compile(key, string(templates[key])); err != nil {
+		if _, err := new(renderer).compile(key, string(templates[key])); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// addTemplates runs the templates, which share one allowance of steps and bytes.
+// addTemplates runs the templates and adds their output to data. The limits apply to all of them together.
 func addTemplates(data map[string][]byte, templates map[string]v1.SecretTemplate, reply osb.Binding) error {
 	if len(templates) == 0 {
 		return nil
 	}
-	r, err := newRun(reply)
+	r, err := newRenderer(reply)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func addTemplates(data map[string][]byte, templates map[string]v1.SecretTemplate
 		if err != nil {
 			return err
 		}
-		out := &output{run: r, text: []byte{}}
+		out := &output{renderer: r, text: []byte{}}
 		if err := t.Execute(out, r.reply["credentials"]); err != nil {
 			return r.explain(key, err)
 		}
@@ -64,19 +64,19 @@ func addTemplates(data map[string][]byte, templates map[string]v1.SecretTemplate
 
 // output collects one value.
 type output struct {
-	run  *run
-	text []byte
+	renderer *renderer
+	text     []byte
 }
 
 func (o *output) Write(p []byte) (int, error) {
-	if o.run.written += len(p); o.run.written > maxValue {
+	if o.renderer.written += len(p); o.renderer.written > maxValue {
 		return 0, errTooLong
 	}
 	o.text = append(o.text, p...)
 	return len(p), nil
 }
 
-func (r *run) compile(key, source string) (*template.Template, error) {
+func (r *renderer) compile(key, source string) (*template.Template, error) {
 	r.source = source
 	t, err := template.New(templateName).Option("missingkey=error").Funcs(r.functions()).Parse(source)
 	if err != nil {
@@ -86,7 +86,7 @@ func (r *run) compile(key, source string) (*template.Template, error) {
 		}
 		return nil, fmt.Errorf("template %q: %w", key, err)
 	}
-	var g guard
+	var g rewriter
 	if g.list(t.Root); g.call != nil || len(t.Templates()) > 1 {
 		line := 1
 		if g.call != nil {
@@ -94,17 +94,17 @@ func (r *run) compile(key, source string) (*template.Template, error) {
 		}
 		return nil, fmt.Errorf("template %q, line %d: define, block and template are not allowed, since they can call themselves", key, line)
 	}
-	return t.Funcs(template.FuncMap{showFunction: r.show, loopFunction: r.loop}), nil
+	return t.Funcs(template.FuncMap{textFunction: r.toText, loopFunction: r.chargeLoop}), nil
 }
 
 // explain keeps the position of a failure, and as much of its cause as is known to be safe.
-func (r *run) explain(key string, err error) error {
+func (r *renderer) explain(key string, err error) error {
 	where := fmt.Sprintf("template %q", key)
 	if m := runError.FindStringSubmatch(err.Error()); m != nil {
 		offset, _ := strconv.Atoi(m[2])
 		where += fmt.Sprintf(", line %s, column %d", m[1], offset+1)
 	}
-	cause, ok := errors.AsType[fault](err)
+	cause, ok := errors.AsType[safeError](err)
 	if m := noEntry.FindStringSubmatch(err.Error()); !ok && m != nil {
 		cause = r.missing(m[1])
 	} else if !ok {
@@ -113,31 +113,32 @@ func (r *run) explain(key string, err error) error {
 	return fmt.Errorf("%s: %w", where, cause)
 }
 
-// missing names a key only if the template spells it out: one that was computed may be a credential.
-func (r *run) missing(key string) fault {
+// missing returns the error for a missing key. It names the key only if that appears in the template's text, because
+// a computed key may be a credential.
+func (r *renderer) missing(key string) safeError {
 	what := "such key"
 	if strings.Contains(r.source, key) {
 		what = fmt.Sprintf("key %.64q", key)
 	}
-	return fault("there is no " + what + `; correct the name, or add | default "VALUE"`)
+	return safeError("there is no " + what + `; correct the name, or add | default "VALUE"`)
 }
 
-// The functions that only a guard calls. They are unknown when a template is parsed.
+// The functions that a rewriter inserts. They are added after parsing, so a template cannot call them itself.
 const (
-	showFunction = "_show"
+	textFunction = "_show"
 	loopFunction = "_loop"
 )
 
-// A guard rewrites a template so that every loop pays for its steps before it starts, every value
-// is printed exactly, and a key that has a default may be missing.
-type guard struct {
+// A rewriter changes a parsed template so that each loop is charged before it starts, each value is printed with
+// toText, and a key that has a default may be missing.
+type rewriter struct {
 	// nodes counts what has been visited. Outside loops, no node runs twice.
 	nodes int
 	// call is a use of another template.
 	call *parse.TemplateNode
 }
 
-func (g *guard) list(list *parse.ListNode) {
+func (g *rewriter) list(list *parse.ListNode) {
 	if list == nil {
 		return
 	}
@@ -146,7 +147,7 @@ func (g *guard) list(list *parse.ListNode) {
 		switch n := node.(type) {
 		case *parse.ActionNode:
 			if g.value(n.Pipe); len(n.Pipe.Decl) == 0 {
-				n.Pipe.Cmds = append(n.Pipe.Cmds, command(n.Pos, showFunction))
+				n.Pipe.Cmds = append(n.Pipe.Cmds, command(n.Pos, textFunction))
 			}
 		case *parse.IfNode:
 			g.branch(&n.BranchNode)
@@ -164,13 +165,13 @@ func (g *guard) list(list *parse.ListNode) {
 	}
 }
 
-func (g *guard) branch(n *parse.BranchNode) {
+func (g *rewriter) branch(n *parse.BranchNode) {
 	g.value(n.Pipe)
 	g.list(n.List)
 	g.list(n.ElseList)
 }
 
-func (g *guard) value(node parse.Node) {
+func (g *rewriter) value(node parse.Node) {
 	g.nodes++
 	switch n := node.(type) {
 	case *parse.ChainNode:

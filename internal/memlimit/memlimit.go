@@ -1,4 +1,4 @@
-// Package limits holds the bounds on memory that several packages share. docs/limits.md states them.
+// Package memlimit holds the memory limits that several packages use. docs/limits.md lists them.
 package memlimit
 
 import (
@@ -7,8 +7,7 @@ import (
 )
 
 const (
-	// Large is the size from which an object is not cached whole, and an input needs a slot of the
-	// controller's memory budget.
+	// Large is the size above which an object is not cached whole, and an input needs a slot of the memory budget.
 	Large = 32 << 10
 	// PrivateCatalog bounds the catalog of a tenant's own broker.
 	PrivateCatalog = 1 << 20
@@ -18,16 +17,15 @@ const (
 
 var decoding sync.Mutex
 
-// Decoding waits until no other goroutine is decoding a tenant's input, and returns the function
-// that ends the caller's turn. Decoded JSON, YAML, templates and schemas can take two hundred times
-// the room of their text, so the process affords only one at a time. The caller must do no I/O
-// during its turn, and must not call Decoding again.
+// LockDecoding takes the process-wide lock for decoding a tenant's input, and returns the function that releases it.
+// Decoded JSON, YAML, templates and schemas can take 200 times the memory of their text, so only one is decoded at a
+// time. The caller must do no I/O while it holds the lock, and must not take it again.
 func Decoding() (done func()) {
 	decoding.Lock()
 	return decoding.Unlock
 }
 
-// DecodingText is [Decoding] for work whose cost follows from the size of a text. A short one does not wait.
+// LockDecodingIfLarge is [LockDecoding] for work whose cost is proportional to size. A short text takes no lock.
 func DecodingText(size int) (done func()) {
 	if size <= 2<<10 {
 		return func() {}

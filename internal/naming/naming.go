@@ -2,6 +2,7 @@
 package naming
 
 import (
+	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
@@ -14,29 +15,21 @@ import (
 
 // InstanceOf returns the instance that a binding's spec names.
 func InstanceOf(b *v1.ServiceBinding) types.NamespacedName {
-	name := types.NamespacedName{Namespace: b.Spec.InstanceRef.Namespace, Name: b.Spec.InstanceRef.Name}
-	if name.Namespace == "" {
-		name.Namespace = b.Namespace
-	}
-	return name
+	return types.NamespacedName{Namespace: cmp.Or(b.Spec.InstanceRef.Namespace, b.Namespace), Name: b.Spec.InstanceRef.Name}
 }
 
 // SecretNameOf returns the name of the Secret that a binding's spec asks for.
-func SecretNameOf(b *v1.ServiceBinding) string {
-	if b.Spec.Secret.Name != "" {
-		return b.Spec.Secret.Name
-	}
-	return b.Name
-}
+func SecretNameOf(b *v1.ServiceBinding) string { return cmp.Or(b.Spec.Secret.Name, b.Name) }
 
 // AuthSecret returns the name of the Secret that holds a broker's login, if it has one.
 func AuthSecret(b *v1.ServiceBroker) string {
 	switch auth := b.Spec.Auth; {
-	case auth != nil && auth.Basic != nil:
+	case auth == nil:
+	case auth.Basic != nil:
 		return auth.Basic.SecretRef.Name
-	case auth != nil && auth.Bearer != nil:
+	case auth.Bearer != nil:
 		return auth.Bearer.SecretRef.Name
-	case auth != nil && auth.OAuth2 != nil:
+	case auth.OAuth2 != nil:
 		return auth.OAuth2.SecretRef.Name
 	}
 	return ""

@@ -7,7 +7,7 @@ import (
 	"time"
 )
 
-// Speedup is how many times shorter the waits are. Zero and one both mean real time.
+// Speedup is the factor by which waits are shortened. Zero and one both mean real time.
 type Speedup int
 
 // Shorten returns the time to wait in place of d.
@@ -15,7 +15,7 @@ func (s Speedup) Shorten(d time.Duration) time.Duration { return d / time.Durati
 
 type contextKey struct{}
 
-// NewContext returns a context that gives its speedup to a controller started with it.
+// NewContext returns a context that applies s to any controller that is started with it.
 func NewContext(ctx context.Context, s Speedup) context.Context {
 	return context.WithValue(ctx, contextKey{}, s)
 }

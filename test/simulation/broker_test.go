@@ -10,7 +10,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// quirks are a broker's lasting habits. Unlike faults, they never stop.
+// quirks are the ways in which a broker always misbehaves. Unlike faults, they never stop.
 type quirks struct {
 	Async, Cancels, Tokens bool
 	// Repeat is the status of a repeated create: 200, 409 or 500. Hasty sends 200 while still at work.
@@ -133,7 +133,7 @@ func (s *sim) advance(d time.Duration) {
 			if svc.settings != req.settings {
 				s.reach("a late update that changes the service")
 			}
-			// A broker takes only the version that is on offer, so a late copy cannot downgrade.
+			// A broker accepts only the version in its catalog, so a late copy cannot downgrade.
 			req.settings.Maintenance = laterVersion(req.settings.Maintenance, svc.settings.Maintenance)
 		}
 		s.serve(req)
@@ -293,11 +293,11 @@ func (s *sim) servePoll(req request) reply {
 	return progress(osb.StateSucceeded)
 }
 
-// A mishap is a way for a call to go wrong.
-type mishap int
+// A callFault is a way for a call to go wrong.
+type callFault int
 
 const (
-	rejected mishap = iota
+	rejected callFault = iota
 	failedEarly
 	failedHalfway
 	late
@@ -314,7 +314,7 @@ func (s *sim) exchange(req request) reply {
 		}
 		return out
 	}
-	switch oneOf(s, s.mishaps...) {
+	switch oneOf(s, s.enabledFaults...) {
 	case rejected:
 		out := failure(oneOf(s, osb.Unreachable, osb.Busy, osb.Refused, osb.Unauthorized, osb.NotFound, osb.VersionRefused, osb.Conflict), "")
 		if req.action == record.Update || req.action == record.Create {

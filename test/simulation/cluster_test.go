@@ -37,17 +37,17 @@ func (o object) encoded() string { return cmp.Or(o.status, o.annotation) }
 type etcd struct {
 	cluster string
 	object  object
-	// vault is the private copy of the credentials, secret the user's, and inUse the applications'.
-	vault         map[string]credentials
+	// replyStore is the reply Secret, secret is the user's Secret, and inUse is what applications have.
+	replyStore    map[string]credentials
 	secret, inUse credentials
-	// released holds when applications let go of each earlier binding.
+	// released holds when applications stopped using each earlier binding.
 	released map[string]time.Time
-	// asked holds the ids whose end the user has asked for.
+	// asked holds the ids that the user has asked to delete.
 	asked map[string]bool
 }
 
 func (e etcd) clone() etcd {
-	e.vault, e.released, e.asked = maps.Clone(e.vault), maps.Clone(e.released), maps.Clone(e.asked)
+	e.replyStore, e.released, e.asked = maps.Clone(e.replyStore), maps.Clone(e.released), maps.Clone(e.asked)
 	return e
 }
 
@@ -57,12 +57,12 @@ type process struct {
 	memory          lifecycle.Memory
 	unsaved         *record.Record
 	unsavedOver     string
-	// called says that the annotation is an intent of this process, which has not saved since.
+	// called means that the annotation holds an intent of this process, which has saved nothing since.
 	called bool
 	spare  *credentials
 	// behind is what the cache shows at first, if that is out of date.
 	behind *object
-	// hinted holds the ids whose create drew a 200 or a 409, and taken those whose first drew a 409.
+	// hinted holds the ids whose create got a 200 or a 409, and taken those whose first create got a 409.
 	hinted, taken map[string]bool
 }
 
@@ -70,7 +70,7 @@ type crash struct{}
 
 var errWrite = errors.New("the write failed")
 
-// A reconcile is the controller's shell for one run. It stores the record in the same order.
+// A reconcile models the reconciler for one run. It stores the record in the same order as the real one.
 type reconcile struct {
 	*sim
 	// seen is the object as this reconcile believes it to be.
@@ -78,7 +78,7 @@ type reconcile struct {
 	deleting bool
 }
 
-// reconcile runs the engine once, and leaves the result in verdict and dirty.
+// reconcile runs the engine once, and sets s.result and s.dirty.
 func (s *sim) reconcile() {
 	defer func() {
 		if cause := recover(); cause == (crash{}) {
@@ -92,7 +92,7 @@ func (s *sim) reconcile() {
 		r.seen, s.behind = *s.behind, nil
 		s.reach("a stale read")
 	}
-	s.dirty, s.held, s.verdict = stale, false, lifecycle.Result{}
+	s.dirty, s.held, s.result = stale, false, lifecycle.Result{}
 	if r.seen.uid == "" {
 		return
 	}
@@ -101,11 +101,11 @@ func (s *sim) reconcile() {
 		return
 	}
 	in := r.input(&rec)
-	rec, verdict, err := lifecycle.Run(r, rec, in, &s.memory)
-	s.verdict = verdict
-	s.logf("  verdict %+v wake %v gone %v error %v", verdict.Problem, verdict.RequeueAt, verdict.Gone, err)
+	rec, result, err := lifecycle.Run(r, rec, in, &s.memory)
+	s.result = result
+	s.logf("  result %+v requeue %v gone %v error %v", result.Problem, result.RequeueAt, result.Gone, err)
 	if err == nil {
-		s.checkVerdict(rec, in)
+		s.checkResult(rec, in)
 	}
 	if current := rec.Find(record.Current); current != nil && !in.Delete && !stale {
 		s.use(rec.ID(current))
@@ -113,9 +113,9 @@ func (s *sim) reconcile() {
 	// The controller hands these on to a receipt or an event.
 	for _, id := range rec.TakeGivenUp() {
 		s.checkGivenUp(id)
-		s.dirty = s.dirty || !verdict.Gone
+		s.dirty = s.dirty || !result.Gone
 	}
-	if err = errors.Join(err, r.save(rec)); err == nil && verdict.Gone {
+	if err = errors.Join(err, r.save(rec)); err == nil && result.Gone {
 		err = r.release()
 	}
 	s.dirty = s.dirty || err != nil
@@ -141,7 +141,7 @@ func (r *reconcile) identify() (record.Record, bool) {
 	rec := r.decode(o.encoded()).Clone()
 	switch standing := rec.RelationTo(self); {
 	case standing == record.OtherCluster && !o.claimed:
-		r.verdict.Problem = condition.Stall(condition.HeldElsewhere, "chandler claim")
+		r.result.Problem = condition.Stall(condition.HeldElsewhere, "chandler claim")
 		if o.deleting {
 			r.abandon()
 		}
@@ -184,9 +184,9 @@ func (r *reconcile) input(rec *record.Record) lifecycle.Input {
 		return in
 	}
 	if spare := r.spare; spare != nil {
-		r.vault[spare.id], r.spare = *spare, nil
+		r.replyStore[spare.id], r.spare = *spare, nil
 	}
-	for id, kept := range r.vault {
+	for id, kept := range r.replyStore {
 		in.Stored[id] = kept.lifetime
 	}
 	in.Rotation = lifecycle.Rotation{Every: r.every, Overlap: overlap}
@@ -231,7 +231,7 @@ func (r *reconcile) Admit(_ record.Record, call lifecycle.Call) (*condition.Prob
 	return condition.Wait(oneOf(r.sim, condition.Queued, condition.Suspended), "held"), nil
 }
 
-// Save writes the copy that counts first.
+// Save writes the authoritative copy of the record first.
 func (r *reconcile) Save(rec record.Record) error {
 	if r.seen.status != "" || r.seen.annotation != "" && !r.called {
 		if err := r.write(r.seen.annotation, rec.Encode()); err != nil {
@@ -291,7 +291,7 @@ func (r *reconcile) release() error {
 	if r.seen.version != r.object.version {
 		return errWrite
 	}
-	r.vault, r.secret, r.inUse = map[string]credentials{}, credentials{}, credentials{}
+	r.replyStore, r.secret, r.inUse = map[string]credentials{}, credentials{}, credentials{}
 	if r.seen.deleting {
 		r.object = object{}
 	}
@@ -325,13 +325,13 @@ func (r *reconcile) Send(rec record.Record, call lifecycle.Call) (lifecycle.Outc
 		return out.Outcome, fmt.Errorf("keeping the credentials: %w", errWrite)
 	}
 	current := rec.Find(record.Current)
-	maps.DeleteFunc(r.vault, func(id string, _ credentials) bool { return current == nil || id != rec.ID(current) })
-	r.vault[call.ID], out.Stored = *out.credentials, &out.credentials.lifetime
+	maps.DeleteFunc(r.replyStore, func(id string, _ credentials) bool { return current == nil || id != rec.ID(current) })
+	r.replyStore[call.ID], out.Stored = *out.credentials, &out.credentials.lifetime
 	r.interleave()
 	return out.Outcome, nil
 }
 
-// interleave lets the rest of the world act between two steps of a reconcile.
+// interleave lets other actors change things between two steps of a reconcile.
 func (s *sim) interleave() {
 	switch {
 	case s.fault(s.crashes):

@@ -20,12 +20,12 @@ type facts struct {
 	updatedAt int
 	// wasCurrent says that a stored record has had it in use.
 	wasCurrent bool
-	// condemned says that a stored record, and so perhaps a backup, calls it an orphan.
-	condemned bool
+	// markedOrphan says that a stored record, and so perhaps a backup, calls it an orphan.
+	markedOrphan bool
 	// confirmed says that the broker confirmed a delete.
 	confirmed bool
 
-	// The rest are excuses, for what no platform could know.
+	// The remaining fields waive a check, in cases that no platform could handle.
 
 	// mayLeak: it was left out of a backup, or abandoned.
 	mayLeak bool
@@ -86,7 +86,7 @@ func (s *sim) checkRecorded() {
 		}
 		f := s.fact(rec.ID(r))
 		f.wasCurrent = f.wasCurrent || r.Role == record.Current
-		if f.condemned = f.condemned || r.Role == record.Orphan; f.condemned && !r.DeleteSent {
+		if f.markedOrphan = f.markedOrphan || r.Role == record.Orphan; f.markedOrphan && !r.DeleteSent {
 			s.fatalf("%s may come into use, and a backup would delete it as an orphan", rec.ID(r))
 		}
 	}
@@ -107,8 +107,9 @@ func (s *sim) checkGivenUp(id string) {
 func (s *sim) use(id string) {
 	f := s.fact(id)
 	if s.kind == record.Binding {
-		if kept, ok := s.vault[id]; ok {
-			// After a rollback the same id is minted again, so a first bind can be a repeat unawares.
+		if kept, ok := s.replyStore[id]; ok {
+			// After a rollback the same id is generated again, so a first bind can be a repeat without Chandler
+			// knowing.
 			if s.secret = kept; kept.wrong && !f.mayDiffer {
 				s.fatalf("the Secret got a password that does not work")
 			}
@@ -116,7 +117,7 @@ func (s *sim) use(id string) {
 		return
 	}
 	svc := s.services[id]
-	if f.holdsData = svc != nil; f.condemned || !f.mayDiffer && !s.asked[id] && (svc == nil || !svc.works) {
+	if f.holdsData = svc != nil; f.markedOrphan || !f.mayDiffer && !s.asked[id] && (svc == nil || !svc.works) {
 		s.fatalf("the object is ready, and %s is an orphan or unfinished: %+v", id, svc)
 	}
 }
@@ -141,7 +142,7 @@ func (r *reconcile) checkCall(call lifecycle.Call, req request) {
 		}
 		if from := req.predecessor; from != "" && !call.Repeat {
 			r.reach("a rotation from a predecessor")
-			if expires := r.vault[from].lifetime.ExpiresAt; !r.abilities.Rotatable || !expires.IsZero() && !expires.After(r.now) {
+			if expires := r.replyStore[from].lifetime.ExpiresAt; !r.abilities.Rotatable || !expires.IsZero() && !expires.After(r.now) {
 				r.fatalf("%s may not be named as a predecessor", from)
 			}
 		}
@@ -199,7 +200,7 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 		// A 200 for unfinished work is found out only if the next poll tells the truth.
 		r.hastyReply = existed && !svc.works
 	case record.Update:
-		// A broker that refuses to be told what it should already have is taken at its word.
+		// If a broker refuses a resync, Chandler assumes that it already has that state.
 		f.mayDiffer = f.mayDiffer || kind == osb.Refused && call.SendParameters
 	case record.Delete:
 		f.confirmed = f.confirmed || out.Err == nil && out.Result.Outcome != osb.Accepted
@@ -211,15 +212,15 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 	}
 }
 
-func (s *sim) checkVerdict(rec record.Record, in lifecycle.Input) {
-	v := s.verdict
+func (s *sim) checkResult(rec record.Record, in lifecycle.Input) {
+	v := s.result
 	for _, event := range v.Events {
 		s.reach(string(event.Reason))
 	}
 	if v.Problem != nil {
 		s.reach(string(v.Problem.Reason))
 	}
-	// A full record waits for a rollout, and a held call for whatever holds it. Watches report both.
+	// A full record waits for a rollout, and a delayed call for whatever delays it. A watch requeues both.
 	if p := v.Problem; p != nil && !p.Stalled && v.RequeueAt.IsZero() && !s.held && !strings.Contains(p.Message, "earlier ids") {
 		s.fatalf("stuck: %q has no time to look again", p.Message)
 	}
@@ -236,45 +237,45 @@ func (s *sim) settle() {
 	var person person
 	for round, waits := 0, 0; round < 400; round++ {
 		s.rollOut()
-		if wake := s.verdict.RequeueAt; s.dirty || !wake.IsZero() && !wake.After(s.now) {
+		if requeueAt := s.result.RequeueAt; s.dirty || !requeueAt.IsZero() && !requeueAt.After(s.now) {
 			s.reconcile()
 			continue
 		}
-		problem, wake := s.verdict.Problem, s.verdict.RequeueAt
-		advice := slices.IndexFunc(s.verdict.Warnings, func(w string) bool { return strings.Contains(w, "--id") })
+		problem, requeueAt := s.result.Problem, s.result.RequeueAt
+		advice := slices.IndexFunc(s.result.Warnings, func(w string) bool { return strings.Contains(w, "--id") })
 		switch {
-		case s.object.uid == "" || s.verdict.Gone:
+		case s.object.uid == "" || s.result.Gone:
 			s.advance(24 * time.Hour)
 			s.checkRecorded()
 			s.reach("an end: gone")
 			return
-		case !s.idle() && (wake.IsZero() || problem == nil || problem.Stalled):
+		case !s.idle() && (requeueAt.IsZero() || problem == nil || problem.Stalled):
 			s.advance(5 * maxPolling)
 		case problem == nil && advice >= 0 && s.Never410:
-			person.act(s, &condition.Problem{Message: s.verdict.Warnings[advice]})
+			person.act(s, &condition.Problem{Message: s.result.Warnings[advice]})
 		case problem == nil && len(s.decode(s.object.status).Resources) == 1:
 			s.checkAsWanted()
 			s.reach("an end: ready")
 			return
-		case problem != nil && problem.Stalled && (wake.IsZero() || waits >= 2):
+		case problem != nil && problem.Stalled && (requeueAt.IsZero() || waits >= 2):
 			waits = 0
 			person.act(s, problem)
-		case wake.IsZero():
+		case requeueAt.IsZero():
 			s.fatalf("stuck: work is left, and nothing will run it: %s", s.object.status)
 		default:
 			if problem != nil && problem.Stalled {
 				waits++
 			}
-			s.advance(max(wake.Sub(s.now), time.Duration(round)*time.Second))
+			s.advance(max(requeueAt.Sub(s.now), time.Duration(round)*time.Second))
 		}
 	}
-	s.fatalf("stuck: no end in sight, at %+v", s.verdict.Problem)
+	s.fatalf("stuck: no end in sight, at %+v", s.result.Problem)
 }
 
-// A person takes the ways out that messages name.
+// A person follows the advice in the messages.
 type person struct {
 	// retries counts those made since the last new id.
-	retries, minted int
+	retries, idCount int
 	// calls and refusals are the broker's counts at the last retry.
 	calls, refusals int
 }
@@ -285,8 +286,8 @@ func (p *person) act(s *sim, problem *condition.Problem) {
 	// The calls that a person asks for are no busy loop.
 	s.burst = 0
 	rec := s.decode(s.object.encoded())
-	if rec.IDCount != p.minted {
-		*p = person{minted: rec.IDCount}
+	if rec.IDCount != p.idCount {
+		*p = person{idCount: rec.IDCount}
 	}
 	switch {
 	case says("create the secret"):
@@ -354,11 +355,11 @@ func (s *sim) checkAsWanted() {
 	if s.inUse.id != id {
 		s.fatalf("the binding is %s, and applications use %q", id, s.inUse.id)
 	}
-	wake, expires := s.verdict.RequeueAt, svc.lifetime.ExpiresAt
-	if !expires.IsZero() && (wake.IsZero() || expires.After(s.now.Add(time.Hour)) && !wake.Before(expires)) {
-		s.fatalf("the credentials expire at %v, and the next look is at %v", expires, wake)
+	requeueAt, expires := s.result.RequeueAt, svc.lifetime.ExpiresAt
+	if !expires.IsZero() && (requeueAt.IsZero() || expires.After(s.now.Add(time.Hour)) && !requeueAt.Before(expires)) {
+		s.fatalf("the credentials expire at %v, and the next look is at %v", expires, requeueAt)
 	}
-	if s.every > 0 && (wake.IsZero() || wake.After(s.now.Add(s.every))) {
-		s.fatalf("a rotation is due every %v, and the next look is at %v", s.every, wake)
+	if s.every > 0 && (requeueAt.IsZero() || requeueAt.After(s.now.Add(s.every))) {
+		s.fatalf("a rotation is due every %v, and the next look is at %v", s.every, requeueAt)
 	}
 }

@@ -101,12 +101,12 @@ type sim struct {
 	// callFaults, writeFaults and crashes are percentages, which count while faulty is set.
 	callFaults, writeFaults, crashes int
 	faulty, restores                 bool
-	// mishaps leaves some kinds out of each history, so that the others come in long runs.
-	mishaps []mishap
+	// enabledFaults leaves some kinds out of each history, so that the others come in long runs.
+	enabledFaults []callFault
 
 	now time.Time
-	// verdict is the last run's. dirty says that a watch or an error asks for another.
-	verdict     lifecycle.Result
+	// result is the last run's. dirty means that a watch or an error has requeued the object.
+	result      lifecycle.Result
 	dirty, held bool
 	versions    int
 	previous    object
@@ -124,13 +124,13 @@ func newSim(t *rapid.T, kind record.Kind, seed uint64, reached map[string]int) *
 	s := &sim{
 		t: t, source: rand.NewPCG(seed, 0), reached: reached, kind: kind, faulty: true,
 		now: time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC), facts: map[string]*facts{}, records: map[string]*decoded{},
-		etcd:   etcd{cluster: "east", vault: map[string]credentials{}, released: map[string]time.Time{}, asked: map[string]bool{}},
+		etcd:   etcd{cluster: "east", replyStore: map[string]credentials{}, released: map[string]time.Time{}, asked: map[string]bool{}},
 		broker: broker{services: map[string]*service{}, operations: map[string]*operation{}},
 	}
 	s.rand = rand.New(s.source)
 	s.callFaults, s.writeFaults, s.crashes, s.restores = oneOf(s, 10, 35, 70), oneOf(s, 0, 3, 12), oneOf(s, 0, 0, 2, 8), s.chance(50)
 	for range 2 + s.rand.IntN(5) {
-		s.mishaps = append(s.mishaps, mishap(s.rand.IntN(int(mishapKinds))))
+		s.enabledFaults = append(s.enabledFaults, callFault(s.rand.IntN(int(mishapKinds))))
 	}
 	s.abilities = lifecycle.Capabilities{
 		Fetchable: s.chance(50), Rotatable: s.chance(50), ManualMitigation: s.chance(15),
@@ -184,8 +184,8 @@ func (s *sim) step() {
 	}
 	switch n := s.rand.IntN(100); {
 	case n < 45:
-		if wake := s.verdict.RequeueAt; !s.dirty && wake.After(s.now) {
-			s.advance(wake.Sub(s.now))
+		if requeueAt := s.result.RequeueAt; !s.dirty && requeueAt.After(s.now) {
+			s.advance(requeueAt.Sub(s.now))
 		}
 	case n < 55:
 		s.advance(oneOf(s, time.Second, time.Minute, maxPolling, overlap, 5*time.Hour))
@@ -227,7 +227,7 @@ func (s *sim) userActs() {
 		o.spec.Rotate++
 		s.edited()
 	case n < 19 && binding:
-		s.loseVault()
+		s.loseReplyStore()
 	case binding:
 		o.withdrawn = !o.withdrawn
 		s.edited()
@@ -258,20 +258,20 @@ func (s *sim) delete() {
 	}
 }
 
-// abandon lets the object go with no call.
+// abandon removes the object without calling the broker.
 func (s *sim) abandon() {
 	for _, id := range s.decode(s.object.encoded()).live {
 		s.fact(id).mayLeak = true
 	}
-	s.object, s.vault, s.secret, s.inUse = object{}, map[string]credentials{}, credentials{}, credentials{}
+	s.object, s.replyStore, s.secret, s.inUse = object{}, map[string]credentials{}, credentials{}, credentials{}
 }
 
-func (s *sim) loseVault() {
+func (s *sim) loseReplyStore() {
 	s.logf("the kept credentials are destroyed")
-	for id := range s.vault {
+	for id := range s.replyStore {
 		s.fact(id).lostCopy = true
 	}
-	clear(s.vault)
+	clear(s.replyStore)
 }
 
 // rollOut has the applications take up what is in the Secret.
@@ -290,7 +290,7 @@ func (s *sim) backUp() {
 	}
 }
 
-// restore replaces the cluster's state with a backup's. Later backups are of a past that never was.
+// restore replaces the cluster's state with a backup's. Later backups are discarded, as their history is undone.
 func (s *sim) restore() {
 	n := s.rand.IntN(len(s.backups))
 	before, how := s.object, oneOf(s, "etcd", "etcd", "etcd, with the controller running", "annotation", "annotation, onto a new object", "elsewhere")
@@ -310,7 +310,7 @@ func (s *sim) restore() {
 			s.restart()
 		}
 	default:
-		// A status can be a step ahead of its annotation. Like a later backup, it is then of a past that never was.
+		// A status can be a step ahead of its annotation. Like a later backup, it then describes an undone history.
 		for i := range s.backups {
 			if b := &s.backups[i].object; b.annotation == backup.annotation {
 				b.status = ""
@@ -329,7 +329,7 @@ func (s *sim) restore() {
 			s.restart()
 		}
 		if s.chance(30) {
-			s.loseVault()
+			s.loseReplyStore()
 		}
 	}
 	s.touch()
@@ -339,7 +339,7 @@ func (s *sim) restore() {
 func (s *sim) excuseWhatTheBackupLacks(backupVersion int) {
 	rec := s.decode(s.object.encoded())
 	for id, f := range s.facts {
-		f.mayDiffer, f.condemned = true, false
+		f.mayDiffer, f.markedOrphan = true, false
 		at := slices.IndexFunc(rec.Resources, func(r record.Resource) bool { return rec.ID(&r) == id })
 		if at < 0 || !rec.Resources[at].Live() {
 			f.mayLeak, f.deleteSent = true, false

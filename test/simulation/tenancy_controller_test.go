@@ -174,7 +174,7 @@ func (c *tenancy) reconcile(in *instance) {
 	} else {
 		input.Blocked = condition.Stall(condition.NotGranted, "blocked")
 	}
-	rec, verdict, _ := lifecycle.Run(tenantCalls{c, in, v}, rec, input, &in.memory) // No write fails here.
+	rec, result, _ := lifecycle.Run(tenantCalls{c, in, v}, rec, input, &in.memory) // No write fails here.
 	rest := rec.Clone()
 	if ids := rest.TakeGivenUp(); len(ids) > 0 {
 		c.reached["a failed id that is given up"]++
@@ -183,7 +183,7 @@ func (c *tenancy) reconcile(in *instance) {
 			rec.HeldID = ""
 		}
 	}
-	if verdict.Gone {
+	if result.Gone {
 		delete(c.receipts, rec.HeldID)
 		delete(c.instances, in.name)
 	} else if in.record() != nil || len(rec.Resources) > 0 {
@@ -191,7 +191,7 @@ func (c *tenancy) reconcile(in *instance) {
 	}
 }
 
-// begin points a record that holds nothing at a service to adopt or to order, and reports whether it may.
+// begin sets up an empty record to adopt or to order a service, and reports whether that is allowed.
 func (c *tenancy) begin(in *instance, v trust.Review, rec *record.Record) bool {
 	if id := in.externalID; id != "" {
 		d := c.rules.adopt(v, rec.Clone(), id, c.evidence(id, in))
@@ -247,7 +247,7 @@ func (c *tenancy) acceptsBinding(rec record.Record, deleting bool) bool {
 	}, rec, p)
 }
 
-// tenantCalls is the engine's world for one instance. Its broker has no fetch, which would show up a lie.
+// tenantCalls is the engine's IO for one instance. Its broker has no fetch, which would expose a forged record.
 type tenantCalls struct {
 	c      *tenancy
 	in     *instance

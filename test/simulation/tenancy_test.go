@@ -50,7 +50,7 @@ func TestNoTenantReachesAnothersServiceOrPassesItsQuota(t *testing.T) {
 // These histories are too rare for a short run to meet.
 func TestRareHistoriesOfTwoTenants(t *testing.T) {
 	for name, h := range map[string]struct {
-		world uint64
+		seed  uint64
 		steps []uint64
 	}{
 		"an old receipt lets a binding in":           {0x2, []uint64{0xa47, 0x183dbf, 0x2, 0x199, 0x102, 0x3}},
@@ -60,7 +60,7 @@ func TestRareHistoriesOfTwoTenants(t *testing.T) {
 		"a repeated create forgets a plan under way": {0x16d1, []uint64{0x73, 0xb, 0x5, 0x58, 0x15, 0xc8d, 0x4846}},
 		"a service is adopted during its deletion":   {0xc3840993efc52, []uint64{0x7d5, 0x9, 0xd800fb4, 0x2e, 0x7, 0x9, 0x10277a5a}},
 	} {
-		if broken := newTenancy(currentRules{}, map[string]int{}).run(h.world, h.steps); broken != "" {
+		if broken := newTenancy(currentRules{}, map[string]int{}).run(h.seed, h.steps); broken != "" {
 			t.Errorf("%s: %s", name, broken)
 		}
 	}
@@ -142,7 +142,7 @@ type tenancy struct {
 	ids         []string
 	backups     []instance
 	oldReceipts []receipt.Receipt
-	// replayed are the old receipts that were restored. One has the last word once its service has no instance.
+	// replayed are the old receipts that were restored. Such a receipt decides once its service has no instance.
 	replayed []receipt.Receipt
 
 	// shrinks says whether the broker takes a large service back to small. faults is a percentage.

@@ -15,7 +15,7 @@ import (
 type binding struct {
 	id, role, password string
 	state              state
-	terms              terms
+	options            bindingOptions
 	predecessor        string
 	created            time.Time
 	expires            *time.Time
@@ -27,12 +27,12 @@ const (
 )
 
 func scanBinding(row pgx.CollectableRow) (b binding, err error) {
-	err = row.Scan(&b.id, &b.role, &b.password, &b.state, &b.terms.access, &b.terms.seconds, &b.predecessor, &b.created, &b.expires)
+	err = row.Scan(&b.id, &b.role, &b.password, &b.state, &b.options.access, &b.options.seconds, &b.predecessor, &b.created, &b.expires)
 	return b, err
 }
 
 // binding reads a binding, and fails with the given kind if there is none.
-func (c call) binding(ctx context.Context, in instance, id string, missing osb.Kind) (binding, error) {
+func (c lockedConn) binding(ctx context.Context, in instance, id string, missing osb.Kind) (binding, error) {
 	if storable(id) {
 		found, err := collect(ctx, c.conn, scanBinding, selectBindings+" AND id = $2", in.id, id)
 		if err != nil {
@@ -44,7 +44,7 @@ func (c call) binding(ctx context.Context, in instance, id string, missing osb.K
 	return binding{}, osb.Errorf(missing, "the instance has no binding %.100q", id)
 }
 
-func (c call) markBinding(ctx context.Context, b binding, s state) error {
+func (c lockedConn) markBinding(ctx context.Context, b binding, s state) error {
 	_, err := c.conn.Exec(ctx, "UPDATE chandler.bindings SET state = $2 WHERE role = $1", b.role, s)
 	return err
 }
@@ -54,25 +54,25 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 	if !storable(req.BindingID) {
 		return result, badID("binding_id")
 	}
-	asked, err := termsFrom(req.Parameters)
+	requested, err := bindingOptionsFrom(req.Parameters)
 	if err != nil {
 		return result, err
 	}
-	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
-		if err := c.usable(ctx, in, osb.Refused); err != nil {
+	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
+		if err := c.checkUsable(ctx, in, osb.Refused); err != nil {
 			return err
 		}
 		b, err := c.binding(ctx, in, req.BindingID, osb.NotFound)
 		switch {
 		case osb.KindOf(err) == osb.NotFound:
-			b, err = c.createLogin(ctx, in, req, asked)
+			b, err = c.createLogin(ctx, in, req, requested)
 		case err != nil:
 		case b.state == deleting:
 			err = osb.Errorf(osb.Conflict, "a binding with this id is being deleted; use a new id")
-		case b.predecessor != req.PredecessorID || b.predecessor == "" && b.terms != asked:
+		case b.predecessor != req.PredecessorID || b.predecessor == "" && b.options != requested:
 			err = osb.Errorf(osb.Conflict, "the binding exists with other parameters")
 		default:
-			err = c.loginIntact(ctx, b, osb.Conflict)
+			err = c.checkLogin(ctx, b, osb.Conflict)
 		}
 		if err != nil {
 			return err
@@ -82,14 +82,14 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 		} else if err := c.finishLogin(ctx, in, b); err != nil {
 			return err
 		}
-		result.Binding, err = p.server.describe(in, b)
+		result.Binding, err = p.config.server.credentialsFor(in, b)
 		return err
 	})
 	return result, err
 }
 
-// loginIntact fails with the given kind if a binding's role is missing, so that no dead password is handed out.
-func (c call) loginIntact(ctx context.Context, b binding, otherwise osb.Kind) error {
+// checkLogin fails with the given kind if a binding's role is missing, so that no useless password is returned.
+func (c lockedConn) checkLogin(ctx context.Context, b binding, otherwise osb.Kind) error {
 	exists, err := roleExists(ctx, c.conn, b.role)
 	if err == nil && !exists {
 		return osb.Errorf(otherwise, "the login %s was dropped or renamed outside the broker; rotate the binding, or delete it", b.role)
@@ -98,26 +98,26 @@ func (c call) loginIntact(ctx context.Context, b binding, otherwise osb.Kind) er
 }
 
 // createLogin makes the row and the role together.
-func (c call) createLogin(ctx context.Context, in instance, req osb.BindRequest, asked terms) (b binding, err error) {
+func (c lockedConn) createLogin(ctx context.Context, in instance, req osb.BindRequest, requested bindingOptions) (b binding, err error) {
 	longest := in.limits.BindingSeconds
 	if req.PredecessorID != "" {
 		old, err := c.binding(ctx, in, req.PredecessorID, osb.Refused)
 		if err != nil {
 			return b, err
 		}
-		asked = old.terms
-	} else if longest > 0 && asked.seconds > longest {
+		requested = old.options
+	} else if longest > 0 && requested.seconds > longest {
 		return b, badParameters(fmt.Errorf("lifetime is more than the %s that the plan allows", time.Duration(longest)*time.Second))
 	}
-	seconds := cmp.Or(asked.seconds, longest)
+	seconds := cmp.Or(requested.seconds, longest)
 	if longest > 0 {
 		seconds = min(seconds, longest)
 	}
 	err = pgx.BeginFunc(ctx, c.conn, func(tx pgx.Tx) error {
-		// The server's clock is the one that ends the login.
+		// The expiry uses the server's clock, because the server enforces it.
 		made, err := collect(ctx, tx, scanBinding, `INSERT INTO chandler.bindings (instance_id, id, role, state, access, lifetime_seconds, predecessor_id, expires_at)
 			VALUES ($1, $2, $3, $4, $5, $6, $7, now() + make_interval(secs => nullif($8::bigint, 0))) RETURNING `+bindingColumns,
-			in.id, req.BindingID, randomName(in.database+"_", 10), creating, asked.access, asked.seconds, req.PredecessorID, seconds)
+			in.id, req.BindingID, randomName(in.database+"_", 10), creating, requested.access, requested.seconds, req.PredecessorID, seconds)
 		if err != nil {
 			return err
 		}
@@ -130,21 +130,23 @@ func (c call) createLogin(ctx context.Context, in instance, req osb.BindRequest,
 		if b.expires != nil {
 			create += " VALID UNTIL " + literal(b.expires.UTC().Format(time.RFC3339Nano))
 		}
-		// What the login makes then belongs to its group, and so to the next login too.
-		setUp := "; GRANT %[2]s TO %[1]s; GRANT %[1]s TO CURRENT_USER" + c.membership() + "; ALTER ROLE %[1]s IN DATABASE %[3]s SET role = %[2]s"
-		if b.terms.access == readOnly {
+		// The login acts as its group, so the objects that it creates belong to the group, and later logins can use
+		// them.
+		setUp := "; GRANT %[2]s TO %[1]s; GRANT %[1]s TO CURRENT_USER" + c.grantOptions() + "; ALTER ROLE %[1]s IN DATABASE %[3]s SET role = %[2]s"
+		if b.options.access == readOnly {
 			setUp += "; ALTER ROLE %[1]s SET default_transaction_read_only = on"
 		}
-		_, err = tx.Exec(ctx, create+withNames(setUp, b.role, in.group(b.terms.access), in.database))
+		_, err = tx.Exec(ctx, create+withNames(setUp, b.role, in.group(b.options.access), in.database))
 		return err
 	})
 	return b, err
 }
 
-// finishLogin shares what a login will make as itself, after SET ROLE NONE.
-func (c call) finishLogin(ctx context.Context, in instance, b binding) error {
-	if b.terms.access == readWrite {
-		if err := c.inside(ctx, in.database, func(conn *pgx.Conn) error {
+// finishLogin marks a binding as ready. It first grants the groups access to any objects that the login creates under
+// its own role, after SET ROLE NONE.
+func (c lockedConn) finishLogin(ctx context.Context, in instance, b binding) error {
+	if b.options.access == readWrite {
+		if err := c.inDatabase(ctx, in.database, func(conn *pgx.Conn) error {
 			statements := withNames(shareWithWriter, b.role, in.writer()) + ";" + withNames(shareWithReader, b.role, in.reader())
 			if !in.limits.CreateSchemas {
 				// Tools reset a database by dropping public, which this tenant cannot make again.
@@ -156,13 +158,13 @@ func (c call) finishLogin(ctx context.Context, in instance, b binding) error {
 			return err
 		}
 	}
-	c.log.Info("Bound", "instance", in.id, "binding", b.id, "role", b.role, "access", b.terms.access)
+	c.log.Info("Bound", "instance", in.id, "binding", b.id, "role", b.role, "access", b.options.access)
 	return c.markBinding(ctx, b, ready)
 }
 
 // FetchBinding returns a login's credentials again.
 func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Binding, err error) {
-	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
+	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
 		b, err := c.binding(ctx, in, ref.BindingID, osb.NotFound)
 		if err != nil {
 			return err
@@ -170,10 +172,10 @@ func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Bin
 		if b.state != ready {
 			return osb.Errorf(osb.NotFound, "%s the binding was interrupted; repeat that request", b.state)
 		}
-		if err := c.loginIntact(ctx, b, osb.NotFound); err != nil {
+		if err := c.checkLogin(ctx, b, osb.NotFound); err != nil {
 			return err
 		}
-		found, err = p.server.describe(in, b)
+		found, err = p.config.server.credentialsFor(in, b)
 		return err
 	})
 	return found, err
@@ -181,7 +183,7 @@ func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Bin
 
 // Unbind ends a login and its sessions. It does not wait for the role to be dropped, which any tenant can prevent.
 func (p *Provider) Unbind(ctx context.Context, req osb.DeleteRequest) (osb.Result, error) {
-	return osb.Result{}, p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c call, in instance) error {
+	return osb.Result{}, p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c lockedConn, in instance) error {
 		b, err := c.binding(ctx, in, req.BindingID, osb.Gone)
 		if err != nil {
 			return err
@@ -194,14 +196,14 @@ func (p *Provider) Unbind(ctx context.Context, req osb.DeleteRequest) (osb.Resul
 	})
 }
 
-// revoke turns a binding into a retired role.
-func (c call) revoke(ctx context.Context, in instance, b binding) error {
+// revoke disables a binding's login, and replaces its row with one in retired_roles.
+func (c lockedConn) revoke(ctx context.Context, in instance, b binding) error {
 	if err := c.markBinding(ctx, b, deleting); err != nil {
 		return err
 	}
 	exists, err := roleExists(ctx, c.conn, b.role)
 	if err == nil && exists {
-		err = c.lockOut(ctx, in, b)
+		err = c.disableLogin(ctx, in, b)
 	}
 	if err != nil {
 		return err
@@ -209,21 +211,22 @@ func (c call) revoke(ctx context.Context, in instance, b binding) error {
 	c.log.Info("Unbound", "instance", in.id, "binding", b.id, "role", b.role)
 	_, err = c.conn.Exec(ctx, `WITH forgotten AS (DELETE FROM chandler.bindings WHERE role = $1)
 		INSERT INTO chandler.retired_roles (role, instance_id, database, heir) VALUES ($1, $2, $3, $4)`,
-		b.role, in.id, in.database, in.group(b.terms.access))
+		b.role, in.id, in.database, in.group(b.options.access))
 	return err
 }
 
-func (c call) lockOut(ctx context.Context, in instance, b binding) error {
-	group := in.group(b.terms.access)
+func (c lockedConn) disableLogin(ctx context.Context, in instance, b binding) error {
+	group := in.group(b.options.access)
 	statements := withNames("ALTER ROLE %s NOLOGIN PASSWORD NULL", b.role)
 	if exists, err := roleExists(ctx, c.conn, group); err != nil {
 		return err
 	} else if exists {
 		statements += withNames("; REVOKE %s FROM %s", group, b.role)
 	}
-	// A login holds on to its own row by changing its password, in a transaction that it leaves open or prepared.
-	if err := persist(ctx, func() error {
-		if _, err := c.signalLogin(ctx, b.role); err != nil {
+	// A login can lock its own row in pg_authid, by changing its password in a transaction that it leaves open or
+	// prepared.
+	if err := retryOnContention(ctx, func() error {
+		if _, err := c.terminateLogin(ctx, b.role); err != nil {
 			return err
 		}
 		_, err := c.conn.Exec(ctx, statements)
@@ -234,7 +237,7 @@ func (c call) lockOut(ctx context.Context, in instance, b binding) error {
 	}); err != nil {
 		return err
 	}
-	if err := waitForNone(ctx, func() (int, error) { return c.signalLogin(ctx, b.role) }); err != nil {
+	if err := waitForNone(ctx, func() (int, error) { return c.terminateLogin(ctx, b.role) }); err != nil {
 		return err
 	}
 	// On PostgreSQL 14 a login can let other roles in, by granting itself to them.
@@ -242,5 +245,5 @@ func (c call) lockOut(ctx context.Context, in instance, b binding) error {
 }
 
 func roleExists(ctx context.Context, q querier, role string) (bool, error) {
-	return holds(ctx, q, "SELECT FROM pg_roles WHERE rolname = $1", role)
+	return anyRow(ctx, q, "SELECT FROM pg_roles WHERE rolname = $1", role)
 }

@@ -34,19 +34,19 @@ func (p plan) instanceSchema() string {
 	}`
 }
 
-// extensionsFrom returns the extensions that an instance is to have on this plan. Their order
-// is kept, since a platform that fetches the instance would take another for a change.
+// extensionsFrom returns the extensions that an instance is to have on this plan. Their order is kept, since a
+// platform that fetches the instance would report a different order as drift.
 func (p plan) extensionsFrom(parameters json.RawMessage, current []string) ([]string, error) {
-	asked := instanceParameters{Extensions: slices.Clone(current)}
-	if err := decode(parameters, p.instanceSchema(), &asked); err != nil {
+	requested := instanceParameters{Extensions: slices.Clone(current)}
+	if err := decode(parameters, p.instanceSchema(), &requested); err != nil {
 		return nil, badParameters(err)
 	}
-	for _, name := range asked.Extensions {
+	for _, name := range requested.Extensions {
 		if !slices.Contains(p.extensions, name) {
 			return nil, osb.Errorf(osb.Refused, "plan %s does not allow the extension %.63q; set the parameter extensions to a list without it, such as [], or choose another plan", p.Name, name)
 		}
 	}
-	return append([]string{}, asked.Extensions...), nil
+	return append([]string{}, requested.Extensions...), nil
 }
 
 type access string
@@ -77,23 +77,23 @@ const bindingSchema = `{
 	}
 }`
 
-// terms are what a binding was asked to be. Two requests with equal terms are identical.
-type terms struct {
+// bindingOptions are a binding's parsed parameters. Two requests with equal options are identical.
+type bindingOptions struct {
 	access access
 	// seconds is zero for the plan's lifetime.
 	seconds int64
 }
 
-func termsFrom(parameters json.RawMessage) (terms, error) {
-	asked := bindingParameters{Access: readWrite}
-	if err := decode(parameters, bindingSchema, &asked); err != nil {
-		return terms{}, badParameters(err)
+func bindingOptionsFrom(parameters json.RawMessage) (bindingOptions, error) {
+	requested := bindingParameters{Access: readWrite}
+	if err := decode(parameters, bindingSchema, &requested); err != nil {
+		return bindingOptions{}, badParameters(err)
 	}
-	seconds, err := parseDuration("lifetime", asked.Lifetime, time.Second)
+	seconds, err := parseDuration("lifetime", requested.Lifetime, time.Second)
 	if err != nil {
-		return terms{}, badParameters(err)
+		return bindingOptions{}, badParameters(err)
 	}
-	return terms{asked.Access, seconds}, nil
+	return bindingOptions{requested.Access, seconds}, nil
 }
 
 func badParameters(err error) error { return osb.Errorf(osb.Refused, "bad parameters: %v", err) }
@@ -101,12 +101,12 @@ func badParameters(err error) error { return osb.Errorf(osb.Refused, "bad parame
 // Catalog lists the one service and its plans. It needs no server.
 func (p *Provider) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, error) {
 	service := osb.Service{
-		ID: p.service.ID, Name: p.service.Name, Description: p.service.Description,
+		ID: p.config.service.ID, Name: p.config.service.Name, Description: p.config.service.Description,
 		Tags:     []string{"postgresql", "sql", "database"},
 		Bindable: true, PlanUpdateable: true, InstancesRetrievable: true, BindingsRetrievable: true,
 		Metadata: json.RawMessage(`{"displayName": "PostgreSQL", "documentationUrl": "https://www.postgresql.org/docs/"}`),
 	}
-	for _, plan := range p.plans {
+	for _, plan := range p.config.plans {
 		metadata, err := json.Marshal(map[string][]string{"bullets": plan.limits.bullets()})
 		if err != nil {
 			return osb.Catalog{}, err

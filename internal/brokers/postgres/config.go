@@ -26,13 +26,13 @@ var (
 	configSchema string
 )
 
-// idSpace makes ids of names. Platforms store the ids, so it never changes.
+// idSpace is the UUID namespace for default ids. Platforms store the ids, so it must never change.
 var idSpace = uuid.MustParse("3d0c6b1e-7f52-4c89-b6a4-58e1f09a27cd")
 
 // cleanTemplate is the one database that no tenant can have put anything in, or be connected to.
 const cleanTemplate = "template0"
 
-// Config says what is offered. [ParseConfig] makes one.
+// Config is the broker's service, plans and server address. [ParseConfig] returns one.
 type Config struct {
 	service  entry
 	server   address
@@ -61,7 +61,7 @@ type plan struct {
 	extensions []string
 }
 
-// limits are stored with each instance, which so outlives its plan.
+// limits are stored with each instance, so that it keeps working if its plan is removed.
 type limits struct {
 	Connections     int   `json:"connections"`
 	StatementMillis int64 `json:"statementMillis"`
@@ -126,7 +126,7 @@ func readConfig(data []byte) (file configFile, err error) {
 	return file, err
 }
 
-// plainNumbers writes 20.0 as 20, which a schema takes for the same integer and Go does not.
+// plainNumbers rewrites 20.0 as 20. A JSON Schema accepts both as an integer, but encoding/json does not.
 func plainNumbers(object json.RawMessage) json.RawMessage {
 	var values map[string]any
 	if json.Unmarshal(object, &values) == nil {

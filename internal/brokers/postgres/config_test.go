@@ -30,7 +30,7 @@ func TestTheDefaultIdsNeverChange(t *testing.T) {
 }
 
 func TestTheManualsConfigurationReadsTheSameHoweverItWasSaved(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/postgres.md")
+	manual, err := os.ReadFile("../../../docs/postgres.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -88,7 +88,7 @@ func TestApplicationsAreSentWhereTheAdminGoes(t *testing.T) {
 		var got string
 		if err := a.complete(admin); err != nil {
 			got = err.Error()
-		} else if described, err := a.describe(instance{database: "d"}, binding{role: "u", password: "p"}); err == nil {
+		} else if described, err := a.credentialsFor(instance{database: "d"}, binding{role: "u", password: "p"}); err == nil {
 			got = string(described.Credentials)
 		}
 		if !strings.Contains(got, want) {

@@ -28,7 +28,7 @@ type credentials struct {
 	Certificates string `json:"certificates,omitempty"`
 }
 
-func (a address) describe(in instance, b binding) (osb.Binding, error) {
+func (a address) credentialsFor(in instance, b binding) (osb.Binding, error) {
 	port := strconv.Itoa(int(a.Port))
 	uri := url.URL{Scheme: "postgresql", User: url.UserPassword(b.role, b.password), Host: net.JoinHostPort(a.Host, port), Path: in.database}
 	if a.SSLMode != "" {

@@ -13,8 +13,8 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// databaseExists fails if the instance's name is on a database that is not the instance's.
-func (c call) databaseExists(ctx context.Context, in instance) (bool, error) {
+// databaseExists reports whether the instance's database exists. It fails if one of that name has another owner.
+func (c lockedConn) databaseExists(ctx context.Context, in instance) (bool, error) {
 	var owner string
 	err := c.conn.QueryRow(ctx, "SELECT pg_get_userbyid(datdba) FROM pg_database WHERE datname = $1", in.database).Scan(&owner)
 	switch {
@@ -27,7 +27,7 @@ func (c call) databaseExists(ctx context.Context, in instance) (bool, error) {
 	return err == nil, err
 }
 
-func (c call) createDatabase(ctx context.Context, in instance) error {
+func (c lockedConn) createDatabase(ctx context.Context, in instance) error {
 	exists, err := c.databaseExists(ctx, in)
 	if err == nil && !exists {
 		// A new database is open to every role, so it admits nobody until that is revoked.
@@ -35,40 +35,40 @@ func (c call) createDatabase(ctx context.Context, in instance) error {
 		if c.template == cleanTemplate {
 			create += " ENCODING 'UTF8'"
 		}
-		err = run(ctx, c.conn, create, in.database, in.owner(), c.template)
+		err = execWithNames(ctx, c.conn, create, in.database, in.owner(), c.template)
 	}
 	if err != nil {
 		return err
 	}
-	if err := run(ctx, c.conn, `REVOKE ALL ON DATABASE %[1]s FROM PUBLIC;
+	if err := execWithNames(ctx, c.conn, `REVOKE ALL ON DATABASE %[1]s FROM PUBLIC;
 		GRANT CONNECT, TEMPORARY ON DATABASE %[1]s TO %[2]s;
 		GRANT CONNECT ON DATABASE %[1]s TO %[3]s;
 		ALTER DATABASE %[1]s ALLOW_CONNECTIONS true`, in.database, in.writer(), in.reader()); err != nil {
 		return err
 	}
-	if err := c.inside(ctx, in.database, func(conn *pgx.Conn) error { return c.furnish(ctx, conn, in) }); err != nil {
+	if err := c.inDatabase(ctx, in.database, func(conn *pgx.Conn) error { return c.setUpSchema(ctx, conn, in) }); err != nil {
 		return err
 	}
 	return c.applyPlan(ctx, in)
 }
 
-// furnish gives the writer the schema public, and lets the reader read whatever the writer will make.
-func (c call) furnish(ctx context.Context, conn *pgx.Conn, in instance) error {
-	locked, err := holds(ctx, conn, "SELECT FROM pg_namespace WHERE nspname = 'public' AND NOT pg_has_role(nspowner, 'USAGE')")
+// setUpSchema gives the writer the schema public, and lets the reader read whatever the writer will create.
+func (c lockedConn) setUpSchema(ctx context.Context, conn *pgx.Conn, in instance) error {
+	locked, err := anyRow(ctx, conn, "SELECT FROM pg_namespace WHERE nspname = 'public' AND NOT pg_has_role(nspowner, 'USAGE')")
 	if err != nil {
 		return err
 	}
 	if locked {
 		c.log.Warn("The schema public belongs to a superuser, as on PostgreSQL 14, so read-only logins may be able to create objects in it; "+
 			"configure a template in which it belongs to pg_database_owner", "database", in.database)
-	} else if err := run(ctx, conn, `CREATE SCHEMA IF NOT EXISTS public; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+	} else if err := execWithNames(ctx, conn, `CREATE SCHEMA IF NOT EXISTS public; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
 		ALTER SCHEMA public OWNER TO %s; GRANT USAGE ON SCHEMA public TO %s`, in.writer(), in.reader()); err != nil {
 		return err
 	}
-	return run(ctx, conn, shareWithReader, in.writer(), in.reader())
+	return execWithNames(ctx, conn, shareWithReader, in.writer(), in.reader())
 }
 
-// These take the role whose new objects are meant, and the role that gets the rights.
+// These statements take two roles: the one that will create objects, and the one that gets rights on them.
 const (
 	shareWithReader = `ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT USAGE ON SCHEMAS TO %[2]s;
 		ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT SELECT ON TABLES TO %[2]s;
@@ -79,7 +79,7 @@ const (
 )
 
 // applyPlan puts an instance's limits into effect and stores them, all or nothing.
-func (c call) applyPlan(ctx context.Context, in instance) error {
+func (c lockedConn) applyPlan(ctx context.Context, in instance) error {
 	limit := fmt.Sprintf(" CONNECTION LIMIT %d;", in.limits.Connections)
 	statements := "ALTER DATABASE %[1]s" + limit
 	if in.limits.StatementMillis > 0 {
@@ -111,9 +111,9 @@ func (c call) applyPlan(ctx context.Context, in instance) error {
 	})
 }
 
-// install installs all the extensions or none. The writer does it where it may, so that the tenant can
-// upgrade them, and restore a dump that comments on them.
-func (c call) install(ctx context.Context, in instance, extensions []string) error {
+// installExtensions installs all the extensions or none. It acts as the writer where that is allowed, so that the
+// tenant can upgrade them, and restore a dump that comments on them.
+func (c lockedConn) installExtensions(ctx context.Context, in instance, extensions []string) error {
 	if len(extensions) == 0 {
 		return nil
 	}
@@ -130,9 +130,10 @@ func (c call) install(ctx context.Context, in instance, extensions []string) err
 		}
 		statements += create
 	}
-	return c.inside(ctx, in.database, func(conn *pgx.Conn) error {
+	return c.inDatabase(ctx, in.database, func(conn *pgx.Conn) error {
 		_, err := conn.Exec(ctx, statements)
-		// The server lacks or forbids it, or the tenant's objects are in its way. Other classes of error pass.
+		// The server lacks or forbids the extension, or it conflicts with the tenant's objects. Other errors may be
+		// temporary.
 		if failure, ok := errors.AsType[*pgconn.PgError](err); ok && (failure.Code[:2] == "42" || hasCode(err, "0A000", "3F000", "58P01")) {
 			return osb.Errorf(osb.Refused, "the parameter extensions cannot be met: %s", failure.Message)
 		}
@@ -140,14 +141,14 @@ func (c call) install(ctx context.Context, in instance, extensions []string) err
 	})
 }
 
-// inside runs work on a connection to another database.
-func (c call) inside(ctx context.Context, database string, work func(*pgx.Conn) error) error {
+// inDatabase runs work on a connection to another database.
+func (c lockedConn) inDatabase(ctx context.Context, database string, work func(*pgx.Conn) error) error {
 	config := c.conn.Config()
-	// This ends well before the idle connection that holds the lock would.
+	// The time-out is well below idle_session_timeout, which would close the connection that holds the lock.
 	config.Database, config.RuntimeParams["statement_timeout"] = database, "2min"
 	conn, err := pgx.ConnectConfig(ctx, config)
 	if hasCode(err, tooManyConnections) {
-		conn, err = c.squeezeIn(ctx, config, err)
+		conn, err = c.connectPastLimit(ctx, config, err)
 	}
 	if conn != nil {
 		defer conn.Close(ctx)
@@ -158,34 +159,36 @@ func (c call) inside(ctx context.Context, database string, work func(*pgx.Conn) 
 	return work(conn)
 }
 
-// squeezeIn lifts a tenant's connection limit, which binds the admin too, for as long as connecting takes.
-// After a crash in between, a sweep puts it back.
-func (c call) squeezeIn(ctx context.Context, config *pgx.ConnConfig, refusal error) (*pgx.Conn, error) {
+// connectPastLimit lifts a database's connection limit, which applies to the admin too, while it connects. After a
+// crash in between, a sweep restores the limit.
+func (c lockedConn) connectPastLimit(ctx context.Context, config *pgx.ConnConfig, refusal error) (*pgx.Conn, error) {
 	var stored limits
 	if c.conn.QueryRow(ctx, "SELECT limits FROM chandler.instances WHERE database = $1", config.Database).Scan(&stored) != nil {
 		return nil, refusal
 	}
-	if err := run(ctx, c.conn, "ALTER DATABASE %s CONNECTION LIMIT -1", config.Database); err != nil {
+	if err := execWithNames(ctx, c.conn, "ALTER DATABASE %s CONNECTION LIMIT -1", config.Database); err != nil {
 		return nil, err
 	}
 	conn, err := pgx.ConnectConfig(ctx, config)
-	return conn, cmp.Or(err, run(ctx, c.conn, "ALTER DATABASE %s CONNECTION LIMIT "+fmt.Sprint(stored.Connections), config.Database))
+	return conn, cmp.Or(err, execWithNames(ctx, c.conn, "ALTER DATABASE %s CONNECTION LIMIT "+fmt.Sprint(stored.Connections), config.Database))
 }
 
-// dropDatabase first ends whatever tenants have in the way. Any role can lock any database, with ALTER ROLE ... IN DATABASE.
-func (c call) dropDatabase(ctx context.Context, in instance) error {
+// dropDatabase first ends the tenants' sessions and prepared transactions that would block the drop. Those can be any
+// tenant's: any role can lock any database, with ALTER ROLE ... IN DATABASE.
+func (c lockedConn) dropDatabase(ctx context.Context, in instance) error {
 	const lockOnIt = "l.classid = 'pg_database'::regclass AND l.objid = (SELECT oid FROM pg_database WHERE datname = $1)"
-	err := persist(ctx, func() error {
+	err := retryOnContention(ctx, func() error {
 		if err := c.endSessions(ctx, tenantSession+" AND (datname = $1 OR pid IN (SELECT pid FROM pg_locks l WHERE "+lockOnIt+"))", in.database); err != nil {
 			return err
 		}
 		if err := c.rollBack(ctx, "database = $1 OR starts_with(owner, '"+namePrefix+"') AND "+preparedWith(lockOnIt), in.database); err != nil {
 			return err
 		}
-		err := run(ctx, c.conn, "DROP DATABASE %s WITH (FORCE)", in.database)
+		err := execWithNames(ctx, c.conn, "DROP DATABASE %s WITH (FORCE)", in.database)
 		if hasCode(err, insufficientPrivilege) {
-			// The admin may not end some session. This form ends autovacuum all the same, and waits a little for others.
-			err = run(ctx, c.conn, "DROP DATABASE %s", in.database)
+			// The admin cannot end one of the sessions. Without FORCE, the drop still ends autovacuum, and waits
+			// briefly for others.
+			err = execWithNames(ctx, c.conn, "DROP DATABASE %s", in.database)
 		}
 		return err
 	})

@@ -59,7 +59,7 @@ func badID(field string) error {
 }
 
 // instance reads an instance, and fails with the given kind if there is none.
-func (c call) instance(ctx context.Context, id string, missing osb.Kind) (instance, error) {
+func (c lockedConn) instance(ctx context.Context, id string, missing osb.Kind) (instance, error) {
 	in, err := instance{id: id}, pgx.ErrNoRows
 	if storable(id) {
 		err = c.conn.QueryRow(ctx, "SELECT database, state, plan_id, limits, extensions FROM chandler.instances WHERE id = $1", id).
@@ -71,8 +71,8 @@ func (c call) instance(ctx context.Context, id string, missing osb.Kind) (instan
 	return in, err
 }
 
-func (p *Provider) withInstance(ctx context.Context, id string, missing osb.Kind, work func(context.Context, call, instance) error) error {
-	return p.locked(ctx, id, func(ctx context.Context, c call) error {
+func (p *Provider) withInstance(ctx context.Context, id string, missing osb.Kind, work func(context.Context, lockedConn, instance) error) error {
+	return p.locked(ctx, id, func(ctx context.Context, c lockedConn) error {
 		in, err := c.instance(ctx, id, missing)
 		if err != nil {
 			return err
@@ -81,13 +81,14 @@ func (p *Provider) withInstance(ctx context.Context, id string, missing osb.Kind
 	})
 }
 
-func (c call) markInstance(ctx context.Context, in instance, s state) error {
+func (c lockedConn) markInstance(ctx context.Context, in instance, s state) error {
 	_, err := c.conn.Exec(ctx, "UPDATE chandler.instances SET state = $2 WHERE id = $1", in.id, s)
 	return err
 }
 
-// usable fails with the given kind unless the instance is whole. A lost database is never made anew, which would hide the loss.
-func (c call) usable(ctx context.Context, in instance, otherwise osb.Kind) error {
+// checkUsable fails with the given kind unless the instance is ready and its database exists. A lost database is
+// never created again, which would hide the loss.
+func (c lockedConn) checkUsable(ctx context.Context, in instance, otherwise osb.Kind) error {
 	if in.state != ready {
 		return osb.Errorf(otherwise, "%s the instance was interrupted; repeat that request", in.state)
 	}
@@ -103,7 +104,7 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 	if !storable(req.InstanceID) {
 		return result, badID("instance_id")
 	}
-	plan, err := p.findPlan(req.ServiceID, req.PlanID, req.MaintenanceVersion)
+	plan, err := p.config.findPlan(req.ServiceID, req.PlanID, req.MaintenanceVersion)
 	if err != nil {
 		return result, err
 	}
@@ -111,7 +112,7 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 	if err != nil {
 		return result, err
 	}
-	err = p.locked(ctx, req.InstanceID, func(ctx context.Context, c call) error {
+	err = p.locked(ctx, req.InstanceID, func(ctx context.Context, c lockedConn) error {
 		in, err := c.instance(ctx, req.InstanceID, osb.NotFound)
 		if osb.KindOf(err) == osb.NotFound {
 			in = instance{id: req.InstanceID, database: randomName(namePrefix, 16), state: creating, planID: plan.ID, limits: plan.limits, extensions: extensions}
@@ -127,13 +128,13 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 			return osb.Errorf(osb.Conflict, "the instance exists with another plan or other parameters")
 		case in.state == ready:
 			result.Outcome = osb.Existed
-			return c.usable(ctx, in, osb.Conflict)
+			return c.checkUsable(ctx, in, osb.Conflict)
 		}
 		if err := c.createDatabase(ctx, in); err != nil {
 			return err
 		}
-		if err := c.install(ctx, in, extensions); osb.KindOf(err) == osb.Refused {
-			// A refusal promises that nothing is left. With no binding yet, there is no data.
+		if err := c.installExtensions(ctx, in, extensions); osb.KindOf(err) == osb.Refused {
+			// A refusal tells the platform that nothing was created. There is no binding yet, so no data is lost.
 			return cmp.Or(c.remove(ctx, in), err)
 		} else if err != nil {
 			return err
@@ -144,7 +145,7 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 	return result, err
 }
 
-// labelOf tells the server's administrator whose database it is.
+// labelOf returns "namespace/name", which tells the server's administrator whose database it is.
 func labelOf(req osb.ProvisionRequest) string {
 	var from struct {
 		Namespace string `json:"namespace"`
@@ -155,22 +156,22 @@ func labelOf(req osb.ProvisionRequest) string {
 	return text.Clean(cmp.Or(from.Namespace, from.Space, req.SpaceGUID)+"/"+from.Name, 2*maxID)
 }
 
-// recordInstance makes the row and the roles together, so a row proves whose the roles are.
-func (c call) recordInstance(ctx context.Context, in instance, label string) error {
+// recordInstance creates the row and the roles in one transaction, so a row proves that the broker owns the roles.
+func (c lockedConn) recordInstance(ctx context.Context, in instance, label string) error {
 	return pgx.BeginFunc(ctx, c.conn, func(tx pgx.Tx) error {
 		if _, err := tx.Exec(ctx, "INSERT INTO chandler.instances (id, label, database, state, plan_id, limits, extensions) VALUES ($1, $2, $3, $4, $5, $6, $7)",
 			in.id, label, in.database, in.state, in.planID, in.limits, in.extensions); err != nil {
 			return err
 		}
-		return run(ctx, tx, "CREATE ROLE %[1]s; CREATE ROLE %[2]s; CREATE ROLE %[3]s; GRANT %[1]s, %[2]s, %[3]s TO CURRENT_USER"+c.membership(),
+		return execWithNames(ctx, tx, "CREATE ROLE %[1]s; CREATE ROLE %[2]s; CREATE ROLE %[3]s; GRANT %[1]s, %[2]s, %[3]s TO CURRENT_USER"+c.grantOptions(),
 			in.owner(), in.writer(), in.reader())
 	})
 }
 
 // Update changes the plan, and installs more extensions.
 func (p *Provider) Update(ctx context.Context, req osb.UpdateRequest) (result osb.InstanceResult, err error) {
-	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
-		plan, err := p.findPlan(req.ServiceID, cmp.Or(req.PlanID, in.planID), req.MaintenanceVersion)
+	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
+		plan, err := p.config.findPlan(req.ServiceID, cmp.Or(req.PlanID, in.planID), req.MaintenanceVersion)
 		if err != nil {
 			return err
 		}
@@ -178,11 +179,11 @@ func (p *Provider) Update(ctx context.Context, req osb.UpdateRequest) (result os
 		if err != nil {
 			return err
 		}
-		if err := c.usable(ctx, in, osb.Refused); err != nil {
+		if err := c.checkUsable(ctx, in, osb.Refused); err != nil {
 			return err
 		}
 		added := slices.DeleteFunc(slices.Clone(extensions), func(name string) bool { return slices.Contains(in.extensions, name) })
-		if err := c.install(ctx, in, added); err != nil {
+		if err := c.installExtensions(ctx, in, added); err != nil {
 			return err
 		}
 		in.planID, in.limits, in.extensions, result.Metadata = plan.ID, plan.limits, extensions, in.metadata()
@@ -197,23 +198,23 @@ func (p *Provider) Update(ctx context.Context, req osb.UpdateRequest) (result os
 
 // FetchInstance returns the plan and the parameters in effect.
 func (p *Provider) FetchInstance(ctx context.Context, ref osb.Ref) (found osb.Instance, err error) {
-	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c call, in instance) error {
-		found = osb.Instance{ServiceID: p.service.ID, PlanID: in.planID, Metadata: in.metadata()}
+	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
+		found = osb.Instance{ServiceID: p.config.service.ID, PlanID: in.planID, Metadata: in.metadata()}
 		parameters, err := json.Marshal(instanceParameters{Extensions: in.extensions})
 		found.Parameters = parameters
-		return cmp.Or(err, c.usable(ctx, in, osb.NotFound))
+		return cmp.Or(err, c.checkUsable(ctx, in, osb.NotFound))
 	})
 	return found, err
 }
 
 // Deprovision drops the database, and revokes any binding that the platform has left.
 func (p *Provider) Deprovision(ctx context.Context, req osb.DeleteRequest) (osb.Result, error) {
-	return osb.Result{}, p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c call, in instance) error {
+	return osb.Result{}, p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c lockedConn, in instance) error {
 		return c.remove(ctx, in)
 	})
 }
 
-func (c call) remove(ctx context.Context, in instance) error {
+func (c lockedConn) remove(ctx context.Context, in instance) error {
 	exists, err := c.databaseExists(ctx, in)
 	if err != nil {
 		return err
@@ -225,7 +226,7 @@ func (c call) remove(ctx context.Context, in instance) error {
 	if err != nil {
 		return err
 	}
-	// One login may be what holds up another, so each gets its turn.
+	// One login may be blocking the revocation of another, so try them all despite errors.
 	for _, b := range bindings {
 		err = errors.Join(err, c.revoke(ctx, in, b))
 	}

@@ -1,11 +1,11 @@
-// Package postgres offers the databases of one PostgreSQL server as a service.
+// Package postgres is a broker that serves the databases of one PostgreSQL server.
 //
-// An instance is a database and three roles that cannot log in. The owner is given to no tenant, so
-// none can change the database's limits, flags or grants. The writer owns the data, and the reader
-// may read it. A binding is a login that acts as the writer or the reader.
+// An instance is a database and three roles that cannot log in. The owner is given to no tenant, so none can change
+// the database's limits, flags or grants. The writer owns the data, and the reader may read it. A binding is a login
+// that acts as the writer or the reader.
 //
-// Each name is random, and is stored before the object is made, so no call touches what is not the
-// broker's. Each call holds its instance's lock, and each step can be repeated.
+// Each name is random, and is stored before the database or role is created, so the broker never touches one that it
+// did not create. Each call holds its instance's lock, and each step is idempotent.
 package postgres
 
 import (
@@ -30,7 +30,8 @@ import (
 
 const (
 	connectTimeout = 15 * time.Second
-	// workTimeout outlasts a request. A slow DROP DATABASE that ended with each request would never finish.
+	// workTimeout is longer than a request. If a slow DROP DATABASE were cancelled with each request, it would never
+	// finish.
 	workTimeout = 10 * time.Minute
 )
 
@@ -40,19 +41,19 @@ var sessionSettings = map[string]string{
 	"search_path":                   "pg_catalog,pg_temp",
 	"standard_conforming_strings":   "on",
 	"default_transaction_isolation": "read committed",
-	// A statement that waits for a table holds up the tenant's statements behind it.
+	// A statement that waits for a table lock blocks the tenant's statements that queue behind it.
 	"lock_timeout":      "2s",
 	"statement_timeout": "10min",
-	// These free the locks of a replica that vanished without closing its connections.
+	// These free the locks of a replica that died without closing its connections.
 	"idle_session_timeout":                "5min",
 	"idle_in_transaction_session_timeout": "1min",
 }
 
 // Options say where a provider works, and what it offers.
 type Options struct {
-	// Admin reaches any database of the server, as a role with CREATEDB and CREATEROLE.
+	// Admin connects to any database of the server, as a role with CREATEDB and CREATEROLE.
 	Admin *pgxpool.Config
-	// StateDatabase is the provider's own, which it creates.
+	// StateDatabase names the database for the provider's own tables. Open creates it.
 	StateDatabase string
 	Config        Config
 	Logger        *slog.Logger
@@ -60,12 +61,12 @@ type Options struct {
 
 // Provider is an [osb.Provider] that also updates and fetches. Any number may share a server.
 type Provider struct {
-	Config
-	pool *pgxpool.Pool
-	log  *slog.Logger
-	// life ends with Close, and with it all work.
-	life context.Context
-	end  context.CancelFunc
+	config Config
+	pool   *pgxpool.Pool
+	log    *slog.Logger
+	// ctx is cancelled by Close, which interrupts all work.
+	ctx    context.Context
+	cancel context.CancelFunc
 }
 
 // Open checks the server and the admin's rights, and prepares the provider's own database.
@@ -77,34 +78,34 @@ func Open(ctx context.Context, opts Options) (*Provider, error) {
 	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "chandler broker")
 	maps.Copy(conn.RuntimeParams, sessionSettings)
 
-	p := &Provider{Config: opts.Config, log: opts.Logger}
-	if err := p.server.complete(&conn.Config); err != nil {
+	p := &Provider{config: opts.Config, log: opts.Logger}
+	if err := p.config.server.complete(&conn.Config); err != nil {
 		return nil, err
 	}
 	if err := p.prepareServer(ctx, conn, opts.StateDatabase); err != nil {
 		return nil, err
 	}
 	conn.Database = opts.StateDatabase
-	p.life, p.end = context.WithCancel(context.WithoutCancel(ctx))
+	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	var err error
-	if p.pool, err = pgxpool.NewWithConfig(p.life, admin); err != nil {
-		p.end()
+	if p.pool, err = pgxpool.NewWithConfig(p.ctx, admin); err != nil {
+		p.cancel()
 		return nil, err
 	}
-	if err := persist(ctx, func() error { return prepareTables(ctx, p.pool) }); err != nil {
+	if err := retryOnContention(ctx, func() error { return prepareTables(ctx, p.pool) }); err != nil {
 		p.Close()
 		return nil, fmt.Errorf("preparing the database %s: %w", opts.StateDatabase, err)
 	}
 	return p, nil
 }
 
-// Close interrupts the calls that are still at work, which a repeat will finish.
+// Close interrupts the calls that are still running. Repeating such a call finishes its work.
 func (p *Provider) Close() {
-	p.end()
+	p.cancel()
 	p.pool.Close()
 }
 
-// complete takes what the configuration leaves out from the admin's own connection.
+// complete fills in what the configuration omits from the admin's connection settings.
 func (a *address) complete(admin *pgconn.Config) error {
 	a.Host, a.Port = cmp.Or(a.Host, admin.Host), cmp.Or(a.Port, admin.Port)
 	if network, _ := pgconn.NetworkAddress(a.Host, a.Port); network != "tcp" {
@@ -123,15 +124,18 @@ func (a *address) complete(admin *pgconn.Config) error {
 	return nil
 }
 
-// A call is a connection to the provider's own database, which holds one instance's lock. What must not
-// overlap runs on this very connection, so the lock outlasts a statement whose broker has died.
-type call struct {
-	*Provider
+// A lockedConn is a connection to the state database that holds one instance's advisory lock. Statements that must
+// not overlap run on this same connection, so that the lock is held until they end, even if the broker dies.
+type lockedConn struct {
 	conn *pgx.Conn
+	log  *slog.Logger
+	// template is the database that new ones are copied from.
+	template string
 }
 
-// membership ends a GRANT that lets the admin act as a role. It goes by the connection, since the server may be upgraded under a running broker.
-func (c call) membership() string {
+// grantOptions ends a GRANT that lets the admin act as a role. It checks the version on each connection, since the
+// server may be upgraded while the broker runs.
+func (c lockedConn) grantOptions() string {
 	return membershipOn(c.conn.PgConn().ParameterStatus("server_version"))
 }
 
@@ -145,13 +149,13 @@ func membershipOn(version string) string {
 }
 
 // locked runs work while no other call of any replica works on the instance.
-func (p *Provider) locked(request context.Context, instanceID string, work func(context.Context, call) error) error {
+func (p *Provider) locked(request context.Context, instanceID string, work func(context.Context, lockedConn) error) error {
 	conn, err := p.acquire(request)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	ctx, cancel := context.WithTimeout(p.life, workTimeout)
+	ctx, cancel := context.WithTimeout(p.ctx, workTimeout)
 	defer cancel()
 	defer func() {
 		if _, err := conn.Exec(ctx, "SELECT pg_advisory_unlock_all()"); err != nil {
@@ -169,9 +173,9 @@ func (p *Provider) locked(request context.Context, instanceID string, work func(
 		err = checkFormat(ctx, conn)
 	}
 	if err == nil {
-		err = work(ctx, call{p, conn.Conn()})
+		err = work(ctx, lockedConn{conn: conn.Conn(), log: p.log, template: p.config.template})
 	}
-	return explain(err)
+	return toBrokerError(err)
 }
 
 func (p *Provider) acquire(ctx context.Context) (*pgxpool.Conn, error) {
@@ -194,8 +198,8 @@ func (p *Provider) saturated() bool {
 // Ready says whether the server answers.
 func (p *Provider) Ready(ctx context.Context) bool { return p.saturated() || p.pool.Ping(ctx) == nil }
 
-// explain says what a failure means to the platform. The cause goes only to the log, since it can name other tenants.
-func explain(err error) error {
+// toBrokerError turns a failure into a reply. The cause is only logged, since it can name other tenants.
+func toBrokerError(err error) error {
 	if _, known := errors.AsType[*osb.Error](err); known || err == nil {
 		return err
 	}
@@ -208,10 +212,10 @@ func explain(err error) error {
 	return &osb.Error{Kind: osb.Unknown, Description: "the connection to the PostgreSQL server failed; repeat the request", Err: err}
 }
 
-// LastOperation tells a platform that lost a reply what came of its request. No call here answers before it is done.
+// LastOperation tells a platform that lost a reply whether its request completed. All calls are synchronous.
 func (p *Provider) LastOperation(ctx context.Context, req osb.PollRequest) (osb.Progress, error) {
 	progress := osb.Progress{State: osb.StateSucceeded}
-	err := p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c call, in instance) error {
+	err := p.withInstance(ctx, req.InstanceID, osb.Gone, func(ctx context.Context, c lockedConn, in instance) error {
 		reached := in.state
 		if req.BindingID != "" {
 			b, err := c.binding(ctx, in, req.BindingID, osb.Gone)

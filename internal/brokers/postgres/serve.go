@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	sweepGap = time.Minute
+	sweepInterval = time.Minute
 	// shutdownGrace is below the 30 s that Kubernetes gives a pod.
 	shutdownGrace = 20 * time.Second
 )
@@ -86,7 +86,7 @@ func (p *Provider) keepSweeping(ctx context.Context) {
 			p.log.Error("A sweep failed, and will be repeated", "error", err)
 		}
 		cancel()
-		if pause(ctx, sweepGap) != nil {
+		if pause(ctx, sweepInterval) != nil {
 			return
 		}
 	}

@@ -12,15 +12,15 @@ import (
 // tenantSession picks the rows of pg_stat_activity that are tenants', and that the admin may end.
 const tenantSession = "starts_with(usename, '" + namePrefix + "') AND usename <> session_user AND pg_has_role(usesysid, 'USAGE')"
 
-// signal asks the sessions that meet a condition on pg_stat_activity to end, and counts them.
-func signal(ctx context.Context, q querier, condition, arg string) (sessions int, err error) {
+// terminateSessions asks the sessions that meet a condition on pg_stat_activity to end, and counts them.
+func terminateSessions(ctx context.Context, q querier, condition, arg string) (sessions int, err error) {
 	err = q.QueryRow(ctx, "SELECT count(pg_terminate_backend(pid)) FROM pg_stat_activity WHERE "+condition, arg).Scan(&sessions)
 	return sessions, err
 }
 
 // endSessions returns once no session meets the condition.
-func (c call) endSessions(ctx context.Context, condition, arg string) error {
-	return waitForNone(ctx, func() (int, error) { return signal(ctx, c.conn, condition, arg) })
+func (c lockedConn) endSessions(ctx context.Context, condition, arg string) error {
+	return waitForNone(ctx, func() (int, error) { return terminateSessions(ctx, c.conn, condition, arg) })
 }
 
 func waitForNone(ctx context.Context, count func() (int, error)) error {
@@ -36,15 +36,16 @@ func waitForNone(ctx context.Context, count func() (int, error)) error {
 	return osb.Errorf(osb.Failed, "sessions that were told to end are still there; try again")
 }
 
-// signalLogin asks a login's sessions to end. On PostgreSQL 14 a login can take the admin's membership away.
-func (c call) signalLogin(ctx context.Context, role string) (sessions int, err error) {
-	err = persist(ctx, func() error {
-		member, err := holds(ctx, c.conn, "SELECT WHERE pg_has_role($1::name, 'USAGE')", role)
+// terminateLogin asks a login's sessions to end. It first restores the admin's membership in the role, which a login
+// can revoke on PostgreSQL 14.
+func (c lockedConn) terminateLogin(ctx context.Context, role string) (sessions int, err error) {
+	err = retryOnContention(ctx, func() error {
+		member, err := anyRow(ctx, c.conn, "SELECT WHERE pg_has_role($1::name, 'USAGE')", role)
 		if err == nil && !member {
-			err = run(ctx, c.conn, "GRANT %s TO CURRENT_USER"+c.membership(), role)
+			err = execWithNames(ctx, c.conn, "GRANT %s TO CURRENT_USER"+c.grantOptions(), role)
 		}
 		if err == nil {
-			sessions, err = signal(ctx, c.conn, "usename = $1", role)
+			sessions, err = terminateSessions(ctx, c.conn, "usename = $1", role)
 		}
 		return err
 	}, insufficientPrivilege)
@@ -59,7 +60,7 @@ func preparedWith(lock string) string {
 
 // rollBack ends the prepared transactions that meet a condition on pg_prepared_xacts, as far as the admin may.
 // Only a transaction's owner can, and only from its database.
-func (c call) rollBack(ctx context.Context, condition, arg string) error {
+func (c lockedConn) rollBack(ctx context.Context, condition, arg string) error {
 	type prepared struct{ GID, Owner, Database string }
 	found, err := collect(ctx, c.conn, pgx.RowToStructByPos[prepared],
 		"SELECT gid, owner, database FROM pg_prepared_xacts WHERE pg_has_role(owner, 'USAGE') AND ("+condition+")", arg)
@@ -67,8 +68,8 @@ func (c call) rollBack(ctx context.Context, condition, arg string) error {
 		return err
 	}
 	for _, t := range found {
-		if err := c.inside(ctx, t.Database, func(conn *pgx.Conn) error {
-			if err := run(ctx, conn, "SET ROLE %s", t.Owner); err != nil {
+		if err := c.inDatabase(ctx, t.Database, func(conn *pgx.Conn) error {
+			if err := execWithNames(ctx, conn, "SET ROLE %s", t.Owner); err != nil {
 				return err
 			}
 			_, err := conn.Exec(ctx, "ROLLBACK PREPARED "+literal(t.GID))

@@ -21,7 +21,7 @@ const (
 	tooManyConnections    = "53300"
 	objectInUse           = "55006"
 	lockNotAvailable      = "55P03"
-	// internalError is what two changes to one row of a catalog draw.
+	// internalError is returned for concurrent changes to one row of a system catalog.
 	internalError = "XX000"
 )
 
@@ -35,8 +35,8 @@ func contended(err error) bool {
 	return hasCode(err, lockNotAvailable, deadlockDetected, internalError)
 }
 
-// persist repeats a step a few times, while it fails because of another session or with one of the codes.
-func persist(ctx context.Context, step func() error, codes ...string) error {
+// retryOnContention repeats a step a few times, while it fails because of another session or with one of the codes.
+func retryOnContention(ctx context.Context, step func() error, codes ...string) error {
 	const tries = 5
 	for try := 1; ; try++ {
 		err := step()
@@ -65,8 +65,8 @@ type querier interface {
 	QueryRow(ctx context.Context, sql string, args ...any) pgx.Row
 }
 
-// run runs statements that take no parameters, all or none. Each %s stands for a name, which it quotes.
-func run(ctx context.Context, q querier, statements string, names ...string) error {
+// execWithNames runs statements that take no parameters, all or none. Each %s stands for a name, which it quotes.
+func execWithNames(ctx context.Context, q querier, statements string, names ...string) error {
 	_, err := q.Exec(ctx, withNames(statements, names...))
 	return err
 }
@@ -82,8 +82,8 @@ func withNames(statements string, names ...string) string {
 // literal quotes text for a statement that takes no parameters. It relies on standard_conforming_strings.
 func literal(text string) string { return "'" + strings.ReplaceAll(text, "'", "''") + "'" }
 
-// holds says whether a query finds any row.
-func holds(ctx context.Context, q querier, query string, args ...any) (found bool, err error) {
+// anyRow reports whether a query finds any row.
+func anyRow(ctx context.Context, q querier, query string, args ...any) (found bool, err error) {
 	err = q.QueryRow(ctx, "SELECT EXISTS ("+query+")", args...).Scan(&found)
 	return found, err
 }

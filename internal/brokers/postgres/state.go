@@ -18,7 +18,7 @@ const format = 1
 //go:embed state.sql
 var tables string
 
-// state is how far an instance or a binding has come.
+// state is the stage of an instance's or a binding's life.
 type state string
 
 const (
@@ -52,22 +52,22 @@ func (p *Provider) prepareServer(ctx context.Context, admin *pgx.ConnConfig, dat
 	case !able:
 		return errors.New(withNames("the broker's role lacks rights; have an administrator run: ALTER ROLE %s CREATEDB CREATEROLE INHERIT", admin.User))
 	}
-	if err := p.checkOffer(ctx, conn); err != nil {
+	if err := p.checkConfig(ctx, conn); err != nil {
 		return err
 	}
 	// Replicas may start at once.
-	return persist(ctx, func() error { return p.createStateDatabase(ctx, conn, database) }, duplicateDatabase, uniqueViolation)
+	return retryOnContention(ctx, func() error { return p.createStateDatabase(ctx, conn, database) }, duplicateDatabase, uniqueViolation)
 }
 
-// checkOffer compares the configuration with what the server has.
-func (p *Provider) checkOffer(ctx context.Context, conn *pgx.Conn) error {
-	usable, err := holds(ctx, conn, "SELECT FROM pg_database WHERE datname = $1 AND (datistemplate OR pg_has_role(datdba, 'USAGE'))", p.template)
+// checkConfig compares the configuration with what the server has.
+func (p *Provider) checkConfig(ctx context.Context, conn *pgx.Conn) error {
+	usable, err := anyRow(ctx, conn, "SELECT FROM pg_database WHERE datname = $1 AND (datistemplate OR pg_has_role(datdba, 'USAGE'))", p.config.template)
 	if err != nil {
 		return err
 	} else if !usable {
-		return fmt.Errorf("the server has no template %q; create that database with IS_TEMPLATE true, or take template out of the configuration", p.template)
+		return fmt.Errorf("the server has no template %q; create that database with IS_TEMPLATE true, or take template out of the configuration", p.config.template)
 	}
-	for _, plan := range p.plans {
+	for _, plan := range p.config.plans {
 		missing, err := collect(ctx, conn, pgx.RowTo[string], "SELECT unnest($1::text[]) EXCEPT SELECT name FROM pg_available_extensions", plan.extensions)
 		if err != nil {
 			return err
@@ -95,14 +95,15 @@ func (p *Provider) createStateDatabase(ctx context.Context, conn *pgx.Conn, data
 	err = conn.QueryRow(ctx, `SELECT pg_has_role(datdba, 'USAGE'), datallowconn, has_database_privilege('public', oid, 'CONNECT')
 		FROM pg_database WHERE datname = $1`, database).Scan(&owned, &allowed, &public)
 	if errors.Is(err, pgx.ErrNoRows) && len(served) > 0 {
-		// With empty tables, the broker would call every instance gone, and platforms would forget databases that still exist.
+		// With empty tables, the broker would report every instance as gone, and platforms would forget databases
+		// that exist.
 		return fmt.Errorf("the broker's role has made tenants' databases, such as %s, but the database %s that would list them is missing; "+
 			"correct --state-database, or restore it. To start with no instances, run as that role: %s",
 			served[0], database, withNames("CREATE DATABASE %s ALLOW_CONNECTIONS false", database))
 	} else if errors.Is(err, pgx.ErrNoRows) {
 		p.log.Info("Creating the broker's own database", "database", database)
 		owned, public = true, true
-		err = run(ctx, conn, "CREATE DATABASE %s TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C' ALLOW_CONNECTIONS false", database)
+		err = execWithNames(ctx, conn, "CREATE DATABASE %s TEMPLATE template0 ENCODING 'UTF8' LOCALE 'C' ALLOW_CONNECTIONS false", database)
 	}
 	switch {
 	case err != nil:
@@ -114,16 +115,16 @@ func (p *Provider) createStateDatabase(ctx context.Context, conn *pgx.Conn, data
 	case allowed:
 		return errors.New(withNames("tenants could connect to the broker's own database; name a new one with --state-database, or run: REVOKE ALL ON DATABASE %s FROM PUBLIC", database))
 	}
-	return run(ctx, conn, "REVOKE ALL ON DATABASE %[1]s FROM PUBLIC; ALTER DATABASE %[1]s ALLOW_CONNECTIONS true", database)
+	return execWithNames(ctx, conn, "REVOKE ALL ON DATABASE %[1]s FROM PUBLIC; ALTER DATABASE %[1]s ALLOW_CONNECTIONS true", database)
 }
 
 func prepareTables(ctx context.Context, pool *pgxpool.Pool) error {
 	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
-		// Locks with two keys never meet the instances', which have one.
-		if err := run(ctx, tx, "SELECT pg_advisory_xact_lock(0, 0)"); err != nil {
+		// A lock with two keys cannot collide with the instances' locks, which have one.
+		if err := execWithNames(ctx, tx, "SELECT pg_advisory_xact_lock(0, 0)"); err != nil {
 			return err
 		}
-		made, err := holds(ctx, tx, "SELECT FROM pg_namespace WHERE nspname = 'chandler'")
+		made, err := anyRow(ctx, tx, "SELECT FROM pg_namespace WHERE nspname = 'chandler'")
 		if err == nil && !made {
 			_, err = tx.Exec(ctx, tables)
 		}

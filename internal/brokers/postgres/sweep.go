@@ -10,20 +10,25 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Sweep does what no request asks for. It ends the sessions of expired logins, brings instances in line with
-// their plans as now configured, and drops retired roles. It never drops a database.
+// Sweep does the periodic work. It ends the sessions of expired logins, applies the plans' current limits to their
+// instances, and drops retired roles. It never drops a database.
 func (p *Provider) Sweep(ctx context.Context) error {
 	if err := checkFormat(ctx, p.pool); err != nil {
 		return err
 	}
-	return errors.Join(p.endExpired(ctx), p.alignPlans(ctx), p.retryRetired(ctx))
+	return errors.Join(p.endExpired(ctx), p.applyConfiguredLimits(ctx), p.retryRetired(ctx))
 }
 
-// each runs work under the lock of each instance. One that is busy or gone is left to the next sweep.
-func (p *Provider) each(ctx context.Context, ids []string, work func(context.Context, call, string) error) error {
+// forEachInstance runs work under the lock of each instance whose id the query returns. One that is busy or gone
+// is left to the next sweep.
+func (p *Provider) forEachInstance(ctx context.Context, query string, args []any, work func(context.Context, lockedConn, string) error) error {
+	ids, err := collect(ctx, p.pool, pgx.RowTo[string], query, args...)
+	if err != nil {
+		return err
+	}
 	var errs []error
 	for _, id := range ids {
-		err := p.locked(ctx, id, func(ctx context.Context, c call) error { return work(ctx, c, id) })
+		err := p.locked(ctx, id, func(ctx context.Context, c lockedConn) error { return work(ctx, c, id) })
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
@@ -37,40 +42,33 @@ func (p *Provider) each(ctx context.Context, ids []string, work func(context.Con
 // endExpired is needed because PostgreSQL checks a password's expiry only at login.
 func (p *Provider) endExpired(ctx context.Context) error {
 	const expired = " FROM chandler.bindings WHERE expires_at < now() AND role IN (SELECT usename FROM pg_stat_activity)"
-	ids, err := collect(ctx, p.pool, pgx.RowTo[string], "SELECT DISTINCT instance_id"+expired)
-	if err != nil {
-		return err
-	}
-	return p.each(ctx, ids, func(ctx context.Context, c call, id string) error {
+	return p.forEachInstance(ctx, "SELECT DISTINCT instance_id"+expired, nil, func(ctx context.Context, c lockedConn, id string) error {
 		roles, err := collect(ctx, c.conn, pgx.RowTo[string], "SELECT role"+expired+" AND instance_id = $1", id)
 		for _, role := range roles {
 			c.log.Info("Ending the sessions of an expired login", "instance", id, "role", role)
-			_, failure := c.signalLogin(ctx, role)
+			_, failure := c.terminateLogin(ctx, role)
 			err = errors.Join(err, failure)
 		}
 		return err
 	})
 }
 
-func (p *Provider) alignPlans(ctx context.Context) error {
+func (p *Provider) applyConfiguredLimits(ctx context.Context) error {
 	configured := map[string]limits{}
-	for _, plan := range p.plans {
+	for _, plan := range p.config.plans {
 		configured[plan.ID] = plan.limits
 	}
-	ids, err := collect(ctx, p.pool, pgx.RowTo[string], `SELECT id FROM chandler.instances JOIN pg_database ON datname = database
-		WHERE state = 'ready' AND (limits <> $1::jsonb -> plan_id OR datconnlimit <> (limits ->> 'connections')::int)`, configured)
-	if err != nil {
-		return err
-	}
-	return p.each(ctx, ids, func(ctx context.Context, c call, id string) error {
+	const outdated = `SELECT id FROM chandler.instances JOIN pg_database ON datname = database
+		WHERE state = 'ready' AND (limits <> $1::jsonb -> plan_id OR datconnlimit <> (limits ->> 'connections')::int)`
+	return p.forEachInstance(ctx, outdated, []any{configured}, func(ctx context.Context, c lockedConn, id string) error {
 		in, err := c.instance(ctx, id, osb.Gone)
 		if err != nil {
 			return err
 		}
-		if err := c.usable(ctx, in, osb.Gone); err != nil {
+		if err := c.checkUsable(ctx, in, osb.Gone); err != nil {
 			return err
 		}
-		if plan, ok := p.planByID(in.planID); ok {
+		if plan, ok := p.config.planByID(in.planID); ok {
 			in.limits = plan.limits
 		}
 		c.log.Info("Applying the plan's limits", "instance", id, "database", in.database)
@@ -79,11 +77,8 @@ func (p *Provider) alignPlans(ctx context.Context) error {
 }
 
 func (p *Provider) retryRetired(ctx context.Context) error {
-	ids, err := collect(ctx, p.pool, pgx.RowTo[string], "SELECT DISTINCT instance_id FROM chandler.retired_roles WHERE next_try <= now()")
-	if err != nil {
-		return err
-	}
-	return p.each(ctx, ids, func(ctx context.Context, c call, id string) error {
+	const due = "SELECT DISTINCT instance_id FROM chandler.retired_roles WHERE next_try <= now()"
+	return p.forEachInstance(ctx, due, nil, func(ctx context.Context, c lockedConn, id string) error {
 		c.dropRetired(ctx, id)
 		return nil
 	})

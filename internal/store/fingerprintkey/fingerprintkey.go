@@ -1,3 +1,4 @@
+// Package fingerprintkey stores the HMAC key with which the controller fingerprints parameters.
 package fingerprintkey
 
 import (
@@ -14,10 +15,10 @@ import (
 // SecretName names the Secret, in the global namespace, that holds the key for fingerprints.
 const SecretName = "chandler-fingerprint-key"
 
-// keyEntry carries the version of the Secret's format.
+// keyEntry is the Secret's one data key. Its suffix is the version of the format.
 const keyEntry = "hmac-sha256.v1"
 
-// Load returns the key for fingerprints, and makes it on first use. Losing it loses no service.
+// Load returns the key, and creates its Secret on first use. If the Secret is lost, no service is lost with it.
 func Load(ctx context.Context, c client.Client, globalNamespace string) ([]byte, error) {
 	secret := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: globalNamespace, Name: SecretName}}
 	name := client.ObjectKeyFromObject(secret)
@@ -30,7 +31,7 @@ func Load(ctx context.Context, c client.Client, globalNamespace string) ([]byte,
 	}
 	switch {
 	case apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause):
-		// The namespace waits for the controller, which makes do with a key that is not stored.
+		// The namespace cannot finish terminating without the controller, so start with a key that is not stored.
 	case apierrors.IsNotFound(err):
 		return nil, fmt.Errorf("the global namespace %s does not exist; create it, or let Chandler install its types", globalNamespace)
 	case err != nil:

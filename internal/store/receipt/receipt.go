@@ -1,5 +1,5 @@
-// Package receipt is the format of receipts. A receipt is a ConfigMap in the global namespace that
-// records a service which has no instance of its own making, and grants its id to one namespace.
+// Package receipt defines the format of receipts. When an instance is deleted but its service is kept, Chandler
+// writes a receipt: a ConfigMap in the global namespace that lets one namespace adopt the service later.
 package receipt
 
 import (
@@ -29,14 +29,14 @@ type Reason string
 const (
 	// Retained: the instance was deleted under the policy Retain, or while protected.
 	Retained Reason = "Retained"
-	// Abandoned: a person gave up on deleting it.
+	// Abandoned: a user gave up on deleting the service.
 	Abandoned Reason = "Abandoned"
-	// Vanished: it went without waiting for its finalizer.
+	// Vanished: the instance was deleted without waiting for its finalizer.
 	Vanished Reason = "Vanished"
-	// CreateFailed: its create failed, and the broker never confirmed its delete. It may not exist, so
-	// it holds up no new instance and takes no quota.
+	// CreateFailed: the create failed, and the broker never confirmed the delete. The service may not exist, so this
+	// receipt blocks no new instance and does not count towards quota.
 	CreateFailed Reason = "CreateFailed"
-	// Granted: an operator vouched for a service that Chandler did not create.
+	// Granted: an operator allowed a namespace to adopt a service that Chandler did not create.
 	Granted Reason = "Granted"
 	// Migrated: Service Catalog created it.
 	Migrated Reason = "Migrated"
@@ -48,14 +48,14 @@ type Receipt struct {
 	Broker types.NamespacedName
 	Class  v1.CatalogEntry
 	Plan   v1.CatalogEntry
-	// OtherPlan is set if the service was changing to that plan, and may have got there.
+	// OtherPlan is set if the service was being updated to that plan, with an unknown outcome.
 	OtherPlan v1.CatalogEntry
 	// Instance is the namespace that may adopt the id, and the name of the last or present holder.
 	Instance types.NamespacedName
 	Reason   Reason
 	// Adopted says that Instance holds the service now.
 	Adopted bool
-	// Unchecked says that only an annotation told of the service, so adopting it is checked as an order is.
+	// Unchecked means that the service is known only from an annotation, so adopting it is checked like a new order.
 	Unchecked bool
 	// FormerCluster is the cluster id under which Service Catalog created the service, if it did.
 	FormerCluster string
@@ -97,7 +97,7 @@ func (r Receipt) ConfigMap(globalNamespace string) *corev1.ConfigMap {
 	}
 }
 
-// Overwrite puts the receipt in a stored ConfigMap, and keeps what others have added to that.
+// Overwrite writes the receipt into an existing ConfigMap, and keeps any other keys and labels.
 func (r Receipt) Overwrite(stored *corev1.ConfigMap) {
 	want := r.ConfigMap(stored.Namespace)
 	if stored.Data == nil {

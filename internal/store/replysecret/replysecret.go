@@ -1,4 +1,5 @@
-// Package saved is the format of a binding's private Secret, which holds what the broker said, whole.
+// Package replysecret defines the format of a binding's reply Secret, which holds the broker's complete replies. A
+// broker may reveal credentials only once, so the user's Secret is rendered from this copy.
 package replysecret
 
 import (
@@ -15,7 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// Type is the type of a private Secret.
+// Type is the type of a reply Secret.
 const Type corev1.SecretType = "chandler.dev/replies" //nolint:gosec // It is a name, not a credential.
 
 const (
@@ -24,7 +25,7 @@ const (
 	version = 1
 )
 
-// Content is what a private Secret holds.
+// Content is what a reply Secret holds.
 type Content struct {
 	// Replies is in the order of arrival.
 	Replies []Reply `json:"replies,omitempty"`
@@ -36,11 +37,11 @@ type Content struct {
 type Reply struct {
 	ID    string      `json:"id"`
 	Reply osb.Binding `json:"reply,omitzero"`
-	// Inherited is set when a migrated Secret stands in for the reply, which is then derived from it.
+	// Inherited is set for a migrated binding, whose original reply is unknown. Reply is then derived from it.
 	Inherited *credentials.Inherited `json:"inherited,omitempty"`
-	// Seal shows that the controller wrote the reply, since whoever can write Secrets can write this one.
+	// Seal is an HMAC that proves that the controller saved the reply. Anyone who can write Secrets could forge one.
 	Seal record.Fingerprint `json:"seal,omitzero"`
-	// Origin shows that this controller had the reply from the binding's own broker.
+	// Origin is an HMAC that proves that the reply came from the binding's own broker.
 	Origin string `json:"origin,omitempty"`
 }
 
@@ -49,7 +50,7 @@ type stored struct {
 	Content
 }
 
-// Decode reads a private Secret. Damaged content counts as none.
+// Decode reads a reply Secret. Damaged content is treated as empty.
 func Decode(secret *corev1.Secret) (Content, error) {
 	var s stored
 	err := json.Unmarshal(secret.Data[key], &s)
@@ -58,7 +59,7 @@ func Decode(secret *corev1.Secret) (Content, error) {
 			secret.Name, s.Version, version)
 	}
 	if err != nil {
-		return Content{}, nil //nolint:nilerr // Its content is lost, which the engine knows how to mend.
+		return Content{}, nil //nolint:nilerr // Its content is lost, which the engine recovers from.
 	}
 	for i := range s.Replies {
 		if r := &s.Replies[i]; r.Inherited != nil {
@@ -68,7 +69,7 @@ func Decode(secret *corev1.Secret) (Content, error) {
 	return s.Content, nil
 }
 
-// Encode returns the data of a private Secret. Where not all replies fit, only the last is in it.
+// Encode returns the data of a reply Secret. If the replies do not all fit, it keeps only the last.
 func (c Content) Encode() (map[string][]byte, error) {
 	c.Replies = slices.Clone(c.Replies)
 	for i := range c.Replies {
