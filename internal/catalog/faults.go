@@ -1,6 +1,7 @@
 package catalog
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -126,10 +127,7 @@ func (d describer) field(path []string) (name string, hidden bool) {
 		pointer += "/" + escaped
 		hidden = hidden || isSecret(pointer)
 	}
-	if name == "" {
-		name = "the parameters"
-	}
-	return name, hidden
+	return cmp.Or(name, "the parameters"), hidden
 }
 
 // describeValue shows the value at a path. Objects and lists are never shown, as they may hold a secret.

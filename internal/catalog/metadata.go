@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
 	kubejson "k8s.io/apimachinery/pkg/util/json"
@@ -85,11 +86,7 @@ func anyValue(value any, depth int, test func(value any, depth int) bool) bool {
 			}
 		}
 	case []any:
-		for _, child := range value {
-			if anyValue(child, depth+1, test) {
-				return true
-			}
-		}
+		return slices.ContainsFunc(value, func(child any) bool { return anyValue(child, depth+1, test) })
 	}
 	return false
 }

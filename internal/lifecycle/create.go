@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
@@ -240,10 +241,6 @@ func (e *engine) promote(r *record.Resource) {
 // recordInstanceDetails copies an instance's dashboard URL and metadata from a reply to the record. A value that the
 // reply omits is left as it was.
 func (e *engine) recordInstanceDetails(out Outcome) {
-	if out.Dashboard != "" {
-		e.record.Dashboard = out.Dashboard
-	}
-	if out.Metadata != nil {
-		e.record.Metadata = out.Metadata
-	}
+	e.record.Dashboard = cmp.Or(out.Dashboard, e.record.Dashboard)
+	e.record.Metadata = cmp.Or(out.Metadata, e.record.Metadata)
 }

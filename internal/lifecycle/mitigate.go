@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -51,12 +52,7 @@ func (e *engine) mitigate(r *record.Resource) *Call {
 	return nil
 }
 
-func failureOf(r *record.Resource) string {
-	if r.Failure == "" {
-		return "its reply was lost"
-	}
-	return r.Failure
-}
+func failureOf(r *record.Resource) string { return cmp.Or(r.Failure, "its reply was lost") }
 
 // markOrphan turns a failed candidate into an orphan, and counts the failed attempt.
 //

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/chandler-catalog/chandler/internal/condition"
@@ -83,11 +84,7 @@ func (e *engine) handlePoll(r *record.Resource, out Outcome) {
 	case err == nil && progress.State == osb.StateSucceeded:
 		e.operationSucceeded(r)
 	case err == nil && progress.State == osb.StateFailed:
-		why := progress.Description
-		if why == "" {
-			why = "the broker gave no reason"
-		}
-		e.operationFailed(r, why, progress.Damage)
+		e.operationFailed(r, cmp.Or(progress.Description, "the broker gave no reason"), progress.Damage)
 	case err != nil && op.Action == record.Delete && err.Kind == osb.Gone:
 		e.confirmGone(r, record.Deleted, op.Started)
 	case err != nil && op.Action == record.Delete && (err.Kind == osb.NotFound || err.Kind == osb.Refused):
@@ -101,9 +98,7 @@ func (e *engine) handlePoll(r *record.Resource, out Outcome) {
 		e.scheduleNextPoll(r, err.RetryAfter)
 	default:
 		op.Progress.Trouble = ""
-		if progress.Description != "" {
-			op.Progress.Description = progress.Description
-		}
+		op.Progress.Description = cmp.Or(progress.Description, op.Progress.Description)
 		e.scheduleNextPoll(r, progress.RetryAfter)
 	}
 }

@@ -10,6 +10,8 @@ import (
 	"net/http"
 	"time"
 
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -40,7 +42,7 @@ func (p *Provider) Serve(ctx context.Context, listener net.Listener, login osb.H
 	}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
-	go p.keepSweeping(ctx)
+	go wait.UntilWithContext(ctx, p.sweepAndLog, sweepInterval)
 	p.log.Info("Serving", "url", scheme+"://"+listener.Addr().String())
 
 	select {
@@ -79,15 +81,10 @@ func (p *Provider) withHealth(broker http.Handler) http.Handler {
 	})
 }
 
-func (p *Provider) keepSweeping(ctx context.Context) {
-	for {
-		sweep, cancel := context.WithTimeout(ctx, workTimeout)
-		if err := p.Sweep(sweep); err != nil && ctx.Err() == nil {
-			p.log.Error("A sweep failed, and will be repeated", "error", err)
-		}
-		cancel()
-		if pause(ctx, sweepInterval) != nil {
-			return
-		}
+func (p *Provider) sweepAndLog(ctx context.Context) {
+	sweep, cancel := context.WithTimeout(ctx, workTimeout)
+	defer cancel()
+	if err := p.Sweep(sweep); err != nil && ctx.Err() == nil {
+		p.log.Error("A sweep failed, and will be repeated", "error", err)
 	}
 }
