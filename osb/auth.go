@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"unicode"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // An Authenticator sets a request's credentials. It must be safe for concurrent use.
@@ -17,17 +19,12 @@ type Authenticator interface {
 
 // BasicAuth returns HTTP basic authentication. Line breaks that end a value are ignored.
 func BasicAuth(user, password string) Authenticator {
-	return basicAuth{trimLine(user), trimLine(password)}
+	return basicAuth{text.TrimCredential(user), text.TrimCredential(password)}
 }
 
 // BearerToken returns authentication by a fixed token. White space around it is ignored.
 func BearerToken(token string) Authenticator {
 	return bearerToken(strings.TrimSpace(token))
-}
-
-// trimLine removes what editors and echo add to a value that is kept in a file.
-func trimLine(s string) string {
-	return strings.TrimRight(strings.TrimPrefix(s, "\uFEFF"), "\r\n")
 }
 
 type basicAuth struct{ user, password string }
@@ -40,7 +37,7 @@ func (a basicAuth) Authenticate(req *http.Request) error {
 type bearerToken string
 
 func (t bearerToken) Authenticate(req *http.Request) error {
-	token := trimLine(string(t))
+	token := text.TrimCredential(string(t))
 	if token == "" || strings.ContainsFunc(token, unicode.IsControl) {
 		return Errorf(Unauthorized, "the bearer token is empty, or has a line break or control character inside it")
 	}

@@ -73,6 +73,7 @@ func TestUnusableCatalogsNameTheCause(t *testing.T) {
 		"is a list":                          `[]`,
 		"ends too soon":                      `{"services":[`,
 		"no comments":                        "// ours\n{}",
+		"save it as UTF-8":                   "\uFEFF\uFEFF{}",
 		"Markdown fence":                     "```json\n{}\n```",
 		"no NaN":                             `{"services":NaN}`,
 		"line 2, column 2: remove the comma": "{\"services\":[],\n }",

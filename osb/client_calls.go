@@ -8,6 +8,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // Provision asks for a new instance.
@@ -136,7 +138,7 @@ func (c *Client) delete(ctx context.Context, v version, path string, req DeleteR
 			e := r.failure()
 			e.Kind = Gone
 			return Result{}, e
-		case r.status == http.StatusNoContent, r.status == http.StatusOK && len(bytes.TrimSpace(stripBOM(r.body))) == 0:
+		case r.status == http.StatusNoContent, r.status == http.StatusOK && len(bytes.TrimSpace(text.Decode(r.body))) == 0:
 			return Result{Outcome: Done}, nil
 		}
 	}

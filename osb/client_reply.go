@@ -49,7 +49,7 @@ const (
 )
 
 func (r *reply) form() form {
-	switch body := bytes.TrimSpace(stripBOM(r.body)); {
+	switch body := bytes.TrimSpace(text.Decode(r.body)); {
 	case json.Valid(body), len(body) == 0 && !r.cut:
 		return formBroker
 	case bytes.HasPrefix(body, []byte("<")):

@@ -12,6 +12,8 @@ import (
 	"runtime/debug"
 	"slices"
 	"strings"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // HandlerOptions say who may call a handler. With no credentials, and without AllowAnonymous,
@@ -38,8 +40,8 @@ type HandlerOptions struct {
 // refusal would tell the platform that there is nothing to clean up.
 func NewHandler(p Provider, opts HandlerOptions) http.Handler {
 	opts.AllowAnonymous = opts.AllowAnonymous && opts.Username+opts.Password+opts.Token == ""
-	opts.Username, opts.Password = trimLine(opts.Username), trimLine(opts.Password)
-	opts.Token = trimLine(strings.TrimSpace(opts.Token))
+	opts.Username, opts.Password = text.TrimCredential(opts.Username), text.TrimCredential(opts.Password)
+	opts.Token = text.TrimCredential(strings.TrimSpace(opts.Token))
 	opts.Logger = cmp.Or(opts.Logger, slog.Default())
 	h := &handler{provider: p, opts: opts}
 	if !opts.AllowAnonymous && !h.takesBasic() && opts.Token == "" {

@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 func (x *exchange) catalog() error {
@@ -214,7 +216,7 @@ func (x *exchange) readBody() (requestBody, error) {
 	} else if err != nil {
 		return requestBody{}, Errorf(Unreachable, "the body did not arrive whole")
 	}
-	data = stripBOM(data)
+	data = text.Decode(data)
 	var body requestBody
 	if err := json.Unmarshal(data, &body); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {

@@ -2,13 +2,14 @@ package osb
 
 import (
 	"bytes"
-	"encoding/binary"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"iter"
-	"unicode/utf16"
+	"unicode"
 	"unicode/utf8"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // jsonType names a type of JSON value, as messages do.
@@ -39,24 +40,6 @@ func typeOf(raw []byte) jsonType {
 		return jsonBoolean
 	}
 	return jsonNumber
-}
-
-// stripBOM removes a byte-order mark, and converts to UTF-8 the UTF-16 that one announces.
-func stripBOM(data []byte) []byte {
-	var order binary.ByteOrder
-	switch {
-	case bytes.HasPrefix(data, []byte{0xFF, 0xFE}):
-		order = binary.LittleEndian
-	case bytes.HasPrefix(data, []byte{0xFE, 0xFF}):
-		order = binary.BigEndian
-	default:
-		return bytes.TrimLeft(data, "\uFEFF")
-	}
-	units := make([]uint16, len(data)/2-1)
-	for i := range units {
-		units[i] = order.Uint16(data[2+2*i:])
-	}
-	return []byte(string(utf16.Decode(units)))
 }
 
 func tooDeep(data []byte, limit int) bool {
@@ -91,7 +74,7 @@ func parseObject(data []byte, limit int) (object, error) {
 	if len(data) > limit {
 		return object{}, fmt.Errorf("is larger than the limit of %s", size(limit))
 	}
-	data = stripBOM(data)
+	data = text.Decode(data)
 	trimmed := bytes.TrimSpace(data)
 	switch {
 	case len(trimmed) == 0:
@@ -123,7 +106,10 @@ func syntaxHint(data []byte, end int, err *json.SyntaxError) string {
 	if end == 0 || err.Error() == "unexpected end of JSON input" {
 		return ": it ends too soon"
 	}
-	switch rest := data[end-1:]; {
+	rest := data[end-1:]
+	switch bad, _ := utf8.DecodeRune(rest); {
+	case bad == utf8.RuneError, unicode.Is(unicode.Cf, bad):
+		return ": the character there is invisible or damaged; save it as UTF-8"
 	case (rest[0] == '}' || rest[0] == ']') && bytes.HasSuffix(bytes.TrimSpace(data[:end-1]), []byte(",")):
 		return ": remove the comma before the closing bracket"
 	case rest[0] == '/' || rest[0] == '#':

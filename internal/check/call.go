@@ -98,7 +98,7 @@ func (c *checker) call(name string, about osb.Ref, do func() (osb.Result, error)
 	c.tap.forget()
 	result, err := do()
 	r := reply{Result: result, err: err, call: name, status: c.tap.status, header: c.tap.header}
-	body := bytes.TrimSpace(bytes.TrimPrefix(c.tap.body, []byte("\uFEFF")))
+	body := bytes.TrimSpace(text.Decode(c.tap.body))
 	_ = json.Unmarshal(body, &r.fields) // The client has said what is wrong with it.
 	c.hide(parameters.Leaves(r.fields["credentials"]))
 

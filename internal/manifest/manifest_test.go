@@ -39,8 +39,8 @@ func summary(objects []manifest.Object) []string {
 }
 
 func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
-	utf16 := func(order unicode.Endianness, mark unicode.BOMPolicy) string {
-		text, _ := unicode.UTF16(order, mark).NewEncoder().String(stream)
+	utf16 := func(order unicode.Endianness) string {
+		text, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(stream)
 		return text
 	}
 	want := []string{
@@ -51,9 +51,8 @@ func TestAFileReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"clean":             stream,
 		"CRLF":              strings.ReplaceAll(stream, "\n", "\r\n"),
 		"marks":             "\ufeff" + strings.Replace(stream, "apiVersion: a", "\ufeffapiVersion: a", 1),
-		"UTF-16":            utf16(unicode.LittleEndian, unicode.UseBOM),
-		"big-endian UTF-16": utf16(unicode.BigEndian, unicode.UseBOM),
-		"unmarked UTF-16":   utf16(unicode.LittleEndian, unicode.IgnoreBOM),
+		"UTF-16":            utf16(unicode.LittleEndian),
+		"big-endian UTF-16": utf16(unicode.BigEndian),
 	} {
 		objects, err := manifest.Parse("f", []byte(text))
 		if diff := cmp.Diff(want, summary(objects)); err != nil || diff != "" {
@@ -83,7 +82,8 @@ func TestAFaultNamesItsLine(t *testing.T) {
 		"```yaml\na: b":             "f:1: this is not valid YAML: found character that cannot start any token; remove the Markdown fence",
 		"a:\u00a0b\nc: d":           "f:2: this is not valid YAML: mapping values are not allowed in this context; replace the no-break",
 		"hello":                     "f:1: this is not a Kubernetes object",
-		"a: b\nc: caf\xe9":          "f:2: this is neither UTF-8",
+		"a: b\nc: caf\xe9":          "f:2: this is not UTF-8 text; save the file as UTF-8",
+		"a\x00:\x00 \x00b\x00":      "f:1: this is not UTF-8 text; save the file as UTF-8",
 		"a: b\nc: {{ .Values.c }}":  "f:2: this is not valid YAML, and looks like a template",
 		"apiVersion: v1\nkind: A\nmetadata:\n  name: 12": "f:4: metadata.name must be text",
 	} {

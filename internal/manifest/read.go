@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"bytes"
 	"errors"
 	"io"
 	"io/fs"
@@ -11,9 +10,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
-
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -29,21 +26,21 @@ func Read(paths []string, stdin io.Reader) ([]Object, error) {
 	var objects []Object
 	var faults []error
 	expanded := yamlsize.Allowance(aliasBytes)
-	add := func(name, text string, unread error) {
-		found, err := parseText(name, text, &expanded)
+	add := func(name, content string, unread error) {
+		found, err := parseText(name, content, &expanded)
 		objects, faults = append(objects, found...), append(faults, unread, err)
 	}
 	for _, path := range paths {
 		if path == "-" {
-			text, err := readAll(Stdin, stdin)
-			add(Stdin, text, err)
+			content, err := readAll(Stdin, stdin)
+			add(Stdin, content, err)
 			continue
 		}
 		files, err := filesAt(path)
 		faults = append(faults, err)
 		for _, file := range files {
-			text, err := ReadText(file)
-			add(file, text, err)
+			content, err := ReadText(file)
+			add(file, content, err)
 		}
 	}
 	return objects, errors.Join(faults...)
@@ -102,20 +99,20 @@ func readAll(name string, from io.Reader) (string, error) {
 	return decodeText(name, data)
 }
 
-// Parse reads the content of one file: YAML documents or JSON values, in UTF-8 or UTF-16.
+// Parse reads the content of one file: YAML documents or JSON values, in an encoding that [text.Decode] reads.
 // Like Read, it returns the objects of the sound documents along with the faults of the others.
 func Parse(file string, data []byte) ([]Object, error) {
-	text, err := decodeText(file, data)
+	content, err := decodeText(file, data)
 	if err != nil {
 		return nil, err
 	}
-	return parseText(file, text, new(yamlsize.Allowance(aliasBytes)))
+	return parseText(file, content, new(yamlsize.Allowance(aliasBytes)))
 }
 
-func parseText(file, text string, expanded *yamlsize.Allowance) ([]Object, error) {
+func parseText(file, content string, expanded *yamlsize.Allowance) ([]Object, error) {
 	var objects []Object
 	var faults []error
-	for _, d := range split(file, text) {
+	for _, d := range split(file, content) {
 		parse := func() ([]Object, error) { return d.yaml(expanded) }
 		if meantAsJSON.MatchString(d.text) {
 			parse = d.json
@@ -126,25 +123,16 @@ func parseText(file, text string, expanded *yamlsize.Allowance) ([]Object, error
 	return objects, errors.Join(faults...)
 }
 
-// decodeText returns UTF-8 with line feeds. A byte-order mark can start any line, since files get concatenated.
+// decodeText returns a file's content as UTF-8 with line feeds, or an error for the first line that is not text.
 func decodeText(file string, data []byte) (string, error) {
-	var unmarked transform.Transformer = transform.Nop
-	switch {
-	case len(data) >= 2 && data[0] != 0 && data[1] == 0:
-		unmarked = unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM).NewDecoder()
-	case len(data) >= 2 && data[0] == 0 && data[1] != 0:
-		unmarked = unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM).NewDecoder()
-	}
-	data, _, err := transform.Bytes(unicode.BOMOverride(unmarked), bytes.TrimPrefix(data, []byte("\ufeff")))
-	if err != nil {
-		return "", unreadable(file, err)
-	}
-	text := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(data))
-	text = strings.ReplaceAll(text, "\n\ufeff", "\n")
-	for i, line := range strings.Split(text, "\n") {
+	content := strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n").Replace(string(text.Decode(data)))
+	lines := strings.Split(content, "\n")
+	for i, line := range lines {
 		if !utf8.ValidString(line) || strings.ContainsRune(line, 0) {
-			return "", &Error{file, i + 1, "this is neither UTF-8 nor UTF-16 text; save the file as UTF-8"}
+			return "", &Error{file, i + 1, "this is not UTF-8 text; save the file as UTF-8"}
 		}
+		// Files get concatenated, so any line can be the start of one, with a byte-order mark of its own.
+		lines[i] = string(text.Decode([]byte(line)))
 	}
-	return text, nil
+	return strings.Join(lines, "\n"), nil
 }

@@ -11,8 +11,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/chandler-catalog/chandler/internal/memlimit"
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -107,10 +109,11 @@ func mayHaveAlias(source Source) bool {
 }
 
 func (s *Set) add(into object, source Source, expanded *yamlsize.Allowance) error {
-	text, ok := decodeText(source.Data)
-	if !ok && source.File {
-		return errors.New("is not text; save it as UTF-8")
-	} else if !ok {
+	content := text.Decode(source.Data)
+	if !utf8.Valid(content) {
+		if source.File {
+			return errors.New("is not text; save it as UTF-8")
+		}
 		return errors.New("is not text; encode binary data, for example as base64")
 	}
 	added := func(pointer string, value any) {
@@ -123,11 +126,11 @@ func (s *Set) add(into object, source Source, expanded *yamlsize.Allowance) erro
 		}
 	}
 	if source.Path != "" {
-		value := strings.TrimSuffix(strings.TrimSuffix(string(text), "\n"), "\r")
+		value := strings.TrimSuffix(strings.TrimSuffix(string(content), "\n"), "\r")
 		added(source.Path, value)
 		return setAt(into, source.Path, value)
 	}
-	from, err := parseObject(text, expanded)
+	from, err := parseObject(content, expanded)
 	if _, noObject := errors.AsType[notObjectError](err); noObject && !source.File {
 		return fmt.Errorf("%w, or to send it as one string, give it a path", err)
 	} else if err != nil {

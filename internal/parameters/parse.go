@@ -7,19 +7,9 @@ import (
 	"fmt"
 	"io"
 	"regexp"
-	"unicode/utf8"
-
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
-
-// decodeText returns the UTF-8 text of a file that may carry a byte-order mark, or be UTF-16.
-func decodeText(data []byte) (text []byte, ok bool) {
-	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-	return text, err == nil && utf8.Valid(text)
-}
 
 // notObjectError is about text that may have been meant as one string.
 type notObjectError string

@@ -8,9 +8,10 @@ import (
 )
 
 // Decode turns the bytes of a file or a reply into UTF-8. It removes a leading byte-order mark, and converts
-// UTF-16 that starts with one. Other bytes are returned as they are, so the result may be invalid UTF-8.
+// UTF-16 that starts with one, with U+FFFD in place of what is invalid in it. All other bytes, those after a
+// UTF-8 mark included, are copied as they are, so the result may be invalid UTF-8.
 func Decode(data []byte) []byte {
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // These decoders replace what is invalid, and never fail.
+	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), data) // Neither Nop nor the UTF-16 decoders fail.
 	return decoded
 }
 
