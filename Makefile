@@ -60,7 +60,7 @@ demo: controlplane ## Go from a broker to working credentials on a local control
 controlplane: ## Fetch or build etcd and Kubernetes, once (CHANDLER_KUBERNETES=1.34 or 1.37 picks one)
 	@hack/controlplane.sh >/dev/null
 
-generate: ## Write the deep copies, the CRDs, the chart's files and the plain manifests
+generate: ## Write the deep copies, the CRDs, and the files of config/ that come from the chart
 	hack/generate.sh
 	hack/manifests.sh
 

@@ -3,6 +3,7 @@
 set -euo pipefail
 CDPATH='' cd "$(dirname "$0")/.."
 
+crds=charts/chandler/files/crd
 fresh=$(mktemp -d)
 trap 'rm -rf "$fresh"' EXIT
 
@@ -10,7 +11,7 @@ generator=$(go tool -C hack/tools -n controller-gen)
 "$generator" object crd paths=./api/v1 output:object:dir="$fresh/api" output:crd:dir="$fresh/crd"
 
 if [ "${1:-}" = --check ]; then
-	if ! { diff -u api/v1/zz_generated.deepcopy.go "$fresh/api/zz_generated.deepcopy.go" && diff -ru config/crd "$fresh/crd" &&
+	if ! { diff -u api/v1/zz_generated.deepcopy.go "$fresh/api/zz_generated.deepcopy.go" && diff -ru "$crds" "$fresh/crd" &&
 		go run ./hack/clidoc | diff -u docs/cli-reference.md -; }; then
 		echo "Generated files are out of date. Run: make generate" >&2
 		exit 1
@@ -18,10 +19,10 @@ if [ "${1:-}" = --check ]; then
 	exit
 fi
 
-mkdir -p config/crd
+mkdir -p "$crds"
 cp "$fresh/api/zz_generated.deepcopy.go" api/v1/
-cp "$fresh"/crd/*.yaml config/crd/
-for file in config/crd/*.yaml; do
+cp "$fresh"/crd/*.yaml "$crds/"
+for file in "$crds"/*.yaml; do
 	[ -e "$fresh/crd/$(basename "$file")" ] || rm "$file"
 done
 

@@ -21,7 +21,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/config"
+	"github.com/chandler-catalog/chandler/charts"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/install"
 	"github.com/chandler-catalog/chandler/internal/naming"
@@ -34,8 +34,8 @@ const (
 )
 
 func (d *doctor) types(ctx context.Context, check *Check) error {
-	err := d.parts(ctx, check, Error, "", config.CRDs)
-	if crds, _ := fs.Glob(config.CRDs, "crd/*"); len(check.Findings) == len(crds) && !slices.ContainsFunc(check.Findings, installed) {
+	err := d.parts(ctx, check, Error, "", charts.CRDs)
+	if crds, _ := fs.Glob(charts.CRDs, charts.CRDFiles); len(check.Findings) == len(crds) && !slices.ContainsFunc(check.Findings, installed) {
 		check.Findings = []Finding{{
 			Error, "APIGroup", "", v1.GroupVersion.Group, notInstalled, "Chandler is not installed in this cluster",
 			"Check --context, or install it with its Helm chart or by running: chandler controller",
@@ -48,12 +48,12 @@ func installed(f Finding) bool { return f.Reason != notInstalled }
 
 func (d *doctor) policies(ctx context.Context, check *Check) error {
 	return errors.Join(
-		d.parts(ctx, check, Error, ", so what it forbids is not refused", config.Policies),
-		d.parts(ctx, check, Warning, ", so brokers are not told who asked", config.MutatingPolicies))
+		d.parts(ctx, check, Error, ", so what it forbids is not refused", charts.Policies),
+		d.parts(ctx, check, Warning, ", so brokers are not told who asked", charts.MutatingPolicies))
 }
 
 func (d *doctor) roles(ctx context.Context, check *Check) error {
-	return d.parts(ctx, check, Warning, ", so its users lack their rights", config.Roles)
+	return d.parts(ctx, check, Warning, ", so its users lack their rights", charts.Roles)
 }
 
 func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {

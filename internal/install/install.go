@@ -22,7 +22,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/chandler-catalog/chandler/config"
+	"github.com/chandler-catalog/chandler/charts"
 )
 
 const (
@@ -33,7 +33,7 @@ const (
 
 // Types applies the CRDs concurrently and waits until each is served. It returns every failure, joined.
 func Types(ctx context.Context, cfg *rest.Config) error {
-	crds, err := load(config.CRDs)
+	crds, err := load(charts.CRDs)
 	if err != nil {
 		return err
 	}
@@ -52,12 +52,12 @@ func Types(ctx context.Context, cfg *rest.Config) error {
 // Policies applies the admission policies and their bindings. It returns every failure, joined.
 // The API server begins to enforce them about a second later.
 func Policies(ctx context.Context, cfg *rest.Config) error {
-	return applyAll(ctx, cfg, config.Policies)
+	return applyAll(ctx, cfg, charts.Policies)
 }
 
 // Roles applies the ClusterRoles for tenants, operators and other controllers.
 func Roles(ctx context.Context, cfg *rest.Config) error {
-	return applyAll(ctx, cfg, config.Roles)
+	return applyAll(ctx, cfg, charts.Roles)
 }
 
 func applyAll(ctx context.Context, cfg *rest.Config, files fs.FS) error {

@@ -14,7 +14,7 @@ import (
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
-	"github.com/chandler-catalog/chandler/config"
+	"github.com/chandler-catalog/chandler/charts"
 )
 
 var plurals = []string{"servicebindings", "servicebrokers", "serviceclasses", "serviceinstances", "serviceplans"}
@@ -31,7 +31,7 @@ func createInstance(t *testing.T, namespace, name, spec string) {
 }
 
 func TestEveryManifestHasARevision(t *testing.T) {
-	for _, files := range []fs.FS{config.CRDs, config.Policies, config.MutatingPolicies} {
+	for _, files := range []fs.FS{charts.CRDs, charts.Policies, charts.MutatingPolicies} {
 		manifests, err := load(files)
 		must(t, err)
 		if len(manifests) == 0 {

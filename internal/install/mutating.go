@@ -8,7 +8,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/rest"
 
-	"github.com/chandler-catalog/chandler/config"
+	"github.com/chandler-catalog/chandler/charts"
 )
 
 // schemaDelay is ample for an API server's mutating admission, which looks for new types every five
@@ -35,5 +35,5 @@ func MutatingPolicies(ctx context.Context, cfg *rest.Config) error {
 		return ctx.Err()
 	case <-time.After(min(time.Until(crd.GetCreationTimestamp().Add(schemaDelay)), schemaDelay)):
 	}
-	return applyAll(ctx, cfg, config.MutatingPolicies)
+	return applyAll(ctx, cfg, charts.MutatingPolicies)
 }

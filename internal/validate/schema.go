@@ -27,7 +27,7 @@ import (
 	celconfig "k8s.io/apiserver/pkg/apis/cel"
 	"sigs.k8s.io/yaml"
 
-	"github.com/chandler-catalog/chandler/config"
+	"github.com/chandler-catalog/chandler/charts"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
@@ -41,13 +41,13 @@ type kindSchema struct {
 
 // schemas holds the embedded CRDs, by kind.
 var schemas = sync.OnceValues(func() (map[string]kindSchema, error) {
-	files, err := fs.Glob(config.CRDs, "crd/*.yaml")
+	files, err := fs.Glob(charts.CRDs, charts.CRDFiles)
 	if err != nil {
 		return nil, err
 	}
 	all := map[string]kindSchema{}
 	for _, file := range files {
-		data, err := config.CRDs.ReadFile(file)
+		data, err := charts.CRDs.ReadFile(file)
 		if err != nil {
 			return nil, err
 		}

@@ -88,7 +88,7 @@ func listChartValues(t *testing.T, b build) surface {
 
 func listKinds(t *testing.T, b build) surface {
 	s := surface{}
-	files, err := filepath.Glob(b.file("config/crd/*.yaml"))
+	files, err := filepath.Glob(b.file("charts/chandler/files/crd/*.yaml"))
 	must(t, err)
 	for _, file := range files {
 		crd := decode[apiextensionsv1.CustomResourceDefinition](t, readFile(t, file))

@@ -19,7 +19,7 @@ type Stamp struct {
 	User                    authenticationv1.UserInfo
 }
 
-// Parse reads the format that config/policy/mutating/requester.yaml writes. A user who cannot be
+// Parse reads the format that charts/chandler/files/policy/mutating/requester.yaml writes. A user who cannot be
 // read is left empty.
 func Parse(text string) (Stamp, bool) {
 	var s Stamp
