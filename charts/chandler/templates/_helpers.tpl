@@ -35,5 +35,5 @@ annotations:
 
 {{/* Takes root and path, and fails if the chart lacks the file. */}}
 {{- define "chandler.read" -}}
-{{- required (printf "the chart lacks %s; run: make generate" .path) (.root.Files.Get .path) }}
+{{- required (printf "the chart lacks %s" .path) (.root.Files.Get .path) }}
 {{- end }}
