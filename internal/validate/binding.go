@@ -2,7 +2,6 @@ package validate
 
 import (
 	"context"
-	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/types"
@@ -12,6 +11,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/credentials"
 	"github.com/chandler-catalog/chandler/internal/naming"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 func (c *checker) checkBindings(ctx context.Context) error {
@@ -37,20 +37,21 @@ func (c *checker) checkBindings(ctx context.Context) error {
 func (c *checker) checkBinding(ctx context.Context, o sound[v1.ServiceBinding]) error {
 	want, name := o.value.Spec, naming.InstanceOf(o.value)
 	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
-	if want.ExternalID != "" && name.Namespace != o.Namespace {
-		o.fail(spec("externalID"), "spec.externalID works only in the instance's own namespace; remove it to get new credentials")
+	if problem := rules.CheckBindingAdoption(o.value); problem != nil {
+		o.fail(spec("externalID"), "%s", problem.Message)
 	}
 	found, err := c.serviceOf(ctx, o.object, name)
 	switch {
 	case err != nil || found.instance == nil:
 		return err
-	case name.Namespace != o.Namespace && !slices.Contains(found.instance.Spec.ShareWith, v1.Share{Namespace: o.Namespace}):
+	case !rules.SharedWith(found.instance, o.Namespace):
 		o.fail(spec("instanceRef"), "instance %s is not shared with namespace %s; name that in its spec.shareWith", name, o.Namespace)
-	case found.plan == nil || want.ExternalID != "":
-	case !found.plan.Spec.Bindable:
-		o.fail(spec("instanceRef"), "plan %q of %q gives no credentials; choose a plan that does", found.plan.Spec.Name, found.plan.Spec.Class.Name)
-	case merged:
-		given.judge(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, given.JSON(), given.IsSecret))
+	case found.plan != nil && want.ExternalID == "":
+		if problem := rules.CheckBindable(found.plan); problem != nil {
+			o.fail(spec("instanceRef"), "%s", problem.Message)
+		} else if merged {
+			given.judge(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, given.JSON(), given.IsSecret))
+		}
 	}
 	return nil
 }

@@ -57,9 +57,9 @@ func (c *checker) readCatalog(file string) error {
 			c.report.caveat("%s: %s", file, warning)
 		}
 	}
-	rules := broker.value.Spec.Offers
-	published := imported.Published(rules)
-	if err := catalog.CheckOffers(rules, published.Plans); err != nil {
+	offers := broker.value.Spec.Offers
+	published := imported.Published(offers)
+	if err := catalog.CheckOffers(offers, published.Plans); err != nil {
 		broker.fail(spec("offers"), "%v", err)
 	}
 	c.files.Classes, c.files.Plans = append(c.files.Classes, published.Classes...), append(c.files.Plans, published.Plans...)

@@ -12,6 +12,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // A service is an instance as its bindings will find it. Its plan is nil if that is not known.
@@ -112,27 +113,23 @@ func checkEdit(o sound[v1.ServiceInstance], listing catalog.Listing, live *v1.Se
 	want := o.value.Spec
 	rec, _ := record.Of(live)
 	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
-	if !slices.Contains([]string{rec.Requested.Class, rec.Service.Name, rec.Service.ID}, want.Class) {
-		o.fail(spec("class"), "its service is of class %q, and cannot become another; create a second instance for %q", rec.Service.Name, want.Class)
-		return nil
-	}
-	if b := want.Broker; b != nil && *b != rec.Requested.Broker && (b.Name != rec.Broker.Name || b.Namespace != "" && b.Namespace != rec.Broker.Namespace) {
-		o.fail(spec("broker"), "its service is at broker %s, and cannot move; create a second instance", rec.Broker.Name)
-		return nil
-	}
 	class, plan := actions.EntriesOf(listing, live)
+	if field, problem := rules.CheckInstanceEdit(want, rec, class); problem != nil {
+		o.fail(spec(field), "%s", problem.Message)
+		return nil
+	}
 	if plan == nil {
 		o.warn(spec("plan"), "its plan is not in the catalog, so its plan and parameters are not checked")
 		return nil
 	}
-	if !slices.Contains([]string{"", rec.Requested.Plan, plan.Spec.Name, plan.Spec.ID}, want.Plan) {
+	if !rules.KeepsPlan(want.Plan, rec, plan.Spec.CatalogEntry) {
 		next, err := listing.Plan(class, want.Plan)
 		if err != nil {
 			o.fail(spec("plan"), "%v", err)
 			return nil
 		}
-		if !plan.Spec.Updateable {
-			o.fail(spec("plan"), "the broker does not let an instance of plan %q change its plan; create a second instance", plan.Spec.Name)
+		if problem := rules.CheckPlanChange(plan, next.Spec.Name); problem != nil {
+			o.fail(spec("plan"), "%s", problem.Message)
 		}
 		plan = next
 	}

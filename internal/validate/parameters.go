@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"slices"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // given is an object's parameters, as far as its manifest tells. Secrets and ConfigMaps are never
@@ -123,25 +125,18 @@ func (g *given) judgeUpdate(plan *v1.ServicePlan, live *v1.ServiceInstance, defa
 	}
 	// Only a spec that is in effect tells what the broker has, and only of its inline parameters.
 	known := err == nil && actions.StateOf(live).Phase == actions.Ready
-	same := func(name string) bool {
+	unchanged := func(name string) bool {
 		if len(g.from)+len(live.Spec.ParametersFrom) > 0 && (before.Values[name] == nil || bytes.HasPrefix(g.Values[name], []byte("{"))) {
 			return true
 		}
 		return g.IsSecret(parameters.Pointer(name)) || sameJSON(before.Values[name], g.Values[name])
 	}
-	var fixed []string
-	changed := !known
-	for name := range g.Values {
-		changed = changed || !same(name)
-		if catalog.Updatable(plan.Spec.Schemas.Update, name) {
-			continue
-		}
-		if fixed = append(fixed, name); known && !same(name) {
-			g.of.fail(spec("parameters", name), "plan %q does not allow parameter %s to change once the service exists", plan.Spec.Name, parameters.Pointer(name))
-		}
+	send, refused := rules.UpdateParameters(plan.Spec.Schemas.Update, g.Set, func(name string) bool { return !known || unchanged(name) })
+	for _, name := range refused {
+		g.of.fail(spec("parameters", name), "plan %q does not allow parameter %s to change once the service exists", plan.Spec.Name, parameters.Pointer(name))
 	}
-	if changed {
-		g.judge(catalog.CheckUpdateParameters(plan.Spec.Schemas.Update, g.Without(fixed...).JSON(), g.IsSecret))
+	if !known || slices.ContainsFunc(slices.Collect(maps.Keys(g.Values)), func(name string) bool { return !unchanged(name) }) {
+		g.judge(catalog.CheckUpdateParameters(plan.Spec.Schemas.Update, send.JSON(), send.IsSecret))
 	}
 }
 
