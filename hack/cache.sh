@@ -32,8 +32,8 @@ from_conda() {
 	rm -rf "$folder/env"
 }
 
-# provide NAME FILL "PROGRAM..." prints the cached folder NAME, which `FILL FOLDER` fills the first time.
-# A folder appears whole, as a symbolic link. The lock only spares a second run the same work.
+# provide NAME FILL "PROGRAM..." prints the cached folder NAME, which `FILL FOLDER` fills the first time. The folder
+# appears atomically, as a symbolic link. The lock only keeps a second run from repeating the work.
 provide() (
 	folder=$cache/$1 lock=$cache/$1.lock fill=$2 stage='' waiting=''
 	read -r -a wanted <<<"$3"

@@ -55,7 +55,7 @@ func readCatalog(data []byte, limit int) (Catalog, error) {
 			continue
 		}
 		service := readService(entry)
-		// Counting is cheap and reading is not, and a broker that is past the limit is asked again and again.
+		// The plans are counted before they are parsed, which costs far more, since a catalog that is too large is fetched repeatedly.
 		var listed []json.RawMessage
 		for _, raw := range entry.elements("plans") {
 			if plans++; plans > maxPlans {
@@ -94,7 +94,7 @@ func catalogEntry(parent object, noun string, index int, raw json.RawMessage) (o
 	return entry, true
 }
 
-func expect(o object, names ...string) {
+func warnIfMissing(o object, names ...string) {
 	for _, name := range names {
 		if !o.has(name) {
 			o.warnings.addf("%s%s is missing", o.path, name)
@@ -103,7 +103,7 @@ func expect(o object, names ...string) {
 }
 
 func readService(o object) Service {
-	expect(o, "description", "bindable")
+	warnIfMissing(o, "description", "bindable")
 	return Service{
 		ID:                   o.string("id"),
 		Name:                 o.string("name"),
@@ -120,7 +120,7 @@ func readService(o object) Service {
 }
 
 func readPlan(o object) Plan {
-	expect(o, "description")
+	warnIfMissing(o, "description")
 	schemas := o.object("schemas")
 	instance := schemas.object("service_instance")
 	schema := func(parent object, action string) Schema {
@@ -144,7 +144,7 @@ func readPlan(o object) Plan {
 	}
 }
 
-// readDisplayMetadata keeps metadata as it is, but for a dashboard_client that was misplaced there.
+// readDisplayMetadata keeps metadata as it is, except for a dashboard_client that was misplaced there.
 func readDisplayMetadata(o object) json.RawMessage {
 	raw := o.raw("metadata", jsonObject)
 	if !bytes.Contains(raw, []byte(`"dashboard_client"`)) {

@@ -160,13 +160,13 @@ func (c *Client) LastOperation(ctx context.Context, req PollRequest) (Progress, 
 	if err != nil {
 		return Progress{}, err
 	}
-	description := r.safe(o.string("description"), maxDescription)
+	description := r.sanitize(o.string("description"), maxDescription)
 	switch state := State(o.string("state")); state {
 	case StateInProgress, StateSucceeded, StateFailed:
 		return Progress{State: state, Description: description, RetryAfter: r.retryAfter(), Damage: readDamage(o)}, nil
 	}
 	e := r.malformed(errors.New(`the reply's state is not "in progress", "succeeded" or "failed"`))
-	e.Code = r.safe(o.string("error"), maxCode)
+	e.Code = r.sanitize(o.string("error"), maxCode)
 	if description != "" {
 		e.Description += ": " + description
 	}
@@ -250,7 +250,7 @@ func bindingPath(ref Ref) (string, error) {
 	return fmt.Sprintf("%s/service_bindings/%s", path, escape(ref.BindingID)), err
 }
 
-// escape percent-encodes all but unreserved characters, and the dots that would climb a path.
+// escape percent-encodes all but unreserved characters. It also encodes "." and "..", which would change the path.
 func escape(s string) string {
 	if s == "." || s == ".." {
 		return strings.Repeat("%2E", len(s))

@@ -33,29 +33,29 @@ type reply struct {
 	status int
 	header http.Header
 	body   []byte
-	// cut says that the body ended in an error, so that more of it may be missing.
-	cut bool
+	// truncated is true if reading the body failed, so that part of it may be missing.
+	truncated bool
 }
 
-// A form is what a reply's body looks like. Its content type says nothing: brokers label JSON as HTML.
-type form string
+// A bodyForm is what a reply's body looks like. The content type is no guide, since brokers label JSON as HTML.
+type bodyForm string
 
 const (
 	// formBroker is JSON or nothing at all, which is what brokers send.
-	formBroker form = ""
-	formHTML   form = "an HTML page"
-	formText   form = "plain text"
-	formCut    form = "cut short"
+	formBroker    bodyForm = ""
+	formHTML      bodyForm = "an HTML page"
+	formText      bodyForm = "plain text"
+	formTruncated bodyForm = "cut short"
 )
 
-func (r *reply) form() form {
+func (r *reply) form() bodyForm {
 	switch body := bytes.TrimSpace(text.Decode(r.body)); {
-	case json.Valid(body), len(body) == 0 && !r.cut:
+	case json.Valid(body), len(body) == 0 && !r.truncated:
 		return formBroker
 	case bytes.HasPrefix(body, []byte("<")):
 		return formHTML
-	case r.cut:
-		return formCut
+	case r.truncated:
+		return formTruncated
 	}
 	return formText
 }
@@ -152,15 +152,15 @@ func (r *reply) failure() *Error {
 	e := &Error{Status: r.status, RetryAfter: r.retryAfter()}
 	o, err := parseObject(r.body, min(r.limit, maxBodyBytes))
 	if err == nil && r.status >= 300 {
-		e.Code = r.safe(o.string("error"), maxCode)
-		e.Description = r.safe(o.string("description"), maxDescription)
+		e.Code = r.sanitize(o.string("error"), maxCode)
+		e.Description = r.sanitize(o.string("description"), maxDescription)
 		e.Damage = readDamage(o)
 	}
 	e.Kind = classify(r.method, r.version, r.status, unquote(o.fields["error"]))
 
 	switch location := r.header.Get("Location"); {
 	case (e.Kind == NotFound || e.Kind == Gone || e.Kind == Conflict) && r.form() != formBroker:
-		r.distrust(e)
+		r.reclassifyProxyReply(e)
 	case r.status/100 == 3 && location != "":
 		e.Description = "the broker redirects to " + r.redirectTarget(location) + ", and redirects are not followed; check the URL"
 	case errors.Is(err, errHTML), err != nil && len(r.body) > min(r.limit, maxBodyBytes):
@@ -178,8 +178,8 @@ func (r *reply) failure() *Error {
 	return e
 }
 
-// distrust takes from an error what it would prove about the resource, had the broker sent it.
-func (r *reply) distrust(e *Error) {
+// reclassifyProxyReply changes the kind of a 404, 409 or 410 that may be a proxy's, so that it proves nothing about the resource.
+func (r *reply) reclassifyProxyReply(e *Error) {
 	e.Kind = Refused
 	if r.method == http.MethodPut && r.status == http.StatusConflict {
 		e.Kind = Garbled // Some brokers answer a repeated create so, and then the resource exists.
@@ -199,11 +199,11 @@ func (r *reply) redirectTarget(location string) string {
 	}
 	path, _, _ := strings.Cut(u.Path, ";")
 	target := url.URL{Scheme: u.Scheme, Host: u.Host, Path: path}
-	return cmp.Or(r.safe(target.String(), 256), "the same path")
+	return cmp.Or(r.sanitize(target.String(), 256), "the same path")
 }
 
-// safe makes a broker's text fit to show. It redacts twice, as cleaning can join a secret's halves.
-func (r *reply) safe(s string, maxBytes int) string {
+// sanitize makes a broker's text safe to show. It redacts twice, since cleaning can join a secret's halves.
+func (r *reply) sanitize(s string, maxBytes int) string {
 	s = text.Clean(text.Redact(s, r.secrets...), math.MaxInt)
 	return text.Clean(text.Redact(s, r.secrets...), maxBytes)
 }

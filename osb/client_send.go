@@ -131,7 +131,7 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 		return r, nil
 	}
 	r.body, err = io.ReadAll(io.LimitReader(resp.Body, int64(r.limit)+1))
-	if r.cut = err != nil; r.cut && r.status < 300 {
+	if r.truncated = err != nil; r.truncated && r.status < 300 {
 		e := &Error{Kind: Unknown, Status: r.status, Description: "the broker's reply was cut short", Err: r.cause(err)}
 		if r.method == http.MethodPut && r.status == http.StatusOK {
 			e.Kind = Garbled // The status alone says that the resource may be older than the request.
@@ -141,8 +141,8 @@ func (c *Client) send(ctx context.Context, call call) (*reply, error) {
 	return r, nil
 }
 
-// delivery watches how far a request got. Nothing is ever unset: net/http repeats some requests
-// when a reused connection breaks, and a second try that cannot connect does not undo the first.
+// delivery records how far a request got. Nothing is ever unset: net/http repeats some requests when a reused connection
+// breaks, and a second try that cannot connect does not undo the first.
 type delivery struct {
 	traced, wrote atomic.Bool
 	connections   atomic.Int32
@@ -183,7 +183,7 @@ func connectHint(err error) string {
 	return ""
 }
 
-// safeError stands for an error whose own text is not fit to show.
+// safeError wraps an error whose own text is not safe to show.
 type safeError struct {
 	text string
 	err  error
@@ -198,5 +198,5 @@ func (r *reply) cause(err error) error {
 	if before, _, quotes := strings.Cut(s, `"`); quotes && strings.Contains(before, "malformed") {
 		s = strings.TrimRight(before, ": ")
 	}
-	return &safeError{text: r.safe(s, maxDescription), err: err}
+	return &safeError{text: r.sanitize(s, maxDescription), err: err}
 }

@@ -133,14 +133,14 @@ func (h *handler) admits(r *http.Request) bool {
 		return true
 	}
 	if user, password, ok := r.BasicAuth(); ok {
-		return h.takesBasic() && same(user, h.opts.Username)&same(password, h.opts.Password) == 1
+		return h.takesBasic() && constantTimeEqual(user, h.opts.Username)&constantTimeEqual(password, h.opts.Password) == 1
 	}
 	scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	return h.opts.Token != "" && strings.EqualFold(scheme, "Bearer") && same(token, h.opts.Token) == 1
+	return h.opts.Token != "" && strings.EqualFold(scheme, "Bearer") && constantTimeEqual(token, h.opts.Token) == 1
 }
 
-// same returns 1 if a equals b. It compares digests, so that its time does not give away a length.
-func same(a, b string) int {
+// constantTimeEqual returns 1 if a equals b. It compares digests, so that its time does not reveal a length.
+func constantTimeEqual(a, b string) int {
 	x, y := sha256.Sum256([]byte(a)), sha256.Sum256([]byte(b))
 	return subtle.ConstantTimeCompare(x[:], y[:])
 }

@@ -211,7 +211,7 @@ func (x *exchange) readBody() (requestBody, error) {
 		return requestBody{}, &Error{
 			Kind:        Refused,
 			Status:      http.StatusRequestEntityTooLarge,
-			Description: "the body is larger than the limit of " + size(maxBodyBytes),
+			Description: "the body is larger than the limit of " + formatSize(maxBodyBytes),
 		}
 	} else if err != nil {
 		return requestBody{}, Errorf(Unreachable, "the body did not arrive whole")

@@ -117,7 +117,7 @@ func (x *exchange) write(status int, retryAfter time.Duration, body []byte) {
 		header.Set("Retry-After", strconv.FormatInt(int64((retryAfter-1)/time.Second)+1, 10))
 	}
 	x.w.WriteHeader(status)
-	_, _ = x.w.Write(body) // The platform has gone, and will ask again.
+	_, _ = x.w.Write(body) // If this fails, the platform has disconnected and will ask again.
 }
 
 // fail answers with an error, and logs what the answer leaves out.
@@ -150,7 +150,7 @@ func (h *handler) fail(x *exchange, err error, attrs ...slog.Attr) {
 var statusOfKind = map[Kind]int{
 	Unknown: http.StatusGatewayTimeout,
 	Failed:  http.StatusInternalServerError,
-	// A 3xx with nowhere to go is the one answer that no platform takes for success or for failure.
+	// A 3xx with no Location is the one answer that no platform takes for success or for failure.
 	Garbled:        http.StatusMultipleChoices,
 	Unreachable:    http.StatusRequestTimeout,
 	Busy:           http.StatusTooManyRequests,

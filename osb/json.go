@@ -72,7 +72,7 @@ var (
 // names the document, and never quote it: it may hold secrets.
 func parseObject(data []byte, limit int) (object, error) {
 	if len(data) > limit {
-		return object{}, fmt.Errorf("is larger than the limit of %s", size(limit))
+		return object{}, fmt.Errorf("is larger than the limit of %s", formatSize(limit))
 	}
 	data = text.Decode(data)
 	trimmed := bytes.TrimSpace(data)
@@ -101,7 +101,7 @@ func syntaxError(data []byte, err *json.SyntaxError) error {
 	return fmt.Errorf("is not valid JSON at line %d, column %d%s", line, column, syntaxHint(data, len(before), err))
 }
 
-// syntaxHint names the slips that people make. The bad byte is the one before end.
+// syntaxHint explains the common mistakes. The bad byte is the one before end.
 func syntaxHint(data []byte, end int, err *json.SyntaxError) string {
 	if end == 0 || err.Error() == "unexpected end of JSON input" {
 		return ": it ends too soon"

@@ -89,7 +89,7 @@ func (b *requestBody) normalize() error {
 		case typeOf(raw) == jsonNull:
 			*field.value = nil
 		case len(raw) > maxParameterBytes:
-			return Errorf(Refused, "%s is larger than the limit of %s", field.name, size(maxParameterBytes))
+			return Errorf(Refused, "%s is larger than the limit of %s", field.name, formatSize(maxParameterBytes))
 		case tooDeep(raw, maxDepth):
 			return Errorf(Refused, "%s is nested deeper than the limit of %d levels", field.name, maxDepth)
 		case typeOf(raw) != jsonObject || !json.Valid(raw):
@@ -99,7 +99,7 @@ func (b *requestBody) normalize() error {
 	return nil
 }
 
-func size(n int) string {
+func formatSize(n int) string {
 	if n >= 1<<20 {
 		return fmt.Sprintf("%d MiB", n>>20)
 	}

@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"math"
 	"mime"
 	"net/http"
@@ -18,46 +17,10 @@ import (
 )
 
 const (
-	maxQuoted  = 400
-	firstPause = 50 * time.Millisecond
-	lastPause  = 5 * time.Second
+	maxBrokerMessage = 400
+	firstPause       = 50 * time.Millisecond
+	lastPause        = 5 * time.Second
 )
-
-// tap lies under the client, which forgives much, and keeps what the broker really sent.
-type tap struct {
-	next http.RoundTripper
-	// edit, if set, changes the headers of each request.
-	edit func(http.Header)
-
-	status int
-	header http.Header
-	body   []byte
-}
-
-func (t *tap) Write(p []byte) (int, error) {
-	t.body = append(t.body, p...)
-	return len(p), nil
-}
-
-func (t *tap) RoundTrip(req *http.Request) (*http.Response, error) {
-	if t.edit != nil {
-		req = req.Clone(req.Context())
-		t.edit(req.Header)
-	}
-	t.forget()
-	resp, err := t.next.RoundTrip(req)
-	if err != nil {
-		return nil, err
-	}
-	t.status, t.header = resp.StatusCode, resp.Header
-	resp.Body = struct {
-		io.Reader
-		io.Closer
-	}{io.TeeReader(resp.Body, t), resp.Body}
-	return resp, nil
-}
-
-func (t *tap) forget() { t.status, t.header, t.body = 0, nil, nil }
 
 // reply is the answer to one call, both as it was sent and as the client read it.
 type reply struct {
@@ -68,8 +31,8 @@ type reply struct {
 	header http.Header
 	// fields is nil unless the body is a JSON object.
 	fields map[string]json.RawMessage
-	// call names the request, and said is what may be shown of the error.
-	call, said string
+	// call names the request. detail is the redacted text of the error.
+	call, detail string
 }
 
 func (r reply) String() string {
@@ -77,8 +40,8 @@ func (r reply) String() string {
 	if r.status != 0 {
 		s = fmt.Sprintf("%s was answered with %d", r.call, r.status)
 	}
-	if r.said != "" && r.said != http.StatusText(r.status) {
-		s += ": " + r.said
+	if r.detail != "" && r.detail != http.StatusText(r.status) {
+		s += ": " + r.detail
 	}
 	return s
 }
@@ -93,58 +56,58 @@ func (r reply) code() (code string) {
 	return code
 }
 
-// call makes one call through the client, and tries the rules that hold for every reply.
+// call makes one call through the client, and tests the rules that apply to every reply.
 func (c *checker) call(name string, about osb.Ref, do func() (osb.Result, error)) reply {
-	c.tap.forget()
+	c.recorder.reset()
 	result, err := do()
-	r := reply{Result: result, err: err, call: name, status: c.tap.status, header: c.tap.header}
-	body := bytes.TrimSpace(text.Decode(c.tap.body))
-	_ = json.Unmarshal(body, &r.fields) // The client has said what is wrong with it.
-	c.hide(parameters.Leaves(r.fields["credentials"]))
+	r := reply{Result: result, err: err, call: name, status: c.recorder.status, header: c.recorder.header}
+	body := bytes.TrimSpace(text.Decode(c.recorder.body))
+	_ = json.Unmarshal(body, &r.fields) // The client's error covers a body that is not an object.
+	c.addSecrets(parameters.Leaves(r.fields["credentials"]))
 
 	if e, ok := errors.AsType[*osb.Error](err); ok {
 		r.RetryAfter = e.RetryAfter
-		r.said = c.quote((&osb.Error{Code: e.Code, Description: e.Description, Err: e.Err}).Error())
+		r.detail = c.sanitize((&osb.Error{Code: e.Code, Description: e.Description, Err: e.Err}).Error())
 		if about.BindingID != "" && r.status >= http.StatusInternalServerError {
-			r.said = withheld
+			r.detail = withheld
 		}
 	}
 	if r.fields != nil {
 		label, _, _ := mime.ParseMediaType(r.header.Get("Content-Type")) // A broken one reads as none.
-		c.expect(contentType, label == "application/json", "JSON came with the type %q", c.quote(label))
+		c.expect(contentType, label == "application/json", "JSON came with the type %q", c.sanitize(label))
 	}
-	// A login or a route is often refused by a proxy or a framework, and says all with its status.
+	// A 401, 403, 404 or 410 often comes from a proxy or a framework, and its status is enough, so it needs no JSON body.
 	if r.status >= http.StatusBadRequest && !r.is(osb.Unauthorized) && r.status != http.StatusNotFound && r.status != http.StatusGone {
 		c.expect(errorBody, r.fields != nil, "the body of a %d is no JSON object", r.status)
 	}
 	return r
 }
 
-// withheld stands for what a broker says when it fails over a binding, which may quote
-// credentials that it never sent, and that therefore cannot be struck out.
-const withheld = "(the broker's words are left out, as they may hold credentials)"
+// withheld replaces a broker's message about a binding that failed. The message may quote credentials that the broker
+// never returned, which therefore cannot be redacted.
+const withheld = "(the broker's message is left out, as it may hold credentials)"
 
-func (c *checker) hide(secrets []string) {
+func (c *checker) addSecrets(secrets []string) {
 	for _, secret := range secrets {
 		c.secrets = append(c.secrets, secret, text.Clean(secret, math.MaxInt))
 	}
 }
 
-// quote makes the broker's words fit to show. The client has struck out the login.
-func (c *checker) quote(words string) string {
-	return text.Clean(text.Redact(words, c.secrets...), maxQuoted)
+// sanitize makes a broker's message safe to show. The client has already redacted the login.
+func (c *checker) sanitize(message string) string {
+	return text.Clean(text.Redact(message, c.secrets...), maxBrokerMessage)
 }
 
-// pacer spaces out the calls of one wait.
-type pacer struct {
+// backoff spaces out repeated calls, until a deadline.
+type backoff struct {
 	deadline time.Time
 	step     time.Duration
 }
 
-func newPacer(limit time.Duration) *pacer { return &pacer{time.Now().Add(limit), firstPause} }
+func newBackoff(limit time.Duration) *backoff { return &backoff{time.Now().Add(limit), firstPause} }
 
-// pause waits at least as long as the broker asked, and reports whether to go on.
-func (p *pacer) pause(ctx context.Context, asked time.Duration) bool {
+// pause waits at least as long as the broker asked, but not past the deadline. It reports whether to try again.
+func (p *backoff) pause(ctx context.Context, retryAfter time.Duration) bool {
 	left := time.Until(p.deadline)
 	if left <= 0 {
 		return false
@@ -152,16 +115,16 @@ func (p *pacer) pause(ctx context.Context, asked time.Duration) bool {
 	select {
 	case <-ctx.Done():
 		return false
-	case <-time.After(min(max(p.step, asked), left)):
+	case <-time.After(min(max(p.step, retryAfter), left)):
 		p.step = min(2*p.step, lastPause)
 		return true
 	}
 }
 
-// patiently repeats a call for as long as the broker says that it is busy.
-func (c *checker) patiently(ctx context.Context, send func() reply) reply {
-	for pace := newPacer(c.Wait); ; {
-		if r := send(); !r.is(osb.Busy) || !pace.pause(ctx, r.RetryAfter) {
+// retryWhileBusy repeats a call for as long as the broker answers that it is busy.
+func (c *checker) retryWhileBusy(ctx context.Context, send func() reply) reply {
+	for retry := newBackoff(c.opts.Wait); ; {
+		if r := send(); !r.is(osb.Busy) || !retry.pause(ctx, r.RetryAfter) {
 			return r
 		}
 	}

@@ -40,7 +40,7 @@ func (c *checker) checkCatalog(offered osb.Catalog) {
 	for _, warning := range offered.Warnings {
 		c.expect(catalogFields, false, "%s", warning)
 	}
-	// Each map leads to the label of the entry that had the key first.
+	// Each map holds the label of the first entry that had the key.
 	serviceIDs, planIDs, serviceNames := map[string]string{}, map[string]string{}, map[string]string{}
 	schemas := map[string]error{}
 	for _, s := range offered.Services {
@@ -67,8 +67,8 @@ func (c *checker) checkCatalog(offered osb.Catalog) {
 
 func (c *checker) checkEntry(e entry, ids, names map[string]string, reported []string) {
 	for _, field := range [][2]string{{"id", e.id}, {"name", e.name}, {"description", e.description}} {
-		told := slices.ContainsFunc(reported, func(w string) bool { return strings.HasPrefix(w, e.label+": "+field[0]+" ") })
-		c.expect(catalogFields, field[1] != "" || told, "%s: %s is missing or empty", e.label, field[0])
+		alreadyReported := slices.ContainsFunc(reported, func(w string) bool { return strings.HasPrefix(w, e.label+": "+field[0]+" ") })
+		c.expect(catalogFields, field[1] != "" || alreadyReported, "%s: %s is missing or empty", e.label, field[0])
 	}
 	c.expect(catalogUnique, e.id == "" || ids[e.id] == "", "%s has the same id as %s", e.label, ids[e.id])
 	c.expect(catalogUnique, e.name == "" || names[e.name] == "", "%s is listed twice under that name", e.label)
@@ -76,8 +76,8 @@ func (c *checker) checkEntry(e entry, ids, names map[string]string, reported []s
 	c.expect(catalogNames, friendlyName.MatchString(e.name), "%s has other characters in its name", e.label)
 }
 
-// checkSchema remembers each verdict, since plans tend to share their schemas.
-func (c *checker) checkSchema(label string, schema osb.Schema, verdicts map[string]error) {
+// checkSchema caches each schema's result, since plans often have the same schemas.
+func (c *checker) checkSchema(label string, schema osb.Schema, results map[string]error) {
 	var compact bytes.Buffer
 	if json.Compact(&compact, schema.Parameters) != nil {
 		return // There is none.
@@ -85,15 +85,15 @@ func (c *checker) checkSchema(label string, schema osb.Schema, verdicts map[stri
 	var keys map[string]json.RawMessage
 	_ = json.Unmarshal(compact.Bytes(), &keys) // The client keeps only objects.
 	c.expect(catalogSchemas, keys["$schema"] != nil, "%s has no $schema", label)
-	fault, known := verdicts[compact.String()]
+	fault, known := results[compact.String()]
 	if !known {
 		fault = catalog.SchemaFault(compact.String())
-		verdicts[compact.String()] = fault
+		results[compact.String()] = fault
 	}
 	c.expect(catalogSchemas, fault == nil, "%s cannot be used: %v", label, fault)
 }
 
-// checkStableIDs finds ids that are made anew for each request, or by each replica.
+// checkStableIDs finds ids that the broker generates again for each request, or in each replica.
 func (c *checker) checkStableIDs(ctx context.Context, first osb.Catalog) {
 	second, r := c.fetchCatalog(ctx, "a second GET /v2/catalog")
 	if !c.expect(catalogReply, r.err == nil, "%s", r) {

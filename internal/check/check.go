@@ -30,9 +30,9 @@ type Options struct {
 	APIVersion string
 	// Timeout bounds one call, and Wait one asynchronous operation.
 	Timeout, Wait time.Duration
-	// Lifecycle, if set, lets the check make and delete things. Without it, only GET is sent.
+	// Lifecycle, if set, lets the check create and delete an instance and its bindings. Without it, only GET is sent.
 	Lifecycle *Lifecycle
-	// Progress is told each id before it is sent, so that a killed check leaves a trace.
+	// Progress is called with each new id before it is sent, so that the ids are known even if the process is killed.
 	Progress func(format string, args ...any)
 }
 
@@ -60,23 +60,23 @@ type Lifecycle struct {
 
 // checker is one run. It makes one call at a time.
 type checker struct {
-	Options
-	tap    *tap
-	client *osb.Client
-	// secrets are struck out of whatever the broker says.
+	opts     Options
+	recorder *recorder
+	client   *osb.Client
+	// secrets are redacted from the broker's messages.
 	secrets     []string
 	interrupted func() bool
 
 	report Report
-	// broken counts the findings of each rule that was tried.
-	broken map[string]int
-	// made holds all that a create was sent for, oldest first.
-	made []*resource
+	// findingCounts counts the findings of each rule that was tested.
+	findingCounts map[string]int
+	// created holds every resource for which a create was sent, oldest first.
+	created []*resource
 }
 
-// Run checks a broker. It fails only for options that it cannot start with.
+// Run checks a broker. It returns an error only for invalid options.
 //
-// When ctx ends, Run lets a change that is under way finish, and deletes what it made before it returns.
+// When ctx ends, Run lets a change that is in progress finish, and deletes what it created before it returns.
 func Run(ctx context.Context, opts Options) (Report, error) {
 	opts.Timeout, opts.Wait = cmp.Or(opts.Timeout, DefaultTimeout), cmp.Or(opts.Wait, DefaultWait)
 	if opts.Progress == nil {
@@ -85,7 +85,7 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 	transport := &http.Transport{Proxy: http.ProxyFromEnvironment, TLSClientConfig: opts.TLS.Clone(), ForceAttemptHTTP2: true}
 	defer transport.CloseIdleConnections()
 	c := &checker{
-		Options: opts, tap: &tap{next: transport}, broken: map[string]int{},
+		opts: opts, recorder: &recorder{next: transport}, findingCounts: map[string]int{},
 		interrupted: func() bool { return ctx.Err() != nil },
 		report:      Report{Version: reportVersion, Passed: []string{}, Findings: []Finding{}, Skipped: []string{}, Left: []Leftover{}},
 	}
@@ -105,17 +105,17 @@ func Run(ctx context.Context, opts Options) (Report, error) {
 
 func (c *checker) connect(version string) (err error) {
 	c.client, err = osb.NewClient(osb.ClientConfig{
-		URL: c.URL, Auth: c.Login.authenticator(), Transport: c.tap, APIVersion: version, Timeout: c.Timeout,
+		URL: c.opts.URL, Auth: c.opts.Login.authenticator(), Transport: c.recorder, APIVersion: version, Timeout: c.opts.Timeout,
 	})
 	return err
 }
 
 func (c *checker) run(ctx context.Context) error {
-	if c.Lifecycle != nil {
-		c.hide(c.Lifecycle.Parameters.Secrets)
-		c.hide(c.Lifecycle.BindParameters.Secrets)
+	if c.opts.Lifecycle != nil {
+		c.addSecrets(c.opts.Lifecycle.Parameters.Secrets)
+		c.addSecrets(c.opts.Lifecycle.BindParameters.Secrets)
 	}
-	offered, err := c.greet(ctx)
+	offered, err := c.negotiate(ctx)
 	if err != nil {
 		return err
 	}
@@ -123,16 +123,16 @@ func (c *checker) run(ctx context.Context) error {
 	c.checkStableIDs(ctx, offered)
 	c.checkLogin(ctx)
 	c.checkUnknownInstance(ctx, offered)
-	if c.Lifecycle == nil {
+	if c.opts.Lifecycle == nil {
 		c.skip("the lifecycle, which makes and deletes a real instance; add --lifecycle --plan PLAN")
 		return nil
 	}
-	o, err := c.newOrder(offered)
+	l, err := c.newLifecycleRun(offered)
 	if err != nil {
 		return err
 	}
-	return o.run(ctx)
+	return l.run(ctx)
 }
 
-// speaks reports whether the version in use is at least this one. All have the same length.
-func (c *checker) speaks(version string) bool { return c.client.APIVersion() >= version }
+// supports reports whether the API version in use is at least this one. All have four characters, so they sort as strings.
+func (c *checker) supports(version string) bool { return c.client.APIVersion() >= version }

@@ -24,14 +24,14 @@ func (c *checker) fetchCatalog(ctx context.Context, name string) (offered osb.Ca
 
 // probe asks for the catalog with altered headers.
 func (c *checker) probe(ctx context.Context, name string, edit func(http.Header)) reply {
-	c.tap.edit = edit
-	defer func() { c.tap.edit = nil }()
+	c.recorder.edit = edit
+	defer func() { c.recorder.edit = nil }()
 	_, r := c.fetchCatalog(ctx, name)
 	return r
 }
 
-// greet agrees on a version, and returns the catalog.
-func (c *checker) greet(ctx context.Context) (osb.Catalog, error) {
+// negotiate finds an API version that the broker accepts, and returns the catalog.
+func (c *checker) negotiate(ctx context.Context) (osb.Catalog, error) {
 	newest := c.client.APIVersion()
 	offered, r := c.fetchCatalog(ctx, "GET /v2/catalog")
 	switch {
@@ -43,17 +43,17 @@ func (c *checker) greet(ctx context.Context) (osb.Catalog, error) {
 		return offered, fmt.Errorf("there is no catalog to go on with; check the URL, and try --api-version if the broker is older than %s", newest)
 	}
 	c.report.APIVersion = c.client.APIVersion()
-	if c.APIVersion == "" {
+	if c.opts.APIVersion == "" {
 		c.expect(versionNewer, c.report.APIVersion == newest, "%s was refused with 412, and %s was accepted", newest, c.report.APIVersion)
 	}
-	// Pinned, the client makes one request for each probe.
+	// With the version pinned, the client makes exactly one request for each probe.
 	if err := c.connect(c.report.APIVersion); err != nil {
 		return offered, err
 	}
-	if c.speaks("2.15") {
+	if c.supports("2.15") {
 		c.expect(requestIdentity, r.header.Get("X-Broker-API-Request-Identity") != "", "the reply to GET /v2/catalog has no such header")
 	}
-	if u, err := url.Parse(strings.TrimSpace(c.URL)); err == nil && !loopback(u.Hostname()) {
+	if u, err := url.Parse(strings.TrimSpace(c.opts.URL)); err == nil && !loopback(u.Hostname()) {
 		c.expect(usesTLS, u.Scheme == "https", "the URL starts with http://")
 	}
 	r = c.probe(ctx, "a request with no version", func(h http.Header) { h.Del("X-Broker-API-Version") })
@@ -67,15 +67,15 @@ func loopback(host string) bool {
 }
 
 func (c *checker) checkLogin(ctx context.Context) {
-	if c.Login == (Login{}) {
-		if c.TLS == nil || len(c.TLS.Certificates) == 0 {
-			c.expect(authRequired.lesser(), false, "the catalog was served with no login")
+	if c.opts.Login == (Login{}) {
+		if c.opts.TLS == nil || len(c.opts.TLS.Certificates) == 0 {
+			c.expect(authRequired.asWarning(), false, "the catalog was served with no login")
 		}
 		return
 	}
 	wrong := http.Request{Header: http.Header{"Authorization": {"Bearer " + rand.Text()}}}
-	if c.Login.Token == "" {
-		wrong.SetBasicAuth(c.Login.Username, rand.Text())
+	if c.opts.Login.Token == "" {
+		wrong.SetBasicAuth(c.opts.Login.Username, rand.Text())
 	}
 	for _, r := range []reply{
 		c.probe(ctx, "a request with no login", func(h http.Header) { h.Del("Authorization") }),
@@ -97,15 +97,15 @@ func (c *checker) checkUnknownInstance(ctx context.Context, offered osb.Catalog)
 	ref := osb.Ref{InstanceID: uuid.NewString(), ServiceID: service.ID, PlanID: service.Plans[0].ID}
 	// Only a broker that remembers every deletion can tell an unknown id from a deleted one.
 	_, r := c.poll(ctx, "a poll of an unknown instance", ref, "")
-	c.expectStatus(pollUnknown.lesserIf(r.status == http.StatusBadRequest), r, http.StatusNotFound, http.StatusGone)
-	if service.InstancesRetrievable && c.speaks("2.14") {
+	c.expectStatus(pollUnknown.asWarningIf(r.status == http.StatusBadRequest), r, http.StatusNotFound, http.StatusGone)
+	if service.InstancesRetrievable && c.supports("2.14") {
 		c.checkMissing(ctx, "a fetch of an unknown instance", ref)
 	}
 }
 
 func (c *checker) checkMissing(ctx context.Context, name string, ref osb.Ref) {
 	r := c.fetch(ctx, name, ref)
-	c.expectStatus(fetchUnknown.lesserIf(r.is(osb.Gone)), r, http.StatusNotFound)
+	c.expectStatus(fetchUnknown.asWarningIf(r.is(osb.Gone)), r, http.StatusNotFound)
 }
 
 func (c *checker) fetch(ctx context.Context, name string, ref osb.Ref) reply {
@@ -126,11 +126,11 @@ func (c *checker) poll(ctx context.Context, name string, ref osb.Ref, operation 
 		return osb.Result{RetryAfter: progress.RetryAfter}, err
 	})
 	if r.err == nil {
-		r.said = fmt.Sprintf("the state is %q", progress.State)
+		r.detail = fmt.Sprintf("the state is %q", progress.State)
 		if progress.Description != "" && ref.BindingID != "" {
-			r.said += " " + withheld
+			r.detail += " " + withheld
 		} else if progress.Description != "" {
-			r.said += " (" + c.quote(progress.Description) + ")"
+			r.detail += " (" + c.sanitize(progress.Description) + ")"
 		}
 	}
 	return progress.State, r

@@ -9,7 +9,7 @@ import (
 
 const (
 	reportVersion = 1
-	// maxPerRule keeps one slip in a thousand plans from burying the other findings.
+	// maxPerRule keeps a mistake that is repeated in a thousand plans from burying the other findings.
 	maxPerRule = 10
 	maxSeen    = 1024
 )
@@ -18,7 +18,7 @@ const (
 type Severity string
 
 const (
-	// Error breaks a requirement of the standard, or has a platform lose or leak something.
+	// Error breaks a requirement of the standard, or makes a platform lose or leak a resource.
 	Error Severity = "error"
 	// Warning departs from a recommendation.
 	Warning Severity = "warning"
@@ -68,13 +68,13 @@ func (r *Report) Count(severity Severity) (n int) {
 	return n
 }
 
-// expect records that a rule was tried, and a finding unless it held.
+// expect records that a rule was tested, and adds a finding unless held is true. It returns held.
 func (c *checker) expect(r rule, held bool, format string, args ...any) bool {
 	if c.interrupted() {
 		return held // A call that was cut short proves nothing.
 	}
-	if _, tried := c.broken[r.id]; !tried {
-		c.broken[r.id] = 0
+	if _, tried := c.findingCounts[r.id]; !tried {
+		c.findingCounts[r.id] = 0
 		c.report.Passed = append(c.report.Passed, r.id)
 	}
 	if held {
@@ -85,7 +85,7 @@ func (c *checker) expect(r rule, held bool, format string, args ...any) bool {
 	if slices.Contains(c.report.Findings, f) {
 		return false
 	}
-	if c.broken[r.id]++; c.broken[r.id] <= maxPerRule {
+	if c.findingCounts[r.id]++; c.findingCounts[r.id] <= maxPerRule {
 		c.report.Findings = append(c.report.Findings, f)
 	} else {
 		c.skip("findings of %s after the first %d", r.id, maxPerRule)

@@ -18,17 +18,17 @@ const maxFailures = 4
 type presence int
 
 const (
-	// absent: every create was refused, or a deletion is confirmed.
+	// absent means that every create was refused, or that a deletion is confirmed.
 	absent presence = iota
-	// present: the broker has handled a create, and may hold something.
+	// present means that the broker has handled a create, so the resource may exist.
 	present
-	// awaited: a create got no answer, so it may yet overtake a deletion.
-	awaited
-	// left: the deletion was given up.
-	left
+	// unanswered means that a create got no answer, so it may still take effect after a deletion.
+	unanswered
+	// leftover means that the check gave up deleting the resource.
+	leftover
 )
 
-// resource is an instance or a binding whose id the check made up.
+// resource is an instance or a binding whose id the check generated.
 type resource struct {
 	osb.Ref
 	presence presence
@@ -54,21 +54,21 @@ func (res *resource) String() string {
 	return "instance " + res.InstanceID
 }
 
-// put sends a create, and notes what it may have left. An interruption keeps it from starting but
-// does not cut it short: only the answer tells what there is to delete.
+// put sends a create, and records whether the resource may now exist. An interruption keeps the call from starting but
+// does not cancel it, because only the answer shows what there is to delete.
 func (c *checker) put(ctx context.Context, name string, res *resource, do func(context.Context) (osb.Result, error)) reply {
 	if err := ctx.Err(); err != nil {
 		return reply{call: name, err: err}
 	}
-	if !slices.Contains(c.made, res) {
-		c.made = append(c.made, res)
-		c.Progress("%s: sending %s", res, name)
+	if !slices.Contains(c.created, res) {
+		c.created = append(c.created, res)
+		c.opts.Progress("%s: sending %s", res, name)
 	}
 	r := c.call(name, res.Ref, func() (osb.Result, error) { return do(context.WithoutCancel(ctx)) })
 	switch {
 	case r.refused(), r.is(osb.Unreachable), r.is(osb.Refused):
 	case r.is(osb.Unknown):
-		res.presence = awaited
+		res.presence = unanswered
 	default:
 		res.presence = max(res.presence, present)
 	}
@@ -78,7 +78,7 @@ func (c *checker) put(ctx context.Context, name string, res *resource, do func(c
 	return r
 }
 
-// follow sees a change through. If it was accepted, follow repeats it once and polls to the end.
+// follow completes a change. If the broker answered 202, it repeats the request once, and polls until the operation ends.
 func (c *checker) follow(ctx context.Context, res *resource, first reply, deleting bool, again func(name string) reply) error {
 	if first.Outcome != osb.Accepted {
 		return nil
@@ -93,9 +93,9 @@ func (c *checker) follow(ctx context.Context, res *resource, first reply, deleti
 	state, r := c.poll(ctx, "a poll of "+first.call, res.Ref, first.Operation)
 	if state != osb.StateSucceeded && state != osb.StateFailed && !r.is(osb.Gone) {
 		if repeat.Outcome == osb.Accepted {
-			repeat.said = "the operation is another"
+			repeat.detail = "it names another operation"
 		}
-		c.expect(asyncRepeat.lesserIf(repeat.is(osb.Conflict)), false, "%s", repeat)
+		c.expect(asyncRepeat.asWarningIf(repeat.is(osb.Conflict)), false, "%s", repeat)
 	}
 	if repeat.Outcome == osb.Accepted {
 		first.Result = repeat.Result
@@ -106,17 +106,17 @@ func (c *checker) follow(ctx context.Context, res *resource, first reply, deleti
 // await polls until the operation that a reply began has ended.
 func (c *checker) await(ctx context.Context, res *resource, began reply, deleting bool) error {
 	if ctx.Err() == nil {
-		c.Progress("%s: waiting up to %s for %s", res, res.limit, began.call)
+		c.opts.Progress("%s: waiting up to %s for %s", res, res.limit, began.call)
 	}
-	pace, asked := newPacer(res.limit), began.RetryAfter
-	for failures := 0; pace.pause(ctx, asked); {
+	retry, retryAfter := newBackoff(res.limit), began.RetryAfter
+	for failures := 0; retry.pause(ctx, retryAfter); {
 		state, r := c.poll(ctx, "a poll of "+began.call, res.Ref, began.Operation)
-		asked = r.RetryAfter
+		retryAfter = r.RetryAfter
 		switch gone := deleting && r.is(osb.Gone); {
 		case r.is(osb.Busy):
 		case deleting && r.is(osb.NotFound):
 			// The standard allows it, but only a 410 to another DELETE proves the deletion.
-			c.expect(pollReply.lesser(), false, "%s", r)
+			c.expect(pollReply.asWarning(), false, "%s", r)
 			return errors.New(r.String())
 		case !c.expect(pollReply, r.err == nil || gone, "%s", r):
 			if failures++; failures == maxFailures {
@@ -146,33 +146,33 @@ func (c *checker) sendDelete(ctx context.Context, name string, ref osb.Ref) repl
 	})
 }
 
-// remove deletes a resource, or reports it as left, and says whether it is gone.
-// An interruption does not stop it. sure says that the resource was seen to exist.
-func (c *checker) remove(ctx context.Context, res *resource, sure bool) bool {
-	if res.presence == absent || res.presence == left {
+// remove deletes a resource, or reports it as a leftover, and returns whether it is gone. An interruption does not stop
+// it. confirmed is true if the resource is known to exist.
+func (c *checker) remove(ctx context.Context, res *resource, confirmed bool) bool {
+	if res.presence == absent || res.presence == leftover {
 		return res.presence == absent
 	}
-	c.Progress("%s: deleting", res)
-	err := c.tryRemove(context.WithoutCancel(ctx), res, sure)
+	c.opts.Progress("%s: deleting", res)
+	err := c.tryRemove(context.WithoutCancel(ctx), res, confirmed)
 	if res.presence = absent; err != nil {
-		res.presence = left
+		res.presence = leftover
 		c.report.Left = append(c.report.Left, Leftover{res.InstanceID, res.BindingID, res.ServiceID, res.PlanID, err.Error()})
 	}
 	return err == nil
 }
 
-func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err error) {
+func (c *checker) tryRemove(ctx context.Context, res *resource, confirmed bool) (err error) {
 	name := "an unbind"
 	if res.BindingID == "" {
 		name = "a deprovision"
-		if slices.ContainsFunc(c.made, func(b *resource) bool { return b.InstanceID == res.InstanceID && b.presence == left }) {
+		if slices.ContainsFunc(c.created, func(b *resource) bool { return b.InstanceID == res.InstanceID && b.presence == leftover }) {
 			return errors.New("its bindings must be deleted first")
 		}
 	}
 	ref, earlier := res.Ref, res.running
 	send := func(name string) reply { return c.sendDelete(ctx, name, ref) }
-	for try, pace := 1, newPacer(c.Wait); ; try++ {
-		r := c.patiently(ctx, func() reply {
+	for try, retry := 1, newBackoff(c.opts.Wait); ; try++ {
+		r := c.retryWhileBusy(ctx, func() reply {
 			r := send(name)
 			if r.is(osb.Busy) && res.running != nil {
 				c.poll(ctx, "a poll", res.Ref, res.running.Operation) // Some brokers finish their work only when polled.
@@ -181,23 +181,23 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err 
 		})
 		if earlier != nil && try == 1 && r.err != nil && !r.is(osb.Busy) {
 			// A broker may not know of a resource, or not delete it, until its earlier work has ended.
-			_ = c.await(ctx, res, *earlier, false) // Whether it ended shows in running.
+			_ = c.await(ctx, res, *earlier, false) // res.running shows whether it ended.
 			if r = send(name); r.is(osb.Gone) && res.running != nil {
 				return fmt.Errorf("%s was not seen to end, and may still take effect", earlier.call)
 			}
 		}
-		if sure && try == 1 {
+		if confirmed && try == 1 {
 			c.expect(deleteStatus, r.err == nil, "%s", r)
 		}
 		switch {
-		case r.is(osb.Gone) && res.presence == awaited:
+		case r.is(osb.Gone) && res.presence == unanswered:
 			return errors.New("its create got no answer, and may still take effect; the broker does not have it yet")
 		case r.Outcome == osb.Accepted:
 			if err = c.follow(ctx, res, r, true, send); err == nil {
 				return nil
 			}
 		case r.is(osb.Gone), r.status == http.StatusOK && r.err == nil, r.status == http.StatusNoContent,
-			r.status == http.StatusOK && len(c.tap.body) == 0:
+			r.status == http.StatusOK && len(c.recorder.body) == 0:
 			return nil
 		default:
 			err = errors.New(r.String())
@@ -209,15 +209,15 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, sure bool) (err 
 				ref.PlanID = res.PlanID
 			}
 		}
-		if try == maxFailures || !pace.pause(ctx, r.RetryAfter) {
+		if try == maxFailures || !retry.pause(ctx, r.RetryAfter) {
 			return err
 		}
 	}
 }
 
-// cleanUp deletes whatever may still exist, newest first, so that bindings go before their instance.
+// cleanUp deletes whatever may still exist, newest first, so that bindings are deleted before their instance.
 func (c *checker) cleanUp(ctx context.Context) {
-	for _, res := range slices.Backward(c.made) {
+	for _, res := range slices.Backward(c.created) {
 		c.remove(ctx, res, false)
 	}
 }

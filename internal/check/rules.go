@@ -11,16 +11,15 @@ type rule struct {
 	text, fix string
 }
 
-// lesser is the rule for a breach of it that does little harm.
-func (r rule) lesser() rule {
+// asWarning returns the rule with the severity Warning, for a violation that does little harm.
+func (r rule) asWarning() rule {
 	r.severity = Warning
 	return r
 }
 
-// lesserIf is lesser under a condition.
-func (r rule) lesserIf(harmless bool) rule {
+func (r rule) asWarningIf(harmless bool) rule {
 	if harmless {
-		return r.lesser()
+		return r.asWarning()
 	}
 	return r
 }
@@ -36,7 +35,7 @@ const (
 	onAsync       = "asynchronous-operations"
 )
 
-// The rules that take only reading.
+// The rules that are tested with GET requests alone.
 var (
 	usesTLS = rule{"tls", Warning, onAuth,
 		"A broker that is not on loopback is served over TLS",

@@ -18,7 +18,7 @@ const (
 	pollInterval       = 50 * time.Millisecond
 )
 
-// apply creates or updates the object, and decides anew whenever another writer got there first.
+// apply creates or updates the object, and starts again after a conflict with another writer.
 func (c *cluster) apply(ctx context.Context, m manifest) error {
 	return wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
 		err := c.applyOnce(ctx, m)
@@ -30,7 +30,7 @@ func (c *cluster) apply(ctx context.Context, m manifest) error {
 }
 
 func (c *cluster) applyOnce(ctx context.Context, m manifest) error {
-	live, err := c.getOrCreate(ctx, m)
+	existing, err := c.getOrCreate(ctx, m)
 	if err != nil {
 		return err
 	}
@@ -38,7 +38,7 @@ func (c *cluster) applyOnce(ctx context.Context, m manifest) error {
 	if err != nil {
 		return err
 	}
-	theirs, err := revision(live)
+	theirs, err := revision(existing)
 	if err != nil {
 		return fmt.Errorf("%w, so it may be newer than this one. To have it replaced, run: kubectl annotate %s %s %s-",
 			err, m.resource.GroupResource(), m.GetName(), revisionAnnotation)
@@ -47,25 +47,26 @@ func (c *cluster) applyOnce(ctx context.Context, m manifest) error {
 		return nil
 	}
 
-	// The copy keeps the resource version that the decision rests on, and what other tools have added to the metadata.
-	next := live.DeepCopy()
+	// The copy keeps the resource version, so that the update fails if the revision has changed since it was compared. It also
+	// keeps what other tools have added to the metadata.
+	next := existing.DeepCopy()
 	for _, field := range []string{"spec", "rules"} {
 		if value, ok := m.Object[field]; ok {
 			next.Object[field] = value
 		}
 	}
-	next.SetAnnotations(labels.Merge(live.GetAnnotations(), m.GetAnnotations()))
+	next.SetAnnotations(labels.Merge(existing.GetAnnotations(), m.GetAnnotations()))
 	if len(m.GetLabels()) > 0 {
-		next.SetLabels(labels.Merge(live.GetLabels(), m.GetLabels()))
+		next.SetLabels(labels.Merge(existing.GetLabels(), m.GetLabels()))
 	}
-	if equality.Semantic.DeepEqual(next.Object, live.Object) {
+	if equality.Semantic.DeepEqual(next.Object, existing.Object) {
 		return nil
 	}
 	_, err = c.objects.Resource(m.resource).Update(ctx, next, metav1.UpdateOptions{FieldManager: fieldManager})
 	return err
 }
 
-// revision counts an object without the annotation as older than any other.
+// revision returns an object's schema revision. One without the annotation is older than any other.
 func revision(object metav1.Object) (int64, error) {
 	text, ok := object.GetAnnotations()[revisionAnnotation]
 	if !ok {

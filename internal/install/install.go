@@ -21,13 +21,14 @@ import (
 	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/chandler-catalog/chandler/charts"
 )
 
 const (
 	fieldManager = "chandler"
-	// timeout bounds a call whose context never ends.
+	// timeout bounds a call whose context has no deadline.
 	timeout = 2 * time.Minute
 )
 
@@ -41,7 +42,7 @@ func Types(ctx context.Context, cfg *rest.Config) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, crds, func(ctx context.Context, crd manifest) error {
+	return installEach(ctx, crds, func(ctx context.Context, crd manifest) error {
 		if err := c.apply(ctx, crd); err != nil {
 			return err
 		}
@@ -69,7 +70,7 @@ func applyAll(ctx context.Context, cfg *rest.Config, files fs.FS) error {
 	if err != nil {
 		return err
 	}
-	return each(ctx, manifests, c.apply)
+	return installEach(ctx, manifests, c.apply)
 }
 
 // Namespace creates the namespace unless it exists.
@@ -77,20 +78,21 @@ func Namespace(ctx context.Context, cfg *rest.Config, name string) error {
 	if faults := validation.IsDNS1123Label(name); len(faults) > 0 {
 		return fmt.Errorf("%q cannot be the name of a namespace: %s", name, strings.Join(faults, "; "))
 	}
-	c, err := connect(cfg)
-	if err != nil {
-		return err
-	}
 	namespace := manifest{new(unstructured.Unstructured), schema.GroupVersionResource{Version: "v1", Resource: "namespaces"}}
 	namespace.SetAPIVersion("v1")
 	namespace.SetKind("Namespace")
 	namespace.SetName(name)
-	return each(ctx, []manifest{namespace}, func(ctx context.Context, m manifest) error {
-		_, err := c.getOrCreate(ctx, m)
-		if apierrors.IsAlreadyExists(err) {
-			return nil
-		}
+	return createIfMissing(ctx, cfg, namespace)
+}
+
+func createIfMissing(ctx context.Context, cfg *rest.Config, m manifest) error {
+	c, err := connect(cfg)
+	if err != nil {
 		return err
+	}
+	return installEach(ctx, []manifest{m}, func(ctx context.Context, m manifest) error {
+		_, err := c.getOrCreate(ctx, m)
+		return client.IgnoreAlreadyExists(err)
 	})
 }
 
@@ -118,8 +120,8 @@ func connect(cfg *rest.Config) (*cluster, error) {
 	return &cluster{objects: objects, discovery: groups.RESTClient()}, nil
 }
 
-// each installs the manifests concurrently, and names the manifest in each failure.
-func each(ctx context.Context, manifests []manifest, install func(context.Context, manifest) error) error {
+// installEach installs the manifests concurrently, and names the manifest in each failure.
+func installEach(ctx context.Context, manifests []manifest, install func(context.Context, manifest) error) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	failures := make([]error, len(manifests))
@@ -140,19 +142,19 @@ func each(ctx context.Context, manifests []manifest, install func(context.Contex
 	return errors.Join(failures...)
 }
 
-// getOrCreate returns the cluster's copy of the manifest, and refuses one that is about to vanish.
+// getOrCreate returns the cluster's copy of the manifest. It fails if that copy is being deleted.
 func (c *cluster) getOrCreate(ctx context.Context, m manifest) (*unstructured.Unstructured, error) {
 	objects := c.objects.Resource(m.resource).Namespace(m.GetNamespace())
-	live, err := objects.Get(ctx, m.GetName(), metav1.GetOptions{})
+	existing, err := objects.Get(ctx, m.GetName(), metav1.GetOptions{})
 	switch {
 	case apierrors.IsNotFound(err):
 		return objects.Create(ctx, m.Unstructured, metav1.CreateOptions{FieldManager: fieldManager})
 	case err != nil:
 		return nil, err
-	case live.GetDeletionTimestamp() != nil:
+	case existing.GetDeletionTimestamp() != nil:
 		return nil, terminating(m)
 	}
-	return live, nil
+	return existing, nil
 }
 
 // ErrTerminating is the cause of a failure to install something that is being deleted.

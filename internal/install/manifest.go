@@ -43,42 +43,35 @@ func load(files fs.FS) ([]manifest, error) {
 	if err := errors.Join(apiextensionsv1.AddToScheme(scheme), admissionv1.AddToScheme(scheme), rbacv1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
-	var names []string
-	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			names = append(names, name)
-		}
-		return err
-	})
-	if err != nil {
-		return nil, err
-	}
 	var manifests []manifest
-	for _, name := range names {
+	err := fs.WalkDir(files, ".", func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || entry.IsDir() {
+			return err
+		}
 		content, err := fs.ReadFile(files, name)
 		if err != nil {
-			return nil, err
+			return err
 		}
 		documents := yaml.NewYAMLReader(bufio.NewReader(bytes.NewReader(content)))
 		for {
 			document, err := documents.Read()
 			if errors.Is(err, io.EOF) {
-				break
+				return nil
 			}
 			if err != nil {
-				return nil, fmt.Errorf("read embedded %s: %w", name, err)
+				return fmt.Errorf("read embedded %s: %w", name, err)
 			}
 			m, err := decode(scheme, document)
 			if err != nil {
-				return nil, fmt.Errorf("read embedded %s: %w", name, err)
+				return fmt.Errorf("read embedded %s: %w", name, err)
 			}
 			manifests = append(manifests, m)
 		}
-	}
-	return manifests, nil
+	})
+	return manifests, err
 }
 
-// decode goes through the Go type, which refuses unknown fields, drops empty ones and has a CRD's defaults.
+// decode converts through the Go type, which rejects unknown fields, drops empty ones and applies a CRD's defaults.
 func decode(scheme *runtime.Scheme, document []byte) (manifest, error) {
 	typed, kind, err := serializer.NewCodecFactory(scheme, serializer.EnableStrict).UniversalDeserializer().Decode(document, nil, nil)
 	if err != nil {

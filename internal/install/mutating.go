@@ -11,12 +11,12 @@ import (
 	"github.com/chandler-catalog/chandler/charts"
 )
 
-// schemaDelay is ample for an API server's mutating admission, which looks for new types every five
-// seconds. Until it has found one, it answers 503 to every write of it that a policy matches.
+// schemaDelay is how long the API server's mutating admission gets to discover a new CRD, which it checks for every five
+// seconds. Until then it answers 503 to every write of that kind that a policy matches.
 const schemaDelay = 12 * time.Second
 
-// MutatingPolicies applies the policies that need Kubernetes 1.36, and does nothing on a cluster
-// without them. It follows [Types], and waits until new types are some seconds old.
+// MutatingPolicies applies the policies that need Kubernetes 1.36, and does nothing on a cluster that lacks their API.
+// Call it after [Types]. If the CRDs are new, it first waits until they are some seconds old.
 func MutatingPolicies(ctx context.Context, cfg *rest.Config) error {
 	c, err := connect(cfg)
 	if err != nil {

@@ -16,10 +16,10 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 )
 
-// namesGrace is how long a refusal of a CRD's names must last to be believed: just after an update, it may be the old one.
+// namesGrace is how long NamesAccepted must stay False to count as a failure. Just after an update it may be out of date.
 const namesGrace = 3 * time.Second
 
-// awaitServed waits until the CRD is established and in discovery, which trails by a moment and is what clients go by.
+// awaitServed waits until the CRD is established and listed in discovery. Clients rely on discovery, which lags a little.
 func (c *cluster) awaitServed(ctx context.Context, m manifest) error {
 	var wanted apiextensionsv1.CustomResourceDefinition
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(m.Object, &wanted); err != nil {
@@ -31,12 +31,12 @@ func (c *cluster) awaitServed(ctx context.Context, m manifest) error {
 	}
 	began := time.Now()
 	err = wait.PollUntilContextCancel(ctx, pollInterval, true, func(ctx context.Context) (bool, error) {
-		live, err := c.objects.Resource(crdResource).Get(ctx, m.GetName(), metav1.GetOptions{})
+		existing, err := c.objects.Resource(crdResource).Get(ctx, m.GetName(), metav1.GetOptions{})
 		if err != nil {
 			return false, err
 		}
 		var crd apiextensionsv1.CustomResourceDefinition
-		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &crd); err != nil {
+		if err := runtime.DefaultUnstructuredConverter.FromUnstructured(existing.Object, &crd); err != nil {
 			return false, err
 		}
 		names := apihelpers.FindCRDCondition(&crd, apiextensionsv1.NamesAccepted)

@@ -17,13 +17,12 @@ import (
 
 var (
 	separator = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
-	// meantAsJSON matches text that YAML must not be tried on: it would read a comment or a
-	// curly quote as part of a value.
-	meantAsJSON = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*(["“”„]|//|/\*))`)
-	yamlFault   = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
+	// looksLikeJSON matches text that must not be parsed as YAML, which would read a comment or a curly quote as part of a value.
+	looksLikeJSON = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*(["“”„]|//|/\*))`)
+	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 )
 
-// All that is read together may expand to aliasBytes, plus aliasFactor times its own size.
+// With their aliases expanded, all the files of one read may take aliasBytes, plus aliasFactor times their own size.
 const (
 	aliasBytes  = 4 << 20
 	aliasFactor = 10
@@ -31,8 +30,8 @@ const (
 
 // document is the text between two separators, and the number of lines before it.
 type document struct {
-	file, text string
-	before     int
+	file, text  string
+	linesBefore int
 }
 
 func split(file, text string) []document {
@@ -59,16 +58,17 @@ func split(file, text string) []document {
 	return append(documents, document{file, current.String(), before})
 }
 
-func (d document) fault(line int, message string) error {
-	return &Error{d.file, d.before + line, message}
+func (d document) errorAt(line int, message string) error {
+	return &Error{d.file, d.linesBefore + line, message}
 }
 
-func (d document) repeated(line int, key string) error {
-	return d.fault(line, fmt.Sprintf("the key %q is repeated; remove one of the two, or put --- between two objects", key))
+func (d document) repeatedKey(line int, key string) error {
+	return d.errorAt(line, fmt.Sprintf("the key %q is repeated; remove one of the two, or put --- between two objects", key))
 }
 
-// yaml takes lines from one parser and values from kubectl's, which reads "yes" and 010 in its own way.
-func (d document) yaml(expanded *yamlsize.Allowance) ([]Object, error) {
+// yaml parses the document twice: for lines with a parser that keeps them, and for values with kubectl's parser, which
+// reads "yes" and 010 in its own way.
+func (d document) yaml(allowance *yamlsize.Allowance) ([]Object, error) {
 	var root yamlv3.Node
 	if err := yamlv3.Unmarshal([]byte(d.text), &root); err != nil {
 		return nil, d.notYAML(err)
@@ -76,26 +76,26 @@ func (d document) yaml(expanded *yamlsize.Allowance) ([]Object, error) {
 	if len(root.Content) == 0 || root.Content[0].ShortTag() == "!!null" {
 		return nil, nil
 	}
-	if *expanded += yamlsize.Allowance(aliasFactor * len(d.text)); !expanded.Spend(&root) {
-		return nil, d.fault(root.Content[0].Line, fmt.Sprintf(
+	if *allowance += yamlsize.Allowance(aliasFactor * len(d.text)); !allowance.Spend(&root) {
+		return nil, d.errorAt(root.Content[0].Line, fmt.Sprintf(
 			"its YAML aliases expand past the limit of %d MiB plus %d times the text; use fewer aliases", aliasBytes>>20, aliasFactor))
 	}
 	data, err := yaml.YAMLToJSON([]byte(d.text))
 	if err != nil {
 		return nil, d.notYAML(err)
 	}
-	at, err := d.yamlPlace(root.Content[0])
+	at, err := d.yamlPosition(root.Content[0])
 	if err != nil {
 		return nil, err
 	}
-	return unpack(Object{File: d.file, JSON: data, Text: d.text, place: at})
+	return unpack(Object{File: d.file, JSON: data, Text: d.text, position: at})
 }
 
 func (d document) notYAML(err error) error {
 	if start := strings.Index(d.text, "{{"); start >= 0 {
-		return d.fault(1+strings.Count(d.text[:start], "\n"), "this is not valid YAML, and looks like a template; render it first, as with: helm template")
+		return d.errorAt(1+strings.Count(d.text[:start], "\n"), "this is not valid YAML, and looks like a template; render it first, as with: helm template")
 	}
-	parts := yamlFault.FindStringSubmatch(err.Error())
+	parts := yamlError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause := parts[2]
 	switch {
@@ -106,33 +106,33 @@ func (d document) notYAML(err error) error {
 	case strings.Contains(d.text, "\u00a0"):
 		cause += "; replace the no-break spaces, which come from pasting, with plain ones"
 	}
-	return d.fault(max(line, 1), "this is not valid YAML: "+cause)
+	return d.errorAt(max(line, 1), "this is not valid YAML: "+cause)
 }
 
-// yamlPlace does not follow aliases: what comes through one stands on the line that uses it.
-func (d document) yamlPlace(node *yamlv3.Node) (*place, error) {
-	at := newPlace(d.before + node.Line)
+// yamlPosition does not follow aliases, so a value that comes through one has the line of the alias.
+func (d document) yamlPosition(node *yamlv3.Node) (*position, error) {
+	at := newPosition(d.linesBefore + node.Line)
 	for i, child := range node.Content {
 		if node.Kind == yamlv3.MappingNode && i%2 == 0 {
 			continue
 		}
-		inner, err := d.yamlPlace(child)
+		inner, err := d.yamlPosition(child)
 		if err != nil {
 			return nil, err
 		}
 		name := strconv.Itoa(i)
 		if node.Kind == yamlv3.MappingNode {
 			key := node.Content[i-1]
-			if name, inner.line = key.Value, d.before+key.Line; at.within[name] != nil && name != "<<" {
-				return nil, d.repeated(key.Line, name)
+			if name, inner.line = key.Value, d.linesBefore+key.Line; at.children[name] != nil && name != "<<" {
+				return nil, d.repeatedKey(key.Line, name)
 			}
 		}
-		at.within[name] = inner
+		at.children[name] = inner
 	}
 	return at, nil
 }
 
-// json reads values that follow each other. An array counts as a List.
+// json reads a sequence of JSON values. An array counts as a List.
 func (d document) json() ([]Object, error) {
 	var objects []Object
 	values := json.NewDecoder(strings.NewReader(d.text))
@@ -148,15 +148,15 @@ func (d document) json() ([]Object, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				end = min(max(int(syntax.Offset)-1, 0), end)
 			}
-			return nil, d.fault(1+strings.Count(d.text[:end], "\n"),
+			return nil, d.errorAt(1+strings.Count(d.text[:end], "\n"),
 				"this is not valid JSON, which has straight quotes, no comments and no trailing commas: "+err.Error())
 		}
-		if o.place, err = walk.value(); err != nil {
+		if o.position, err = walk.value(); err != nil {
 			return nil, err
 		}
 		if o.JSON[0] == '[' {
 			o.JSON = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":%s}`, o.JSON)
-			o.place = &place{o.place.line, map[string]*place{"items": o.place}}
+			o.position = &position{o.position.line, map[string]*position{"items": o.position}}
 		}
 		found, err := unpack(o)
 		if err != nil {
@@ -168,7 +168,7 @@ func (d document) json() ([]Object, error) {
 
 // jsonWalk finds the lines in JSON that is known to be valid.
 type jsonWalk struct {
-	document
+	document     document
 	tokens       *json.Decoder
 	offset, line int
 }
@@ -176,25 +176,25 @@ type jsonWalk struct {
 func (w *jsonWalk) next() json.Token {
 	token, _ := w.tokens.Token()
 	end := int(w.tokens.InputOffset())
-	w.line += strings.Count(w.text[w.offset:end], "\n")
+	w.line += strings.Count(w.document.text[w.offset:end], "\n")
 	w.offset = end
 	return token
 }
 
-func (w *jsonWalk) value() (*place, error) {
+func (w *jsonWalk) value() (*position, error) {
 	open, nested := w.next().(json.Delim)
-	at := newPlace(w.before + w.line)
+	at := newPosition(w.document.linesBefore + w.line)
 	if !nested {
 		return at, nil
 	}
 	for i := 0; w.tokens.More(); i++ {
 		name := strconv.Itoa(i)
 		if open == '{' {
-			if name, _ = w.next().(string); at.within[name] != nil {
-				return nil, w.repeated(w.line, name)
+			if name, _ = w.next().(string); at.children[name] != nil {
+				return nil, w.document.repeatedKey(w.line, name)
 			}
 		}
-		keyLine := w.before + w.line
+		keyLine := w.document.linesBefore + w.line
 		inner, err := w.value()
 		if err != nil {
 			return nil, err
@@ -202,7 +202,7 @@ func (w *jsonWalk) value() (*place, error) {
 		if open == '{' {
 			inner.line = keyLine
 		}
-		at.within[name] = inner
+		at.children[name] = inner
 	}
 	w.next()
 	return at, nil

@@ -1,5 +1,5 @@
-// Package manifest reads Kubernetes manifests with the values that kubectl would send, and
-// remembers where each object and field stands.
+// Package manifest reads Kubernetes manifests with the values that kubectl would send, and remembers the line of each
+// object and field.
 package manifest
 
 import (
@@ -24,15 +24,15 @@ type Object struct {
 	// JSON and for an item of a list, which have no YAML that could stand alone.
 	Text string
 
-	place *place
+	position *position
 }
 
 // LineOf returns the line of a field, such as ("spec", "parametersFrom", "0", "path").
 // For a field that is absent it returns the line of the nearest one around it.
 func (o *Object) LineOf(path ...string) int {
-	at := o.place
+	at := o.position
 	for _, step := range path {
-		next := at.within[step]
+		next := at.children[step]
 		if next == nil {
 			break
 		}
@@ -41,12 +41,12 @@ func (o *Object) LineOf(path ...string) int {
 	return at.line
 }
 
-// Where returns a field's place as FILE:LINE.
+// Where returns a field's location as FILE:LINE.
 func (o *Object) Where(path ...string) string {
 	return o.File + ":" + strconv.Itoa(o.LineOf(path...))
 }
 
-// Error is a fault in the input. Its Line is 0 if it concerns the whole file.
+// Error is a mistake in the input. Its Line is 0 if it concerns the whole file.
 type Error struct {
 	File    string
 	Line    int
@@ -60,30 +60,29 @@ func (e *Error) Error() string {
 	return fmt.Sprintf("%s:%d: %s", e.File, e.Line, e.Message)
 }
 
-// Faults takes apart an error of [Read] or [Parse].
-func Faults(err error) (faults []*Error) {
+// Errors returns each [Error] in an error from [Read] or [Parse].
+func Errors(err error) (errs []*Error) {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok {
 		for _, part := range joined.Unwrap() {
-			faults = append(faults, Faults(part)...)
+			errs = append(errs, Errors(part)...)
 		}
-	} else if fault, ok := errors.AsType[*Error](err); ok {
-		faults = append(faults, fault)
+	} else if found, ok := errors.AsType[*Error](err); ok {
+		errs = append(errs, found)
 	}
-	return faults
+	return errs
 }
 
-// place is the line of a value, and those of its fields or items.
-type place struct {
-	line   int
-	within map[string]*place
+// position holds the line of a value, and the positions of its fields or items.
+type position struct {
+	line     int
+	children map[string]*position
 }
 
-func newPlace(line int) *place { return &place{line: line, within: map[string]*place{}} }
+func newPosition(line int) *position { return &position{line: line, children: map[string]*position{}} }
 
-// unpack returns the object, or its items if it is a list. The apiVersion and kind that it
-// comes with stand in for missing ones.
+// unpack returns the object, or its items if it is a list. o.APIVersion and o.Kind are defaults for JSON that lacks them.
 func unpack(o Object) ([]Object, error) {
-	o.Line = o.place.line
+	o.Line = o.position.line
 	fail := func(message string, path ...string) ([]Object, error) {
 		return nil, &Error{o.File, o.LineOf(path...), message}
 	}
@@ -128,9 +127,9 @@ func unpack(o Object) ([]Object, error) {
 
 func unpackItems(list Object, items []json.RawMessage) ([]Object, error) {
 	var objects []Object
-	places := cmp.Or(list.place.within["items"], list.place)
+	positions := cmp.Or(list.position.children["items"], list.position)
 	for i, raw := range items {
-		item := Object{File: list.File, JSON: raw, place: cmp.Or(places.within[strconv.Itoa(i)], places)}
+		item := Object{File: list.File, JSON: raw, position: cmp.Or(positions.children[strconv.Itoa(i)], positions)}
 		if list.Kind != "List" {
 			item.APIVersion, item.Kind = list.APIVersion, strings.TrimSuffix(list.Kind, "List")
 		}

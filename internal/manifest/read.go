@@ -19,16 +19,15 @@ const Stdin = "<stdin>"
 
 const maxBytes = 256 << 20
 
-// Read reads files, folders at any depth (their .yaml, .yml and .json files that are not
-// hidden), and stdin for the path "-". It goes on after a fault, so it may return both objects
-// and an error, which joins an *Error for each fault.
+// Read reads files, folders at any depth (their .yaml, .yml and .json files that are not hidden), and stdin for the path
+// "-". It continues after an error, so it may return both objects and an error, which joins an *Error for each mistake.
 func Read(paths []string, stdin io.Reader) ([]Object, error) {
 	var objects []Object
-	var faults []error
-	expanded := yamlsize.Allowance(aliasBytes)
-	add := func(name, content string, unread error) {
-		found, err := parseText(name, content, &expanded)
-		objects, faults = append(objects, found...), append(faults, unread, err)
+	var errs []error
+	allowance := yamlsize.Allowance(aliasBytes)
+	add := func(name, content string, readErr error) {
+		found, err := parseText(name, content, &allowance)
+		objects, errs = append(objects, found...), append(errs, readErr, err)
 	}
 	for _, path := range paths {
 		if path == "-" {
@@ -37,13 +36,13 @@ func Read(paths []string, stdin io.Reader) ([]Object, error) {
 			continue
 		}
 		files, err := filesAt(path)
-		faults = append(faults, err)
+		errs = append(errs, err)
 		for _, file := range files {
 			content, err := ReadText(file)
 			add(file, content, err)
 		}
 	}
-	return objects, errors.Join(faults...)
+	return objects, errors.Join(errs...)
 }
 
 func filesAt(path string) ([]string, error) {
@@ -99,8 +98,8 @@ func readAll(name string, from io.Reader) (string, error) {
 	return decodeText(name, data)
 }
 
-// Parse reads the content of one file: YAML documents or JSON values, in an encoding that [text.Decode] reads.
-// Like Read, it returns the objects of the sound documents along with the faults of the others.
+// Parse reads the content of one file: YAML documents or JSON values, in an encoding that [text.Decode] reads. Like Read,
+// it returns the objects of the valid documents along with the errors of the others.
 func Parse(file string, data []byte) ([]Object, error) {
 	content, err := decodeText(file, data)
 	if err != nil {
@@ -109,18 +108,18 @@ func Parse(file string, data []byte) ([]Object, error) {
 	return parseText(file, content, new(yamlsize.Allowance(aliasBytes)))
 }
 
-func parseText(file, content string, expanded *yamlsize.Allowance) ([]Object, error) {
+func parseText(file, content string, allowance *yamlsize.Allowance) ([]Object, error) {
 	var objects []Object
-	var faults []error
+	var errs []error
 	for _, d := range split(file, content) {
-		parse := func() ([]Object, error) { return d.yaml(expanded) }
-		if meantAsJSON.MatchString(d.text) {
+		parse := func() ([]Object, error) { return d.yaml(allowance) }
+		if looksLikeJSON.MatchString(d.text) {
 			parse = d.json
 		}
 		found, err := parse()
-		objects, faults = append(objects, found...), append(faults, err)
+		objects, errs = append(objects, found...), append(errs, err)
 	}
-	return objects, errors.Join(faults...)
+	return objects, errors.Join(errs...)
 }
 
 // decodeText returns a file's content as UTF-8 with line feeds, or an error for the first line that is not text.

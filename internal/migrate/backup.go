@@ -5,23 +5,23 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"maps"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"sigs.k8s.io/yaml"
 )
 
-// backupLabel sorts a backup's objects, so that kubectl can restore one sort at a time.
+// backupLabel groups a backup's objects, so that kubectl can restore one group at a time.
 const backupLabel = "chandler.dev/backup"
 
-// Save writes the old objects, and the Secrets and webhooks that the plan changes, to a file that
-// only its owner can read. It never replaces a file, since the first run's is the one from before
-// any change: it numbers the name, and returns the one that it took.
+// Save writes the old objects, and the Secrets and webhooks that the plan changes, to a file that only its owner can read.
+// It never replaces a file, since only the first run's backup is from before any change. If the name is taken it adds a
+// number. It returns the name that it used.
 func (p *Plan) Save(path string) (string, error) {
 	var secrets []*unstructured.Unstructured
 	for _, secret := range p.detached {
@@ -36,7 +36,7 @@ func (p *Plan) Save(path string) (string, error) {
 	for _, part := range []struct {
 		label   string
 		objects []*unstructured.Unstructured
-	}{{"object", p.old}, {"secret", secrets}, {"webhook", p.webhooks}} {
+	}{{"object", p.snapshot.old}, {"secret", secrets}, {"webhook", p.webhooks}} {
 		for _, o := range part.objects {
 			document, err := yaml.Marshal(restorable(o, part.label).Object)
 			if err != nil {
@@ -66,13 +66,11 @@ func restorable(o *unstructured.Unstructured, label string) *unstructured.Unstru
 	} {
 		unstructured.RemoveNestedField(o.Object, "metadata", field)
 	}
-	labels := map[string]string{backupLabel: label}
-	maps.Copy(labels, o.GetLabels())
-	o.SetLabels(labels)
+	o.SetLabels(labels.Merge(labels.Set{backupLabel: label}, o.GetLabels()))
 	return o
 }
 
-// writeNew gives the file its name only once it is whole and on disk.
+// writeNew writes a temporary file, and renames it to an unused name once it is complete and on disk.
 func writeNew(path string, data []byte) (string, error) {
 	if info, err := os.Stat(path); err == nil && info.IsDir() {
 		return "", fmt.Errorf("%s is a folder", path)

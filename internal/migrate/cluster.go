@@ -19,19 +19,19 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// migrated is a label on each object that a migration creates, and an annotation on each that it has finished with.
+// migrated is a label on each object that a migration creates, and an annotation on each old object that it has released.
 const migrated = "chandler.dev/migrated"
 
 // Cluster is the cluster to migrate.
 type Cluster struct {
 	API             client.Client
 	GlobalNamespace string
-	// Explain words the failure of a request to do something. It returns nil for nil.
+	// Explain turns the error of an API request into a message for the user. do names the request. It returns nil for nil.
 	Explain func(err error, do string) error
 }
 
-// each visits the items of a list, a page at a time.
-func each[Item client.Object](ctx context.Context, c Cluster, empty client.ObjectList, visit func(Item), opts ...client.ListOption) error {
+// listEach visits the items of a list, a page at a time.
+func listEach[Item client.Object](ctx context.Context, c Cluster, empty client.ObjectList, visit func(Item), opts ...client.ListOption) error {
 	const pageSize = 500
 	for next := ""; ; {
 		page := empty.DeepCopyObject().(client.ObjectList)
@@ -45,20 +45,20 @@ func each[Item client.Object](ctx context.Context, c Cluster, empty client.Objec
 	}
 }
 
-// list reads all of a kind that the client has no Go type for.
+// list reads every object of a kind that the client has no Go type for.
 func (c Cluster) list(ctx context.Context, apiVersion, kind string, opts ...client.ListOption) (items []*unstructured.Unstructured, err error) {
 	empty := &unstructured.UnstructuredList{Object: map[string]any{"apiVersion": apiVersion, "kind": kind + "List"}}
-	err = each(ctx, c, empty, func(item *unstructured.Unstructured) { items = append(items, item) }, opts...)
+	err = listEach(ctx, c, empty, func(item *unstructured.Unstructured) { items = append(items, item) }, opts...)
 	return items, c.Explain(err, "list each "+kind+" of "+apiVersion)
 }
 
 func byName[Item client.Object](ctx context.Context, c Cluster, empty client.ObjectList, what string, opts ...client.ListOption) (map[types.NamespacedName]Item, error) {
 	items := map[types.NamespacedName]Item{}
-	err := each(ctx, c, empty, func(item Item) { items[client.ObjectKeyFromObject(item)] = item }, opts...)
+	err := listEach(ctx, c, empty, func(item Item) { items[client.ObjectKeyFromObject(item)] = item }, opts...)
 	return items, c.Explain(err, "list "+what)
 }
 
-func into(raw *unstructured.Unstructured, typed any) error {
+func toTyped(raw *unstructured.Unstructured, typed any) error {
 	data, err := raw.MarshalJSON()
 	if err == nil {
 		err = json.Unmarshal(data, typed)
@@ -103,27 +103,27 @@ func (c Cluster) oldObjects(ctx context.Context) (objects []*unstructured.Unstru
 	return objects, nil
 }
 
-// finished reports whether an earlier run let go of an old object. Putting the finalizer back undoes that.
-func finished(obj client.Object) bool {
+// released reports whether an earlier run released an old object. Putting the finalizer back undoes that.
+func released(obj client.Object) bool {
 	return obj.GetAnnotations()[migrated] != "" && !slices.Contains(obj.GetFinalizers(), oldFinalizer)
 }
 
 func isOld(ref metav1.OwnerReference) bool { return strings.HasPrefix(ref.APIVersion, oldGroup+"/") }
 
-// survey is the cluster as a plan found it.
-type survey struct {
+// snapshot is the cluster as it was when the plan was made.
+type snapshot struct {
 	old       []*unstructured.Unstructured
 	brokers   map[types.NamespacedName]*v1.ServiceBroker
 	instances map[types.NamespacedName]*v1.ServiceInstance
 	bindings  map[types.NamespacedName]*v1.ServiceBinding
 	// configMaps are those of the global namespace, receipts among them.
 	configMaps map[types.NamespacedName]*corev1.ConfigMap
-	// secretNames has every Secret's metadata, and secrets has the few that were read whole.
-	secretNames map[types.NamespacedName]*metav1.PartialObjectMetadata
-	secrets     map[types.NamespacedName]*corev1.Secret
+	// secretMetadata has every Secret's metadata, and secrets has the few whose data was read too.
+	secretMetadata map[types.NamespacedName]*metav1.PartialObjectMetadata
+	secrets        map[types.NamespacedName]*corev1.Secret
 }
 
-func (c Cluster) survey(ctx context.Context) (s survey, err error) {
+func (c Cluster) readSnapshot(ctx context.Context) (s snapshot, err error) {
 	s.secrets = map[types.NamespacedName]*corev1.Secret{}
 	if s.old, err = c.oldObjects(ctx); err != nil {
 		return s, err
@@ -141,19 +141,19 @@ func (c Cluster) survey(ctx context.Context) (s survey, err error) {
 		return s, err
 	}
 	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
-	s.secretNames, err = byName[*metav1.PartialObjectMetadata](ctx, c, secrets, "every namespace's Secrets")
+	s.secretMetadata, err = byName[*metav1.PartialObjectMetadata](ctx, c, secrets, "every namespace's Secrets")
 	return s, err
 }
 
 // secret returns a Secret, which must not be changed, or nil if there is none.
 func (p *Plan) secret(ctx context.Context, namespace, name string) (*corev1.Secret, error) {
 	key := types.NamespacedName{Namespace: namespace, Name: name}
-	if p.secretNames[key] != nil && p.secrets[key] == nil {
+	if p.snapshot.secretMetadata[key] != nil && p.snapshot.secrets[key] == nil {
 		secret := &corev1.Secret{}
-		if err := p.API.Get(ctx, key, secret); err != nil {
-			return nil, p.Explain(client.IgnoreNotFound(err), "read Secret "+key.String())
+		if err := p.cluster.API.Get(ctx, key, secret); err != nil {
+			return nil, p.cluster.Explain(client.IgnoreNotFound(err), "read Secret "+key.String())
 		}
-		p.secrets[key] = secret
+		p.snapshot.secrets[key] = secret
 	}
-	return p.secrets[key], nil
+	return p.snapshot.secrets[key], nil
 }

@@ -19,16 +19,16 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// A remark concerns the field at a dotted path. A fault is one that leaves no usable result.
+// A remark is a note or an error about the field at a dotted path. After a fatal one, the result must not be used.
 type remark struct {
 	path, text string
-	fault      bool
+	fatal      bool
 }
 
 // converter turns one old object into a new one.
 type converter struct {
 	globalNamespace string
-	// policy goes on each instance and binding.
+	// policy is set on each instance and binding.
 	policy  v1.DeletionPolicy
 	entries entries
 	remarks []remark
@@ -43,14 +43,14 @@ func (c *converter) fail(path, format string, args ...any) {
 }
 
 func (c *converter) failed() bool {
-	return slices.ContainsFunc(c.remarks, func(r remark) bool { return r.fault })
+	return slices.ContainsFunc(c.remarks, func(r remark) bool { return r.fatal })
 }
 
 func typeMeta(kind string) metav1.TypeMeta {
 	return metav1.TypeMeta{APIVersion: v1.GroupVersion.String(), Kind: kind}
 }
 
-// meta keeps what people wrote, and none of what servers and controllers did.
+// meta keeps the metadata that users wrote, and drops what servers and controllers added.
 func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
 	m := metav1.ObjectMeta{Name: o.Name, Namespace: o.Namespace, Labels: maps.Clone(o.Labels), Annotations: maps.Clone(o.Annotations)}
 	if m.Name == "" {
@@ -58,7 +58,7 @@ func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
 			c.fail("metadata.name", "is missing; name the object")
 		}
 	}
-	// These are no faults, since a later tool may fill in a placeholder.
+	// These are only notes, since a later tool may fill in a placeholder.
 	if m.Name != "" && validation.IsDNS1123Subdomain(m.Name) != nil {
 		c.note("metadata.name", "Kubernetes will refuse %q; use lower-case letters, digits, - and .", m.Name)
 	}
@@ -81,7 +81,7 @@ func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
 	return m
 }
 
-// broker also returns where the old broker's login is.
+// broker converts a broker, and also returns the Secret that holds the old broker's login.
 func (c *converter) broker(o oldBroker) (b *v1.ServiceBroker, login oldRef) {
 	spec := o.Spec
 	b = &v1.ServiceBroker{TypeMeta: typeMeta("ServiceBroker"), ObjectMeta: c.meta(o.ObjectMeta), Spec: v1.ServiceBrokerSpec{URL: strings.TrimSpace(spec.URL)}}
@@ -122,7 +122,7 @@ func (c *converter) broker(o oldBroker) (b *v1.ServiceBroker, login oldRef) {
 	return b, login
 }
 
-// ownLoginName is for a login whose old name means another Secret in the global namespace.
+// ownLoginName is the name for a copy of a broker's login if its old name is taken in the global namespace.
 func ownLoginName(broker string) string { return broker + "-login" }
 
 func (c *converter) tls(spec oldBrokerSpec) *v1.BrokerTLS {
@@ -164,7 +164,7 @@ func (c *converter) refreshInterval(spec oldBrokerSpec) *metav1.Duration {
 	return &metav1.Duration{Duration: interval}
 }
 
-// choose returns the first of the ways in which a spec can name a class or a plan.
+// choose returns the name or id of a class or a plan. A spec can give it in several fields, and the first that is set wins.
 func (c *converter) choose(kind, namespace, clusterName, localName string, externals ...string) string {
 	given := slices.DeleteFunc(slices.Concat(externals, []string{clusterName, localName}), func(name string) bool { return name == "" })
 	if len(given) > 1 {
@@ -212,7 +212,7 @@ func (c *converter) binding(o oldBinding) *v1.ServiceBinding {
 	return &v1.ServiceBinding{TypeMeta: typeMeta("ServiceBinding"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
 }
 
-// sources also checks the inline parameters.
+// sources converts parametersFrom, and checks that the inline parameters are an object.
 func (c *converter) sources(r oldRequest) []v1.ParameterSource {
 	if p := r.Parameters; p != nil && !strings.HasPrefix(string(p.Raw), "{") {
 		c.fail("spec.parameters", "must be an object")

@@ -20,7 +20,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/manifest"
 )
 
-// Converted is the result of converting manifests. Each note and fault starts with its place.
+// Converted is the result of converting manifests. Each note and fault starts with its file and line.
 type Converted struct {
 	// YAML is empty if there is any fault, so that a pipe never applies half of the input.
 	YAML          []byte
@@ -34,8 +34,8 @@ var (
 	indexInPath     = strings.NewReplacer("[", ".", "]", "")
 )
 
-// Convert converts Service Catalog's objects, and passes all others through. The policy, which may
-// be empty, goes on each instance and binding.
+// Convert converts Service Catalog's objects, and passes all others through. The policy, which may be empty, is set on
+// each instance and binding.
 func Convert(objects []manifest.Object, globalNamespace string, policy v1.DeletionPolicy) Converted {
 	known := entries{}
 	for _, o := range objects {
@@ -48,18 +48,18 @@ func Convert(objects []manifest.Object, globalNamespace string, policy v1.Deleti
 	logins := firstLogins(objects)
 	var documents [][]byte
 	for _, o := range objects {
-		f := fileConverter{converter: converter{globalNamespace: globalNamespace, policy: policy, entries: known}, Object: o, logins: logins}
+		f := fileConverter{converter: converter{globalNamespace: globalNamespace, policy: policy, entries: known}, source: o, logins: logins}
 		if document, err := f.document(); err != nil {
-			f.fail("kind", "cannot be written as YAML: %v", err)
+			f.converter.fail("kind", "cannot be written as YAML: %v", err)
 		} else if document != nil {
 			documents = append(documents, document)
 		}
 		if f.orders {
 			result.Orders++
 		}
-		for _, r := range f.remarks {
+		for _, r := range f.converter.remarks {
 			line := fmt.Sprintf("%s: %s %s: %s: %s", o.Where(strings.Split(r.path, ".")...), o.Kind, o.Name, r.path, r.text)
-			if r.fault {
+			if r.fatal {
 				result.Faults = append(result.Faults, line)
 			} else {
 				result.Notes = append(result.Notes, line)
@@ -72,8 +72,8 @@ func Convert(objects []manifest.Object, globalNamespace string, policy v1.Deleti
 	return result
 }
 
-// firstLogins says whose login keeps a name that several have, each in its own namespace. As in a
-// live migration, it is that of the first broker by name. It maps the Secret's name to its namespace.
+// firstLogins maps the name of each login Secret to the namespace whose Secret keeps that name in the global namespace. If
+// several have the name, the first broker by name wins, as in a migration of a cluster.
 func firstLogins(objects []manifest.Object) map[string]string {
 	logins := map[string]string{}
 	for _, o := range slices.SortedFunc(slices.Values(objects), func(a, b manifest.Object) int { return strings.Compare(a.Name, b.Name) }) {
@@ -97,79 +97,79 @@ func isEntry(kind string) bool {
 
 // fileConverter converts one manifest.
 type fileConverter struct {
-	converter
-	manifest.Object
-	logins map[string]string
-	orders bool
+	converter converter
+	source    manifest.Object
+	logins    map[string]string
+	orders    bool
 }
 
 // document returns what takes the object's place in the output, or nil.
 func (f *fileConverter) document() ([]byte, error) {
-	if group, _, _ := strings.Cut(f.APIVersion, "/"); !strings.EqualFold(strings.TrimSpace(group), oldGroup) {
-		if bytes.Contains(f.JSON, []byte(oldGroup)) {
-			f.note("kind", "passes through unchanged, but mentions %s; Chandler's group is chandler.dev", oldGroup)
+	if group, _, _ := strings.Cut(f.source.APIVersion, "/"); !strings.EqualFold(strings.TrimSpace(group), oldGroup) {
+		if bytes.Contains(f.source.JSON, []byte(oldGroup)) {
+			f.converter.note("kind", "passes through unchanged, but mentions %s; Chandler's group is chandler.dev", oldGroup)
 		}
-		if f.Text == "" {
-			return yaml.JSONToYAML(f.JSON)
+		if f.source.Text == "" {
+			return yaml.JSONToYAML(f.source.JSON)
 		}
-		return []byte(strings.TrimSuffix(f.Text, "\n") + "\n"), nil
+		return []byte(strings.TrimSuffix(f.source.Text, "\n") + "\n"), nil
 	}
 	converted := f.convert()
 	if converted == nil {
 		return nil, nil
 	}
 	text, err := yaml.Marshal(converted)
-	return append([]byte(strings.TrimLeft(leadingComments.FindString(f.Text), "\n")), text...), err
+	return append([]byte(strings.TrimLeft(leadingComments.FindString(f.source.Text), "\n")), text...), err
 }
 
 func (f *fileConverter) convert() client.Object {
 	switch {
-	case f.APIVersion != oldAPIVersion:
-		f.fail("apiVersion", "only %s can be converted", oldAPIVersion)
-	case f.Kind == "ClusterServiceBroker" || f.Kind == "ServiceBroker":
+	case f.source.APIVersion != oldAPIVersion:
+		f.converter.fail("apiVersion", "only %s can be converted", oldAPIVersion)
+	case f.source.Kind == "ClusterServiceBroker" || f.source.Kind == "ServiceBroker":
 		if o, ok := decode[oldBrokerSpec](f); ok {
-			b, login := f.broker(o)
+			b, login := f.converter.broker(o)
 			if login.Name != "" && login.Namespace != b.Namespace {
 				f.moveLogin(b, login)
 			}
 			if len(o.Status.Conditions) > 0 {
-				f.note("status", "left out: Chandler writes its own")
+				f.converter.note("status", "left out: Chandler writes its own")
 			}
 			if o.Spec.RelistRequests != 0 {
-				f.note("spec.relistRequests", "left out; to fetch the catalog now: chandler sync broker %s", o.Name)
+				f.converter.note("spec.relistRequests", "left out; to fetch the catalog now: chandler sync broker %s", o.Name)
 			}
 			return b
 		}
-	case f.Kind == "ServiceInstance":
+	case f.source.Kind == "ServiceInstance":
 		if o, ok := decode[oldInstanceSpec](f); ok {
-			instance := f.instance(o)
+			instance := f.converter.instance(o)
 			f.orders = o.Spec.ExternalID == ""
 			noteExport(f, o, o.Spec.oldRequest, "stalls until `chandler migrate --from-cluster` or `chandler adopt` grants the id")
 			if plan := o.Status.planInEffect(); plan.ID != "" && instance.Spec.Plan != plan.ID && instance.Spec.Plan != plan.Name {
-				f.note("status.externalProperties", "the service is on plan %q, and the spec asks for %q", cmp.Or(plan.Name, plan.ID), instance.Spec.Plan)
+				f.converter.note("status.externalProperties", "the service is on plan %q, and the spec asks for %q", cmp.Or(plan.Name, plan.ID), instance.Spec.Plan)
 			}
 			if o.Spec.UpdateRequests != 0 {
-				f.note("spec.updateRequests", "left out: Chandler notices by itself when parameters change")
+				f.converter.note("spec.updateRequests", "left out: Chandler notices by itself when parameters change")
 			}
 			return instance
 		}
-	case f.Kind == "ServiceBinding":
+	case f.source.Kind == "ServiceBinding":
 		if o, ok := decode[oldBindingSpec](f); ok {
 			noteExport(f, o, o.Spec.oldRequest, "adopts the id and does not bind")
-			return f.binding(o)
+			return f.converter.binding(o)
 		}
-	case isEntry(f.Kind):
-		f.note("kind", "left out: Chandler makes classes and plans from the broker's catalog")
-		if entry := (oldEntry{}); json.Unmarshal(f.JSON, &entry) == nil && entry.Spec.DefaultProvisionParameters != nil {
-			f.note("spec.defaultProvisionParameters", "left out; put them in the broker's spec.offers, as defaultParameters")
+	case isEntry(f.source.Kind):
+		f.converter.note("kind", "left out: Chandler makes classes and plans from the broker's catalog")
+		if entry := (oldEntry{}); json.Unmarshal(f.source.JSON, &entry) == nil && entry.Spec.DefaultProvisionParameters != nil {
+			f.converter.note("spec.defaultProvisionParameters", "left out; put them in the broker's spec.offers, as defaultParameters")
 		}
 	default:
-		f.fail("kind", "Service Catalog has no such kind%s", catalog.Suggestion(f.Kind, oldKinds))
+		f.converter.fail("kind", "Service Catalog has no such kind%s", catalog.Suggestion(f.source.Kind, oldKinds))
 	}
 	return nil
 }
 
-// moveLogin says where a login has to go, and sees that no broker is sent another's.
+// moveLogin notes where the user must copy a login. It renames one whose name is taken, so that no broker gets another's.
 func (f *fileConverter) moveLogin(b *v1.ServiceBroker, login oldRef) {
 	to := b.Namespace
 	if f.logins[login.Name] != login.Namespace {
@@ -177,50 +177,50 @@ func (f *fileConverter) moveLogin(b *v1.ServiceBroker, login oldRef) {
 		cmp.Or(b.Spec.Auth.Basic, b.Spec.Auth.Bearer).SecretRef.Name = name
 		to += " as " + name + ", since another broker's login has its name"
 	}
-	f.note("spec.authInfo", "a login must be beside its broker: copy Secret %s from namespace %s to %s", login.Name, cmp.Or(login.Namespace, "default"), to)
+	f.converter.note("spec.authInfo", "a login must be beside its broker: copy Secret %s from namespace %s to %s", login.Name, cmp.Or(login.Namespace, "default"), to)
 }
 
-// decode reports each field that Service Catalog does not have, and a value of the wrong type.
+// decode parses the manifest. It reports each field that Service Catalog does not have, and a value of the wrong type.
 func decode[Spec any](f *fileConverter) (o old[Spec], ok bool) {
-	unknown, err := strict.UnmarshalStrict(f.JSON, &o, strict.DisallowUnknownFields)
+	unknown, err := strict.UnmarshalStrict(f.source.JSON, &o, strict.DisallowUnknownFields)
 	if wrong, is := errors.AsType[*json.UnmarshalTypeError](err); is {
-		cure := "check it and its indentation"
+		advice := "check it and its indentation"
 		if wrong.Type.Kind() == reflect.String {
-			cure = "it must be text, so put it in quotes"
+			advice = "it must be text, so put it in quotes"
 		}
-		f.fail(strings.ReplaceAll(wrong.Field, "oldRequest.", ""), "cannot be of the type %s; %s", wrong.Value, cure)
+		f.converter.fail(strings.ReplaceAll(wrong.Field, "oldRequest.", ""), "cannot be of the type %s; %s", wrong.Value, advice)
 	} else if err != nil {
-		f.fail("metadata", "%v", err)
+		f.converter.fail("metadata", "%v", err)
 	}
 	for _, fault := range unknown {
 		if field, is := errors.AsType[strict.FieldError](fault); is {
 			if path := field.FieldPath(); !strings.HasPrefix(path, "status.") && !strings.HasPrefix(path, "spec.userInfo.") {
-				f.note(indexInPath.Replace(path), "left out: Service Catalog has no such field")
+				f.converter.note(indexInPath.Replace(path), "left out: Service Catalog has no such field")
 			}
 		}
 	}
 	return o, err == nil
 }
 
-// noteExport says what becomes of the parts that only an export has.
+// noteExport notes what happens to the fields that only an object exported from a cluster has.
 func noteExport[Spec any](f *fileConverter, o old[Spec], request oldRequest, effect string) {
 	if request.ExternalID != "" {
-		f.note("spec.externalID", "kept, so the new object %s", effect)
+		f.converter.note("spec.externalID", "kept, so the new object %s", effect)
 	}
 	if request.UserInfo != nil {
-		f.note("spec.userInfo", "left out: it has no equivalent")
+		f.converter.note("spec.userInfo", "left out: it has no equivalent")
 	}
 	switch state := o.state(); {
 	case o.DeletionTimestamp != nil:
-		f.note("metadata.deletionTimestamp", "it was being deleted; leave it out, unless you mean to adopt what is left")
+		f.converter.note("metadata.deletionTimestamp", "it was being deleted; leave it out, unless you mean to adopt what is left")
 	case len(o.Status.Conditions) == 0:
 	case state == busy:
-		f.note("status", "an operation was in flight; let Service Catalog finish it before you adopt")
-	case state == doubtful:
-		f.note("status", "it had failed, and something may be left at the broker; adopt it to delete that")
+		f.converter.note("status", "an operation was in flight; let Service Catalog finish it before you adopt")
+	case state == failed:
+		f.converter.note("status", "it had failed, and something may be left at the broker; adopt it to delete that")
 	case state == absent:
-		f.note("status", "the broker never made it; remove spec.externalID to ask anew")
+		f.converter.note("status", "the broker never made it; remove spec.externalID to order a new one")
 	default:
-		f.note("status", "left out: Chandler writes its own")
+		f.converter.note("status", "left out: Chandler writes its own")
 	}
 }

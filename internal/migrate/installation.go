@@ -16,8 +16,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// isOldController knows the controller by its command and by its image or one of its own flags,
-// since a release can have any name and a mirrored image can too.
+// isOldController recognises Service Catalog's controller by its command, together with its image or one of its own flags.
+// Names are not enough, since a Helm release or a mirrored image can have any name.
 func isOldController(pod corev1.PodSpec) bool {
 	return slices.ContainsFunc(pod.Containers, func(c corev1.Container) bool {
 		words := strings.Join(slices.Concat([]string{c.Image}, c.Command, c.Args), " ")
@@ -26,61 +26,61 @@ func isOldController(pod corev1.PodSpec) bool {
 	})
 }
 
-// oldController returns each sign that Service Catalog's controller runs or is about to, with the
-// cure, and the namespaces in which it is installed.
-func (c Cluster) oldController(ctx context.Context) (signs, namespaces []string, err error) {
+// oldController returns a blocker for each sign that Service Catalog's controller runs or is about to, and the namespaces
+// in which it is installed.
+func (c Cluster) oldController(ctx context.Context) (blockers, namespaces []string, err error) {
 	deployments, err := c.list(ctx, "apps/v1", "Deployment")
 	if err != nil {
 		return nil, nil, err
 	}
 	for _, raw := range deployments {
 		var d appsv1.Deployment
-		if err := into(raw, &d); err != nil {
+		if err := toTyped(raw, &d); err != nil {
 			return nil, nil, err
 		}
 		if !isOldController(d.Spec.Template.Spec) {
 			continue
 		}
 		if namespaces = append(namespaces, d.Namespace); ptr.Deref(d.Spec.Replicas, 1) > 0 {
-			signs = append(signs, fmt.Sprintf("Service Catalog's controller runs. Stop it, and do not uninstall it yet: kubectl scale deployment %s -n %s --replicas 0", d.Name, d.Namespace))
+			blockers = append(blockers, fmt.Sprintf("Service Catalog's controller runs. Stop it, and do not uninstall it yet: kubectl scale deployment %s -n %s --replicas 0", d.Name, d.Namespace))
 		}
 	}
-	if signs != nil {
-		return signs, namespaces, nil
+	if blockers != nil {
+		return blockers, namespaces, nil
 	}
-	err = each(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) {
+	err = listEach(ctx, c, &corev1.PodList{}, func(pod *corev1.Pod) {
 		if isOldController(pod.Spec) && pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
-			signs = append(signs, fmt.Sprintf("Service Catalog's controller runs in pod %s; stop it, and wait until the pod has gone", nameOf(pod)))
+			blockers = append(blockers, fmt.Sprintf("Service Catalog's controller runs in pod %s; stop it, and wait until the pod is gone", nameOf(pod)))
 		}
 	})
-	if err != nil || signs != nil {
-		return signs, namespaces, c.Explain(err, "list every namespace's pods")
+	if err != nil || blockers != nil {
+		return blockers, namespaces, c.Explain(err, "list every namespace's pods")
 	}
 	leases, err := c.list(ctx, "coordination.k8s.io/v1", "Lease", client.MatchingFields{"metadata.name": "service-catalog-controller-manager"})
 	for _, raw := range leases {
 		var lease coordinationv1.Lease
-		if err := into(raw, &lease); err != nil {
+		if err := toTyped(raw, &lease); err != nil {
 			return nil, nil, err
 		}
 		lasts := time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 		if renewed := lease.Spec.RenewTime; renewed != nil && time.Since(renewed.Time) < lasts {
-			signs = append(signs, fmt.Sprintf("Service Catalog's controller holds the Lease %s; stop it, and wait %s for the Lease to run out", nameOf(raw), lasts))
+			blockers = append(blockers, fmt.Sprintf("Service Catalog's controller holds the Lease %s; stop it, and wait %s for the Lease to run out", nameOf(raw), lasts))
 		}
 	}
-	return signs, namespaces, err
+	return blockers, namespaces, err
 }
 
 // planWebhooks finds Service Catalog's own webhooks. They fail closed, so once their server is
 // down no finalizer can be removed; while it is up, they can refuse or rewrite an old object.
 func (p *Plan) planWebhooks(ctx context.Context) error {
 	for _, kind := range []string{"MutatingWebhookConfiguration", "ValidatingWebhookConfiguration"} {
-		configurations, err := p.list(ctx, admissionv1.SchemeGroupVersion.String(), kind)
+		configurations, err := p.cluster.list(ctx, admissionv1.SchemeGroupVersion.String(), kind)
 		if err != nil {
 			return err
 		}
 		for _, raw := range configurations {
 			var found admissionv1.ValidatingWebhookConfiguration // The two kinds agree in all that is read here.
-			if err := into(raw, &found); err != nil {
+			if err := toTyped(raw, &found); err != nil {
 				return err
 			}
 			if len(found.Webhooks) > 0 && !slices.ContainsFunc(found.Webhooks, isForeign) {
@@ -104,7 +104,7 @@ func (p *Plan) planClusterID(ctx context.Context, installedIn []string) error {
 		return nil
 	}
 	anywhere, beside := map[string]bool{}, map[string]bool{}
-	err := each(ctx, p.Cluster, &corev1.ConfigMapList{}, func(info *corev1.ConfigMap) {
+	err := listEach(ctx, p.cluster, &corev1.ConfigMapList{}, func(info *corev1.ConfigMap) {
 		if id := info.Data["id"]; id != "" {
 			if anywhere[id] = true; slices.Contains(installedIn, info.Namespace) {
 				beside[id] = true
@@ -112,7 +112,7 @@ func (p *Plan) planClusterID(ctx context.Context, installedIn []string) error {
 		}
 	}, client.MatchingFields{"metadata.name": "cluster-info"})
 	if err != nil {
-		return p.Explain(err, "look for Service Catalog's cluster id")
+		return p.cluster.Explain(err, "look for Service Catalog's cluster id")
 	}
 	if len(beside) > 0 {
 		anywhere = beside

@@ -1,6 +1,7 @@
 package migrate
 
 import (
+	"errors"
 	"slices"
 	"strconv"
 
@@ -12,13 +13,13 @@ import (
 
 // filter gathers the restrictions on classes, or on plans.
 type filter struct {
-	// only is nil while any will do. byName says that it holds names and not ids.
+	// only lists the allowed values, and is nil if all are allowed. byName is true if they are names and not ids.
 	only   []string
 	byName bool
 	except []string
 }
 
-// add reports false if one list cannot say it: a rule matches names or ids, not names and ids.
+// add adds a requirement. It reports false if an offer rule cannot express it: a rule cannot require both a name and an id.
 func (f *filter) add(op selection.Operator, values []string, byName bool) bool {
 	switch op {
 	case selection.NotEquals, selection.NotIn:
@@ -43,8 +44,8 @@ type restrictions struct {
 	noFree, noPaid bool
 }
 
-// offers turns restrictions into rules that exclude, and then one that admits. What it cannot
-// convert is a fault, since leaving it out would offer more than before.
+// offers turns restrictions into offer rules that exclude, followed by one that admits. A restriction that it cannot
+// convert is an error, since leaving it out would offer more than before.
 func (c *converter) offers(spec oldBrokerSpec, namespace string) []v1.Offer {
 	from := spec.CatalogRestrictions
 	if len(from.ServiceClass)+len(from.ServicePlan) == 0 {
@@ -107,4 +108,16 @@ func (r *restrictions) add(q labels.Requirement, kind, namespace string, known e
 		target = &r.plans
 	}
 	return target.add(q.Operator(), values, key == "spec.externalName")
+}
+
+// Offers converts a broker's restrictions on classes and plans, as svcat takes them, to offer rules.
+func Offers(classes, plans []string) ([]v1.Offer, error) {
+	var c converter
+	var spec oldBrokerSpec
+	spec.CatalogRestrictions.ServiceClass, spec.CatalogRestrictions.ServicePlan = classes, plans
+	offers := c.offers(spec, "")
+	if len(c.remarks) > 0 {
+		return nil, errors.New("restrictions: " + c.remarks[0].text)
+	}
+	return offers, nil
 }

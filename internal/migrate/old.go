@@ -1,5 +1,5 @@
-// Package migrate moves from Kubernetes Service Catalog: it converts manifests, and takes over a
-// cluster's live instances and bindings with no call that changes anything at a broker.
+// Package migrate moves from Kubernetes Service Catalog: it converts manifests, and takes over a cluster's instances and
+// bindings with no call that changes anything at a broker. In names, "old" means Service Catalog's.
 package migrate
 
 import (
@@ -72,7 +72,7 @@ type oldEntrySpec struct {
 	DefaultProvisionParameters json.RawMessage `json:"defaultProvisionParameters"`
 }
 
-// oldRequest is what the specs of instances and bindings share.
+// oldRequest holds the fields that the specs of instances and bindings have in common.
 type oldRequest struct {
 	Parameters     *runtime.RawExtension `json:"parameters"`
 	ParametersFrom []struct {
@@ -132,7 +132,7 @@ type oldCondition struct {
 	Status string `json:"status"`
 }
 
-// oldStatus is what matters of the status of an instance or a binding.
+// oldStatus holds the fields of an instance's or a binding's status that a migration needs.
 type oldStatus struct {
 	Conditions                 []oldCondition `json:"conditions"`
 	CurrentOperation           string         `json:"currentOperation"`
@@ -181,8 +181,8 @@ const (
 	absent state = iota
 	// busy is being created, changed or deleted.
 	busy
-	// doubtful failed to be created or deleted, so that something may be left.
-	doubtful
+	// failed could not be created or deleted, so something may be left at the broker.
+	failed
 	exists
 )
 
@@ -192,7 +192,7 @@ func (o *old[Spec]) state() state {
 	created := s.ProvisionStatus == "Provisioned" || s.ExternalProperties != nil || s.ready()
 	switch {
 	case cleanup == "Failed":
-		return doubtful
+		return failed
 	case s.CurrentOperation != "" || s.AsyncOpInProgress || s.OrphanMitigationInProgress:
 		return busy
 	case cleanup == "Succeeded" || !created && cleanup != "Required":
@@ -200,7 +200,7 @@ func (o *old[Spec]) state() state {
 	case created:
 		return exists
 	}
-	return doubtful
+	return failed
 }
 
 // entry returns the object that the old controller resolved a class or a plan to.
@@ -223,7 +223,7 @@ const (
 	planKind  = "ServicePlan"
 )
 
-// entries holds the classes and plans that are at hand.
+// entries holds the old classes and plans that were found in the input or the cluster.
 type entries map[entryKey]oldEntrySpec
 
 func (e entries) add(entry oldEntry) {
@@ -239,8 +239,8 @@ var (
 	hashedName  = regexp.MustCompile(`^.{29,30}-[0-9a-f]{32}$`)
 )
 
-// id returns the broker's id for an object's name. Service Catalog made the name from the id,
-// with each unfit character in hex between two z's, and hashed a long one, which cannot be undone.
+// id returns the broker's id for an object's name. Service Catalog made the name from the id, by writing each invalid
+// character in hex between two z's. It hashed a long id, and for such a name id needs the entry, or else reports false.
 func (e entries) id(key entryKey) (string, bool) {
 	if entry, ok := e[key]; ok && entry.ExternalID != "" {
 		return entry.ExternalID, true

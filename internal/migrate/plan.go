@@ -18,9 +18,9 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// Options shape a live migration.
+// Options configure the migration of a cluster.
 type Options struct {
-	// DeletionPolicy goes on each new instance and binding. It may be empty.
+	// DeletionPolicy is set on each new instance and binding. It may be empty.
 	DeletionPolicy v1.DeletionPolicy
 	// FormerCluster replaces the cluster id that is found in Service Catalog's ConfigMap.
 	FormerCluster string
@@ -33,8 +33,8 @@ type Options struct {
 // A Step says what becomes of one object.
 type Step struct{ Kind, Name, ID, Action string }
 
-// A Plan is what is left to do. It is worked out from the cluster alone, so a migration that was
-// cut off at any point needs nothing but a new plan.
+// A Plan is what is left to do. It is computed from the cluster alone, so a migration that was interrupted at any point
+// continues with a new plan.
 type Plan struct {
 	Steps []Step
 	// Notes say what will differ, and Blockers why the plan cannot run.
@@ -42,42 +42,44 @@ type Plan struct {
 	// Skipped counts the instances and bindings that stay with Service Catalog.
 	Skipped int
 
-	Cluster
-	survey
-	options Options
-	entries entries
+	cluster  Cluster
+	snapshot snapshot
+	options  Options
+	entries  entries
 
 	// The writes, in the order of Run.
-	privateSecrets, receipts, logins, newBrokers []write
-	awaited                                      []types.NamespacedName
-	// claims maps each Secret that is taken over to its new binding.
-	claims   map[types.NamespacedName]*v1.ServiceBinding
-	detached []*corev1.Secret
-	webhooks []*unstructured.Unstructured
-	services []*service
-	// rest are the old objects that no new one has to be waited for.
-	rest []*unstructured.Unstructured
+	replySecrets, receipts, logins, newBrokers []write
+	awaitedBrokers                             []types.NamespacedName
+	// secretOwners maps each Secret that is taken over to its new binding.
+	secretOwners map[types.NamespacedName]*v1.ServiceBinding
+	detached     []*corev1.Secret
+	webhooks     []*unstructured.Unstructured
+	services     []*service
+	// releaseLast are the old objects whose release waits for no adoption. Run releases them at the end.
+	releaseLast []*unstructured.Unstructured
 }
 
 // A write creates an object, or updates one that has a resource version.
 type write struct {
 	object client.Object
-	// of is the old object that needs it.
-	of *unstructured.Unstructured
+	// old is the old object that needs the write.
+	old *unstructured.Unstructured
 }
 
 // Empty reports whether nothing is left to do.
-func (p *Plan) Empty() bool { return len(p.services)+len(p.rest)+len(p.detached)+len(p.webhooks) == 0 }
+func (p *Plan) Empty() bool {
+	return len(p.services)+len(p.releaseLast)+len(p.detached)+len(p.webhooks) == 0
+}
 
-// Plan reads the cluster and changes nothing. The API server has judged each new object in a dry run.
+// Plan reads the cluster and changes nothing. It has the API server check each write in a dry run.
 func (c Cluster) Plan(ctx context.Context, options Options) (*Plan, error) {
-	p := &Plan{Cluster: c, options: options, entries: entries{}, claims: map[types.NamespacedName]*v1.ServiceBinding{}}
+	p := &Plan{cluster: c, options: options, entries: entries{}, secretOwners: map[types.NamespacedName]*v1.ServiceBinding{}}
 	var err error
-	if p.survey, err = c.survey(ctx); err != nil {
+	if p.snapshot, err = c.readSnapshot(ctx); err != nil {
 		return nil, err
 	}
 	for _, name := range slices.Concat(options.Skip, options.IgnoreOperation) {
-		if !p.hasHandle(name) {
+		if !p.hasFlagName(name) {
 			return nil, fmt.Errorf("there is no %q in Service Catalog; write instance/NAMESPACE/NAME or binding/NAMESPACE/NAME", name)
 		}
 	}
@@ -85,39 +87,40 @@ func (c Cluster) Plan(ctx context.Context, options Options) (*Plan, error) {
 	if p.Blockers, installedIn, err = c.oldController(ctx); err != nil {
 		return nil, err
 	}
-	if slices.ContainsFunc(p.unfinished("ServiceInstance"), func(o *unstructured.Unstructured) bool { return !p.skips(o) }) {
+	if slices.ContainsFunc(p.unreleased("ServiceInstance"), func(o *unstructured.Unstructured) bool { return !p.skips(o) }) {
 		if err := p.planClusterID(ctx, installedIn); err != nil {
 			return nil, err
 		}
 	}
 	for _, step := range []func(context.Context) error{
-		p.planEntries, p.planInstances, p.planBindings, p.planBrokers, p.planSecrets, p.planWebhooks, p.rehearse,
+		p.planEntries, p.planInstances, p.planBindings, p.planBrokers, p.planSecrets, p.planWebhooks, p.dryRun,
 	} {
 		if err := step(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if options.DeletionPolicy == "" && slices.ContainsFunc(p.services, func(s *service) bool { return s.create }) {
+	if options.DeletionPolicy == "" && slices.ContainsFunc(p.services, func(s *service) bool { return s.instance.create }) {
 		p.Notes = append(p.Notes, "deleting a new instance or binding will keep it at its broker, until its spec.deletionPolicy is Delete. To set that now: --deletion-policy Delete")
 	}
 	return p, nil
 }
 
-// handle is how flags name an old instance or binding. Other kinds have none.
-func handle(o *unstructured.Unstructured) string {
+// flagName is how --skip and --ignore-operation name an old instance or binding. It is empty for other kinds.
+func flagName(o *unstructured.Unstructured) string {
 	if kind := o.GetKind(); kind != "ServiceInstance" && kind != "ServiceBinding" {
 		return ""
 	}
 	return shortKind(o) + "/" + nameOf(o)
 }
 
-// hasHandle also knows the new objects, since an old one that was being deleted goes with its finalizer.
-func (p *Plan) hasHandle(text string) bool {
+// hasFlagName reports whether a flag names an object. New objects count too, since an old one that was being deleted
+// disappears once an earlier run has removed its finalizer.
+func (p *Plan) hasFlagName(text string) bool {
 	kind, rest, _ := strings.Cut(text, "/")
 	namespace, name, _ := strings.Cut(rest, "/")
 	key := types.NamespacedName{Namespace: namespace, Name: name}
-	return kind == "instance" && p.instances[key] != nil || kind == "binding" && p.bindings[key] != nil ||
-		text != "" && slices.ContainsFunc(p.old, func(o *unstructured.Unstructured) bool { return handle(o) == text })
+	return kind == "instance" && p.snapshot.instances[key] != nil || kind == "binding" && p.snapshot.bindings[key] != nil ||
+		text != "" && slices.ContainsFunc(p.snapshot.old, func(o *unstructured.Unstructured) bool { return flagName(o) == text })
 }
 
 func shortKind(o *unstructured.Unstructured) string {
@@ -126,11 +129,11 @@ func shortKind(o *unstructured.Unstructured) string {
 }
 
 func (p *Plan) skips(o *unstructured.Unstructured) bool {
-	return slices.Contains(p.options.Skip, handle(o))
+	return slices.Contains(p.options.Skip, flagName(o))
 }
 
-func (p *Plan) unfinished(kinds ...string) []*unstructured.Unstructured {
-	return slices.DeleteFunc(slices.Clone(p.old), func(o *unstructured.Unstructured) bool { return !slices.Contains(kinds, o.GetKind()) || finished(o) })
+func (p *Plan) unreleased(kinds ...string) []*unstructured.Unstructured {
+	return slices.DeleteFunc(slices.Clone(p.snapshot.old), func(o *unstructured.Unstructured) bool { return !slices.Contains(kinds, o.GetKind()) || released(o) })
 }
 
 func (p *Plan) step(o *unstructured.Unstructured, id, action string) {
@@ -143,27 +146,27 @@ func (p *Plan) note(o *unstructured.Unstructured, format string, args ...any) {
 
 func (p *Plan) block(o *unstructured.Unstructured, format string, args ...any) {
 	text := shortKind(o) + " " + nameOf(o) + ": " + fmt.Sprintf(format, args...)
-	if handle(o) != "" {
-		text += ". To leave it out: --skip " + handle(o)
+	if flagName(o) != "" {
+		text += ". To leave it out: --skip " + flagName(o)
 	}
 	p.Blockers = append(p.Blockers, text)
 }
 
 func (p *Plan) converter() *converter {
-	return &converter{globalNamespace: p.GlobalNamespace, policy: p.options.DeletionPolicy, entries: p.entries}
+	return &converter{globalNamespace: p.cluster.GlobalNamespace, policy: p.options.DeletionPolicy, entries: p.entries}
 }
 
-// pruningMarks start the labels and annotations by which a GitOps tool takes an object for its
-// own. The new object is in nobody's Git yet, so with one of them it would be pruned.
-var pruningMarks = []string{
+// gitOpsPrefixes are the prefixes of the labels and annotations by which a GitOps tool tracks its objects. The new object
+// is not in Git yet, so with one of them it would be pruned.
+var gitOpsPrefixes = []string{
 	"app.kubernetes.io/instance", "argocd.argoproj.io/instance", "argocd.argoproj.io/tracking-id", "applyset.kubernetes.io/",
 	"kustomize.toolkit.fluxcd.io/name", "fluxcd.io/sync-", "kapp.k14s.io/", "config.k8s.io/owning-inventory", "configmanagement.gke.io/", "configsync.gke.io/",
 }
 
-// accept passes on what the converter had to say, and readies the new object.
-func (p *Plan) accept(o *unstructured.Unstructured, c *converter, converted client.Object) {
+// prepare adds the converter's remarks to the plan, labels the new object as migrated, and removes its GitOps labels.
+func (p *Plan) prepare(o *unstructured.Unstructured, c *converter, converted client.Object) {
 	for _, r := range c.remarks {
-		if r.fault {
+		if r.fatal {
 			p.block(o, "%s: %s", r.path, r.text)
 		} else {
 			p.note(o, "%s: %s", r.path, r.text)
@@ -173,24 +176,25 @@ func (p *Plan) accept(o *unstructured.Unstructured, c *converter, converted clie
 	maps.Copy(labels, converted.GetLabels())
 	for _, marks := range []map[string]string{labels, converted.GetAnnotations()} {
 		maps.DeleteFunc(marks, func(key, _ string) bool {
-			return slices.ContainsFunc(pruningMarks, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
+			return slices.ContainsFunc(gitOpsPrefixes, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 		})
 	}
 	converted.SetLabels(labels)
 }
 
-// adopted reports whether Chandler's controller has taken an id into an object's record.
+// adopted reports whether Chandler's controller has saved an id in an object's record.
 func adopted(obj client.Object, id string) bool {
 	rec, ok := record.Of(obj)
 	return ok && record.StatusOf(obj).Record != "" && (rec.HeldID == id || slices.Contains(rec.LiveIDs(), id))
 }
 
-// checkNamesake blocks the plan unless an object of Chandler's with the old one's name stands for the same id.
-func (p *Plan) checkNamesake(o *unstructured.Unstructured, namesake client.Object, asked, id string) bool {
-	switch rec, _ := record.Of(namesake); {
-	case namesake.GetDeletionTimestamp() != nil:
-		p.block(o, "Chandler's %s of this name is being deleted; wait until it has gone", shortKind(o))
-	case adopted(namesake, id):
+// checkExisting checks an object of Chandler's that already has the old one's name. It adds a blocker and returns false
+// unless that object has adopted the same id, or is about to.
+func (p *Plan) checkExisting(o *unstructured.Unstructured, existing client.Object, asked, id string) bool {
+	switch rec, _ := record.Of(existing); {
+	case existing.GetDeletionTimestamp() != nil:
+		p.block(o, "Chandler's %s of this name is being deleted; wait until it is gone", shortKind(o))
+	case adopted(existing, id):
 		return true
 	case rec.Live():
 		p.block(o, "Chandler's %s of this name holds %s, not %s; if that one is a mistake, delete it", shortKind(o), strings.Join(rec.LiveIDs(), ", "), id)
@@ -203,16 +207,16 @@ func (p *Plan) checkNamesake(o *unstructured.Unstructured, namesake client.Objec
 }
 
 func (p *Plan) planEntries(context.Context) error {
-	for _, o := range p.old {
+	for _, o := range p.snapshot.old {
 		if !isEntry(o.GetKind()) {
 			continue
 		}
 		var entry oldEntry
-		if err := into(o, &entry); err != nil {
+		if err := toTyped(o, &entry); err != nil {
 			return err
 		}
 		if p.entries.add(entry); slices.Contains(o.GetFinalizers(), oldFinalizer) {
-			p.rest = append(p.rest, o)
+			p.releaseLast = append(p.releaseLast, o)
 		}
 		if entry.Spec.DefaultProvisionParameters != nil {
 			p.note(o, "its default parameters will not reach new instances; put them in the broker's spec.offers, as defaultParameters")
@@ -221,11 +225,11 @@ func (p *Plan) planEntries(context.Context) error {
 	return nil
 }
 
-// planSecrets finds each Secret that is taken over, or that the garbage collector would take with an old object.
+// planSecrets finds each Secret that is taken over, or that the garbage collector would delete with an old object.
 func (p *Plan) planSecrets(ctx context.Context) error {
 	byText := func(a, b types.NamespacedName) int { return strings.Compare(a.String(), b.String()) }
-	for _, name := range slices.SortedFunc(maps.Keys(p.secretNames), byText) {
-		if p.claims[name] == nil && !slices.ContainsFunc(p.secretNames[name].OwnerReferences, isOld) {
+	for _, name := range slices.SortedFunc(maps.Keys(p.snapshot.secretMetadata), byText) {
+		if p.secretOwners[name] == nil && !slices.ContainsFunc(p.snapshot.secretMetadata[name].OwnerReferences, isOld) {
 			continue
 		}
 		secret, err := p.secret(ctx, name.Namespace, name.Name)
@@ -235,26 +239,27 @@ func (p *Plan) planSecrets(ctx context.Context) error {
 		if secret == nil || p.detach(secret) == nil {
 			continue
 		}
-		if p.detached = append(p.detached, secret); p.claims[name] == nil {
+		if p.detached = append(p.detached, secret); p.secretOwners[name] == nil {
 			p.Steps = append(p.Steps, Step{Kind: "secret", Name: name.String(), Action: "remove its old owner"})
 		}
 	}
 	return nil
 }
 
-// rehearse finds a missing right, a policy or a value that Chandler's types refuse, before anything depends on it.
-func (p *Plan) rehearse(ctx context.Context) error {
+// dryRun sends the new objects as a dry run. That finds a missing right, or a value that a policy or a CRD refuses, before
+// anything is changed.
+func (p *Plan) dryRun(ctx context.Context) error {
 	if p.Empty() {
 		return nil
 	}
-	if err := p.API.Get(ctx, types.NamespacedName{Name: p.GlobalNamespace}, &corev1.Namespace{}); client.IgnoreNotFound(err) != nil {
-		return p.Explain(err, "read namespace "+p.GlobalNamespace)
+	if err := p.cluster.API.Get(ctx, types.NamespacedName{Name: p.cluster.GlobalNamespace}, &corev1.Namespace{}); client.IgnoreNotFound(err) != nil {
+		return p.cluster.Explain(err, "read namespace "+p.cluster.GlobalNamespace)
 	} else if err != nil {
-		return fmt.Errorf("there is no namespace %s; pass the controller's --global-namespace", p.GlobalNamespace)
+		return fmt.Errorf("there is no namespace %s; pass the controller's --global-namespace", p.cluster.GlobalNamespace)
 	}
-	writes := slices.Concat(p.privateSecrets, p.receipts, p.logins, p.newBrokers)
+	writes := slices.Concat(p.replySecrets, p.receipts, p.logins, p.newBrokers)
 	for _, s := range p.services {
-		for _, t := range append([]*takeover{&s.takeover}, s.bindings...) {
+		for _, t := range append([]*takeover{&s.instance}, s.bindings...) {
 			if t.create {
 				writes = append(writes, write{t.object, t.old})
 			}
@@ -262,10 +267,10 @@ func (p *Plan) rehearse(ctx context.Context) error {
 	}
 	refusals := make([]error, len(writes))
 	var group errgroup.Group
-	group.SetLimit(atOnce)
+	group.SetLimit(concurrency)
 	for i, w := range writes {
 		group.Go(func() error {
-			refusals[i] = p.put(ctx, client.NewDryRunClient(p.API), w.object)
+			refusals[i] = p.put(ctx, client.NewDryRunClient(p.cluster.API), w.object)
 			return ctx.Err()
 		})
 	}
@@ -274,7 +279,7 @@ func (p *Plan) rehearse(ctx context.Context) error {
 	}
 	for i, refusal := range refusals {
 		if refusal != nil {
-			p.block(writes[i].of, "%v", refusal)
+			p.block(writes[i].old, "%v", refusal)
 		}
 	}
 	return nil

@@ -25,18 +25,18 @@ import (
 func (p *Plan) planBindings(ctx context.Context) error {
 	services := map[types.NamespacedName]*service{}
 	for _, s := range p.services {
-		services[client.ObjectKeyFromObject(s.old)] = s
+		services[client.ObjectKeyFromObject(s.instance.old)] = s
 	}
-	for _, raw := range p.unfinished("ServiceBinding") {
+	for _, raw := range p.unreleased("ServiceBinding") {
 		var o oldBinding
-		err := into(raw, &o)
+		err := toTyped(raw, &o)
 		parent := types.NamespacedName{Namespace: raw.GetNamespace(), Name: o.Spec.InstanceRef.Name}
 		switch {
 		case p.skips(raw) || slices.Contains(p.options.Skip, "instance/"+parent.String()):
 			p.skip(raw)
 		case err != nil:
 			p.block(raw, "%v", err)
-		case carries(p, raw, &o, o.Spec.ExternalID, p.hasSecret(o)):
+		case shouldAdopt(p, raw, &o, o.Spec.ExternalID, p.hasSecret(o)):
 			s := services[parent]
 			if s == nil {
 				s = p.migratedService(parent)
@@ -51,18 +51,18 @@ func (p *Plan) planBindings(ctx context.Context) error {
 }
 
 func (p *Plan) hasSecret(o oldBinding) bool {
-	return p.secretNames[types.NamespacedName{Namespace: o.Namespace, Name: cmp.Or(o.Spec.SecretName, o.Name)}] != nil
+	return p.snapshot.secretMetadata[types.NamespacedName{Namespace: o.Namespace, Name: cmp.Or(o.Spec.SecretName, o.Name)}] != nil
 }
 
 // migratedService returns an instance that an earlier run took over without one of its bindings, or nil.
 func (p *Plan) migratedService(name types.NamespacedName) *service {
-	instance := p.instances[name]
-	for _, raw := range p.old {
+	instance := p.snapshot.instances[name]
+	for _, raw := range p.snapshot.old {
 		if raw.GetKind() != "ServiceInstance" || client.ObjectKeyFromObject(raw) != name || instance == nil {
 			continue
 		}
 		if id, _, _ := unstructured.NestedString(raw.Object, "spec", "externalID"); id != "" && adopted(instance, id) {
-			s := &service{takeover: takeover{old: raw, id: id, object: instance}}
+			s := &service{instance: takeover{old: raw, id: id, object: instance}}
 			p.services = append(p.services, s)
 			return s
 		}
@@ -72,8 +72,8 @@ func (p *Plan) migratedService(name types.NamespacedName) *service {
 
 // planBinding plans a binding of a service, which is nil if the instance is gone.
 func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, o oldBinding, s *service) error {
-	id, existing, c := o.Spec.ExternalID, p.bindings[client.ObjectKeyFromObject(raw)], p.converter()
-	if existing != nil && !p.checkNamesake(raw, existing, existing.Spec.ExternalID, id) {
+	id, existing, c := o.Spec.ExternalID, p.snapshot.bindings[client.ObjectKeyFromObject(raw)], p.converter()
+	if existing != nil && !p.checkExisting(raw, existing, existing.Spec.ExternalID, id) {
 		return nil
 	}
 	if existing == nil {
@@ -90,18 +90,18 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 	action := "adopt"
 	if secret != nil {
 		inherited, action = inherit(secret, &binding.Spec.Secret), "adopt with Secret "+secret.Name
-		p.claims[client.ObjectKeyFromObject(secret)] = binding
+		p.secretOwners[client.ObjectKeyFromObject(secret)] = binding
 	} else if o.Status.ready() {
 		p.note(raw, "it has no Secret %q of its own. Chandler fetches the credentials if the broker gives them again; if not: chandler rotate binding %s -n %s",
 			naming.SecretNameOf(binding), o.Name, o.Namespace)
 	}
 	if existing == nil {
-		p.accept(raw, c, binding)
+		p.prepare(raw, c, binding)
 	} else {
 		binding = existing
 	}
 	if s == nil {
-		action, p.rest = "keep its id and its Secret: it has no instance", append(p.rest, raw)
+		action, p.releaseLast = "keep its id and its Secret: it has no instance", append(p.releaseLast, raw)
 	} else {
 		s.bindings = append(s.bindings, &takeover{old: raw, id: id, object: binding, create: existing == nil})
 	}
@@ -113,17 +113,17 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 		}
 	}
 	p.step(raw, id, action)
-	if secret != nil && !keeps(binding, secret, inherited) {
+	if secret != nil && !keepsSecret(binding, secret, inherited) {
 		p.block(raw, "Chandler's binding of this name would rename or change Secret %q; make its spec.secret what `chandler migrate -f` gives", secret.Name)
 	}
-	return p.planPrivateSecret(ctx, raw, binding, id, inherited)
+	return p.planReplySecret(ctx, raw, binding, id, inherited)
 }
 
-// secretOf returns an old binding's Secret, or nil if it has none or another has a better claim.
-// Backups strip owner references, so a Secret with no owner counts, unless the binding failed.
+// secretOf returns an old binding's Secret, or nil if it has none or the Secret belongs to something else. Backups strip
+// owner references, so a Secret with no owner counts, unless the binding failed.
 func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, error) {
 	secret, err := p.secret(ctx, o.Namespace, cmp.Or(o.Spec.SecretName, o.Name))
-	if secret == nil || p.claims[client.ObjectKeyFromObject(secret)] != nil {
+	if secret == nil || p.secretOwners[client.ObjectKeyFromObject(secret)] != nil {
 		return nil, err
 	}
 	own := o.Status.ready() || o.Status.blank()
@@ -138,12 +138,12 @@ func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, erro
 	return secret, nil
 }
 
-// inherit returns what stands in for the broker's reply. It also fits the spec to the Secret, so
-// that the first rotation gives the same keys.
+// inherit returns the Secret's content in the form that is stored in place of the broker's reply. It also adjusts the spec
+// to the Secret, so that the first rotation gives the same keys.
 func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherited {
 	in := &credentials.Inherited{Type: secret.Type, Data: secret.Data, Omit: spec.Omit}
-	// Chandler has its own use for a few names, and would move such a credential aside.
-	plain, _ := credentials.Render(v1.BindingSecret{}, credentials.Source{Reply: in.Reply(), Class: "\x00", Broker: "\x00"}) // Without it, every key is pinned.
+	// Chandler reserves a few keys, and would rename a credential that has one of them. A template keeps it in place.
+	plain, _ := credentials.Render(v1.BindingSecret{}, credentials.Source{Reply: in.Reply(), Class: "\x00", Broker: "\x00"}) // After an error, every key gets a template.
 	if spec.Template == nil {
 		spec.Template = map[string]v1.SecretTemplate{}
 	}
@@ -154,7 +154,7 @@ func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherit
 		}
 	}
 	in.Template = maps.Clone(spec.Template)
-	// Service Catalog passed over the renaming of a key that the broker does not send. A template would fail.
+	// Service Catalog ignored the renaming of a key that the broker does not send. A template would fail.
 	maps.DeleteFunc(spec.Template, func(key string, _ v1.SecretTemplate) bool { _, present := secret.Data[key]; return !present })
 	if len(spec.Template) == 0 {
 		spec.Template = nil
@@ -162,15 +162,15 @@ func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherit
 	return in
 }
 
-// keeps reports whether the controller would leave a Secret's name and bytes as they are.
-func keeps(binding *v1.ServiceBinding, secret *corev1.Secret, in *credentials.Inherited) bool {
+// keepsSecret reports whether the controller would leave a Secret's name and bytes as they are.
+func keepsSecret(binding *v1.ServiceBinding, secret *corev1.Secret, in *credentials.Inherited) bool {
 	rendered, err := credentials.Render(binding.Spec.Secret, credentials.Source{Reply: in.Reply(), Inherited: in})
 	return err == nil && naming.SecretNameOf(binding) == secret.Name && maps.EqualFunc(rendered.Data, secret.Data, bytes.Equal)
 }
 
-// planPrivateSecret writes what a retained binding would have left. Until the id is adopted, that
+// planReplySecret plans the reply Secret that a retained binding would have left. Until the id is adopted, that Secret
 // records it, and keeps a binding of the same name from asking for new credentials.
-func (p *Plan) planPrivateSecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, id string, in *credentials.Inherited) error {
+func (p *Plan) planReplySecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, id string, in *credentials.Inherited) error {
 	name := replysecret.Name(binding.Name)
 	stored, err := p.secret(ctx, binding.Namespace, name)
 	if err != nil {
@@ -207,17 +207,17 @@ func (p *Plan) planPrivateSecret(ctx context.Context, raw *unstructured.Unstruct
 	}
 	ownership.Mark(binding, want)
 	if want.Data, err = content.Encode(); err == nil && !equality.Semantic.DeepEqual(stored, want) {
-		p.privateSecrets = append(p.privateSecrets, write{want, raw})
+		p.replySecrets = append(p.replySecrets, write{want, raw})
 	}
 	return err
 }
 
-// detach returns a Secret with no old owner, and with the marks of its new binding if it has one.
-// It returns nil if the Secret is like that already.
+// detach returns a copy of a Secret with no old owner, marked as its new binding's if it has one. It returns nil if the
+// Secret needs no change.
 func (p *Plan) detach(secret *corev1.Secret) *corev1.Secret {
 	want := secret.DeepCopy()
 	want.OwnerReferences = slices.DeleteFunc(want.OwnerReferences, isOld)
-	if binding := p.claims[client.ObjectKeyFromObject(secret)]; binding != nil {
+	if binding := p.secretOwners[client.ObjectKeyFromObject(secret)]; binding != nil {
 		ownership.Mark(binding, want)
 	}
 	if equality.Semantic.DeepEqual(secret, want) {

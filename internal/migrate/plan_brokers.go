@@ -19,43 +19,43 @@ import (
 
 // newName returns the name under which Chandler knows an old broker.
 func (p *Plan) newName(broker *unstructured.Unstructured) types.NamespacedName {
-	return types.NamespacedName{Namespace: cmp.Or(broker.GetNamespace(), p.GlobalNamespace), Name: broker.GetName()}
+	return types.NamespacedName{Namespace: cmp.Or(broker.GetNamespace(), p.cluster.GlobalNamespace), Name: broker.GetName()}
 }
 
-// knows reports whether Chandler has a broker of this name, or is about to.
-func (p *Plan) knows(broker types.NamespacedName) bool {
-	return p.brokers[broker] != nil ||
-		slices.ContainsFunc(p.unfinished("ClusterServiceBroker", "ServiceBroker"), func(o *unstructured.Unstructured) bool { return p.newName(o) == broker })
+// hasBroker reports whether Chandler has a broker of this name, or is about to.
+func (p *Plan) hasBroker(broker types.NamespacedName) bool {
+	return p.snapshot.brokers[broker] != nil ||
+		slices.ContainsFunc(p.unreleased("ClusterServiceBroker", "ServiceBroker"), func(o *unstructured.Unstructured) bool { return p.newName(o) == broker })
 }
 
 func (p *Plan) planBrokers(ctx context.Context) error {
 	later := p.Steps
 	p.Steps = nil
-	for _, raw := range p.unfinished("ClusterServiceBroker", "ServiceBroker") {
+	for _, raw := range p.unreleased("ClusterServiceBroker", "ServiceBroker") {
 		var o oldBroker
-		if err := into(raw, &o); err != nil {
+		if err := toTyped(raw, &o); err != nil {
 			return err
 		}
 		name, c := p.newName(raw), p.converter()
 		used := slices.ContainsFunc(p.services, func(s *service) bool { return s.receipt.Broker == name })
 		broker, login := c.broker(o)
-		existing := p.brokers[name]
-		p.rest = append(p.rest, raw)
+		existing := p.snapshot.brokers[name]
+		p.releaseLast = append(p.releaseLast, raw)
 		switch {
 		case o.DeletionTimestamp != nil && !used:
 			p.step(raw, "", "leave out: it is being deleted")
 			continue
 		case existing == nil:
-			p.accept(raw, c, broker)
+			p.prepare(raw, c, broker)
 			if c.failed() {
 				p.block(raw, "correct it, or create Chandler's ServiceBroker %s yourself", name)
 				continue
 			}
 			p.newBrokers = append(p.newBrokers, write{broker, raw})
 			p.step(raw, "", "register in namespace "+name.Namespace)
-			p.noteTwins(raw, broker)
+			p.noteDuplicates(raw, broker)
 		case existing.DeletionTimestamp != nil:
-			p.block(raw, "Chandler's broker %s is being deleted; wait until it has gone", name)
+			p.block(raw, "Chandler's broker %s is being deleted; wait until it is gone", name)
 		case !sameAddress(existing.Spec.URL, o.Spec.URL) && existing.Labels[migrated] == "":
 			p.block(raw, "Chandler's broker %s has another URL. If it is the same broker: kubectl label servicebrokers.chandler.dev %s -n %s %s=true",
 				name, name.Name, name.Namespace, migrated)
@@ -67,7 +67,7 @@ func (p *Plan) planBrokers(ctx context.Context) error {
 			return err
 		}
 		if used && o.Status.ready() {
-			p.awaited = append(p.awaited, name)
+			p.awaitedBrokers = append(p.awaitedBrokers, name)
 		} else if used {
 			p.note(raw, "it was not ready under Service Catalog, so it is not waited for")
 		}
@@ -76,9 +76,9 @@ func (p *Plan) planBrokers(ctx context.Context) error {
 	return nil
 }
 
-// noteTwins tells of a broker that Chandler has already, under another name.
-func (p *Plan) noteTwins(raw *unstructured.Unstructured, broker *v1.ServiceBroker) {
-	for name, other := range p.brokers {
+// noteDuplicates adds a note if Chandler already has the same broker under another name.
+func (p *Plan) noteDuplicates(raw *unstructured.Unstructured, broker *v1.ServiceBroker) {
+	for name, other := range p.snapshot.brokers {
 		if name.Namespace == broker.Namespace && other.Labels[migrated] == "" && sameAddress(other.Spec.URL, broker.Spec.URL) {
 			p.note(raw, "Chandler's broker %s has the same URL, so each class will be offered twice, and a new instance must name its spec.broker. If nothing uses that one, delete it", name)
 		}
@@ -87,7 +87,7 @@ func (p *Plan) noteTwins(raw *unstructured.Unstructured, broker *v1.ServiceBroke
 
 func sameAddress(a, b string) bool { return strings.Trim(a, "/ ") == strings.Trim(b, "/ ") }
 
-// planLogin copies a broker's login to where Chandler looks for it, and never over another Secret.
+// planLogin plans a copy of a broker's login in the new broker's namespace. It never overwrites another Secret.
 func (p *Plan) planLogin(ctx context.Context, raw *unstructured.Unstructured, broker *v1.ServiceBroker, from oldRef) error {
 	auth := broker.Spec.Auth
 	if auth == nil || cmp.Or(auth.Basic, auth.Bearer) == nil || from.Name == "" || from.Namespace == broker.Namespace {
@@ -115,7 +115,7 @@ func (p *Plan) planLogin(ctx context.Context, raw *unstructured.Unstructured, br
 		}
 		if taken == nil {
 			login := &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: broker.Namespace, Name: name, Labels: map[string]string{migrated: "true"}}, Data: data}
-			p.logins, p.secrets[client.ObjectKeyFromObject(login)] = append(p.logins, write{login, raw}), login
+			p.logins, p.snapshot.secrets[client.ObjectKeyFromObject(login)] = append(p.logins, write{login, raw}), login
 			p.Steps = append(p.Steps, Step{Kind: "secret", Name: nameOf(source), Action: "copy to " + nameOf(login)})
 		}
 		return nil

@@ -29,17 +29,17 @@ type takeover struct {
 
 // A service is an instance with its bindings.
 type service struct {
-	takeover
+	instance takeover
 	receipt  receipt.Receipt
 	bindings []*takeover
 }
 
-// carries reports whether an old object is to be adopted, and deals with one that is not. Whatever
-// may exist at a broker is adopted, since that deletes nothing and puts it where it can be deleted.
-// traced says that something besides the status shows that the old controller worked on it.
-func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id string, traced bool) bool {
+// shouldAdopt reports whether an old object is to be adopted, and plans the release of one that is not. Whatever may exist
+// at a broker is adopted, since that deletes nothing and lets the user delete it later. wasReconciled is true if something
+// besides the status shows that the old controller worked on the object.
+func shouldAdopt[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id string, wasReconciled bool) bool {
 	switch state := o.state(); {
-	case o.Status.blank() && traced && id != "":
+	case o.Status.blank() && wasReconciled && id != "":
 		p.note(raw, "it has lost its status, as in a restore, so it is taken to exist as its spec says")
 	case state == absent || id == "":
 		reason := "the broker does not have it"
@@ -48,11 +48,11 @@ func carries[Spec any](p *Plan, raw *unstructured.Unstructured, o *old[Spec], id
 			p.note(raw, "it has no status, so it is taken to be new. If it was restored from a backup, the broker may have it: adopt it as a new %s with the spec.externalID %s", shortKind(raw), id)
 		}
 		p.step(raw, id, "leave out: "+reason)
-		p.rest = append(p.rest, raw)
+		p.releaseLast = append(p.releaseLast, raw)
 		return false
-	case state == busy && !slices.Contains(p.options.IgnoreOperation, handle(raw)):
+	case state == busy && !slices.Contains(p.options.IgnoreOperation, flagName(raw)):
 		p.block(raw, "an operation is in flight (%s). Let Service Catalog finish it before you stop its controller. If it never will: --ignore-operation %s",
-			cmp.Or(o.Status.CurrentOperation, "a clean-up"), handle(raw))
+			cmp.Or(o.Status.CurrentOperation, "a clean-up"), flagName(raw))
 	case o.DeletionTimestamp != nil:
 		p.note(raw, "its deletion was asked for, and will not go on. To finish it, delete the new %s under the deletionPolicy Delete", shortKind(raw))
 	case state != exists:
@@ -68,25 +68,25 @@ func (p *Plan) skip(raw *unstructured.Unstructured) {
 
 func (p *Plan) planInstances(ctx context.Context) error {
 	holders := map[string]string{}
-	for _, raw := range p.unfinished("ServiceInstance") {
+	for _, raw := range p.unreleased("ServiceInstance") {
 		var o oldInstance
 		if p.skips(raw) {
 			p.skip(raw)
 			continue
 		}
-		if err := into(raw, &o); err != nil {
+		if err := toTyped(raw, &o); err != nil {
 			p.block(raw, "%v", err)
 			continue
 		}
 		id := o.Spec.ExternalID
-		if !carries(p, raw, &o, id, o.Spec.entry(classKind, o.Namespace).name != "" || o.Status.blank() && p.wasBound(raw)) {
+		if !shouldAdopt(p, raw, &o, id, o.Spec.entry(classKind, o.Namespace).name != "" || o.Status.blank() && p.wasBound(raw)) {
 			continue
 		}
 		if holder, taken := holders[id]; taken {
 			p.block(raw, "instance %s has the same id, and a service can have one instance; share it with spec.shareWith", holder)
 		}
 		holders[id] = nameOf(raw)
-		s := &service{takeover: takeover{old: raw, id: id}}
+		s := &service{instance: takeover{old: raw, id: id}}
 		p.services = append(p.services, s)
 		if err := p.planInstance(ctx, s, o); err != nil {
 			return err
@@ -98,30 +98,30 @@ func (p *Plan) planInstances(ctx context.Context) error {
 // wasBound reports whether a binding of an old instance has its Secret. Service Catalog's webhook
 // clears the resolved class of a restored instance, so this may be all that shows that it exists.
 func (p *Plan) wasBound(instance *unstructured.Unstructured) bool {
-	return slices.ContainsFunc(p.old, func(raw *unstructured.Unstructured) bool {
+	return slices.ContainsFunc(p.snapshot.old, func(raw *unstructured.Unstructured) bool {
 		var o oldBinding
-		return raw.GetKind() == "ServiceBinding" && raw.GetNamespace() == instance.GetNamespace() && into(raw, &o) == nil &&
+		return raw.GetKind() == "ServiceBinding" && raw.GetNamespace() == instance.GetNamespace() && toTyped(raw, &o) == nil &&
 			o.Spec.InstanceRef.Name == instance.GetName() && p.hasSecret(o)
 	})
 }
 
 func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) error {
-	name := client.ObjectKeyFromObject(s.old)
-	existing := p.instances[name]
+	name := client.ObjectKeyFromObject(s.instance.old)
+	existing := p.snapshot.instances[name]
 	if existing != nil {
-		if s.object = existing; !p.checkNamesake(s.old, existing, existing.Spec.ExternalID, s.id) {
+		if s.instance.object = existing; !p.checkExisting(s.instance.old, existing, existing.Spec.ExternalID, s.instance.id) {
 			return nil
 		}
-		if adopted(existing, s.id) {
-			p.step(s.old, s.id, "finish: it is adopted")
+		if adopted(existing, s.instance.id) {
+			p.step(s.instance.old, s.instance.id, "finish: it is adopted")
 			return nil
 		}
 	}
 	classKey := o.Spec.entry(classKind, o.Namespace)
 	class, wanted := p.entries[classKey], p.entries[o.Spec.entry(planKind, o.Namespace)]
 	s.receipt = receipt.Receipt{
-		ID: s.id, Instance: name, Reason: receipt.Migrated, FormerCluster: p.options.FormerCluster,
-		Broker: types.NamespacedName{Namespace: cmp.Or(classKey.namespace, p.GlobalNamespace), Name: cmp.Or(class.ClusterServiceBrokerName, class.ServiceBrokerName)},
+		ID: s.instance.id, Instance: name, Reason: receipt.Migrated, FormerCluster: p.options.FormerCluster,
+		Broker: types.NamespacedName{Namespace: cmp.Or(classKey.namespace, p.cluster.GlobalNamespace), Name: cmp.Or(class.ClusterServiceBrokerName, class.ServiceBrokerName)},
 		Class:  v1.CatalogEntry{ID: class.ExternalID, Name: class.ExternalName},
 		Plan:   v1.CatalogEntry{ID: wanted.ExternalID, Name: wanted.ExternalName},
 	}
@@ -129,56 +129,56 @@ func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) erro
 	if inEffect := o.Status.planInEffect(); inEffect.ID != "" && inEffect.ID != r.Plan.ID {
 		asked := cmp.Or(wanted.ExternalName, o.Spec.ClusterServicePlanExternalName, o.Spec.ServicePlanExternalName, inEffect.Name)
 		if r.Plan = inEffect; asked != inEffect.Name {
-			p.note(s.old, "it stays on plan %q, since its change to %q never took effect; to try again, set spec.plan", inEffect.Name, asked)
+			p.note(s.instance.old, "it stays on plan %q, since its change to %q never took effect; to try again, set spec.plan", inEffect.Name, asked)
 		}
 	}
-	if r.Class.ID == "" || r.Plan.ID == "" || !p.knows(r.Broker) {
-		p.block(s.old, "its broker, class or plan is gone from Service Catalog, or was never resolved. Register the broker with Chandler, and run: "+
-			"chandler adopt %s -n %s --external-id %s --class CLASS --plan PLAN", name.Name, name.Namespace, s.id)
+	if r.Class.ID == "" || r.Plan.ID == "" || !p.hasBroker(r.Broker) {
+		p.block(s.instance.old, "its broker, class or plan is gone from Service Catalog, or was never resolved. Register the broker with Chandler, and run: "+
+			"chandler adopt %s -n %s --external-id %s --class CLASS --plan PLAN", name.Name, name.Namespace, s.instance.id)
 		return nil
 	}
 	p.planReceipt(s)
-	p.step(s.old, s.id, fmt.Sprintf("adopt as %s, plan %s", r.Class.Name, r.Plan.Name))
+	p.step(s.instance.old, s.instance.id, fmt.Sprintf("adopt as %s, plan %s", r.Class.Name, r.Plan.Name))
 	if existing != nil {
 		if plan := existing.Spec.Plan; existing.Labels[migrated] == "" && !slices.Contains([]string{"", r.Plan.ID, r.Plan.Name}, plan) {
-			p.block(s.old, "Chandler's instance of this name would change the plan from %q to %q; set its spec.plan to the first for now", r.Plan.Name, plan)
+			p.block(s.instance.old, "Chandler's instance of this name would change the plan from %q to %q; set its spec.plan to the first for now", r.Plan.Name, plan)
 		}
 		return nil
 	}
 
 	c := p.converter()
 	o.Spec = oldInstanceSpec{oldRequest: o.Spec.oldRequest, ClusterServiceClassExternalID: r.Class.ID, ClusterServicePlanExternalID: r.Plan.ID}
-	if err := p.checkParameters(ctx, s.old, &o.Spec.oldRequest, o.Status); err != nil {
+	if err := p.checkParameters(ctx, s.instance.old, &o.Spec.oldRequest, o.Status); err != nil {
 		return err
 	}
-	s.object, s.create = c.instance(o), true
-	p.accept(s.old, c, s.object)
+	s.instance.object, s.instance.create = c.instance(o), true
+	p.prepare(s.instance.old, c, s.instance.object)
 	return nil
 }
 
 func (p *Plan) planReceipt(s *service) {
 	want := s.receipt
-	stored := p.configMaps[types.NamespacedName{Namespace: p.GlobalNamespace, Name: receipt.Name(s.id)}]
+	stored := p.snapshot.configMaps[types.NamespacedName{Namespace: p.cluster.GlobalNamespace, Name: receipt.Name(s.instance.id)}]
 	if stored == nil {
-		p.receipts = append(p.receipts, write{want.ConfigMap(p.GlobalNamespace), s.old})
+		p.receipts = append(p.receipts, write{want.ConfigMap(p.cluster.GlobalNamespace), s.instance.old})
 		return
 	}
 	found, err := receipt.Parse(stored)
 	want.FormerCluster = cmp.Or(want.FormerCluster, found.FormerCluster)
 	switch {
 	case err != nil:
-		p.block(s.old, "%v", err)
+		p.block(s.instance.old, "%v", err)
 	case found.Instance != want.Instance || found.Broker != want.Broker:
-		p.block(s.old, "a receipt grants its id to instance %s at broker %s; if that is wrong: chandler discard %s", found.Instance, found.Broker, s.id)
-	case found != want && (!found.Adopted || s.object == nil):
+		p.block(s.instance.old, "a receipt grants its id to instance %s at broker %s; if that is wrong: chandler discard %s", found.Instance, found.Broker, s.instance.id)
+	case found != want && (!found.Adopted || s.instance.object == nil):
 		edited := stored.DeepCopy()
-		maps.Copy(edited.Data, want.ConfigMap(p.GlobalNamespace).Data)
-		p.receipts = append(p.receipts, write{edited, s.old})
+		maps.Copy(edited.Data, want.ConfigMap(p.cluster.GlobalNamespace).Data)
+		p.receipts = append(p.receipts, write{edited, s.instance.old})
 	}
 }
 
-// checkParameters takes out the sources that are gone, which Service Catalog never missed and
-// Chandler would wait for, and says if the rest is not what the broker has.
+// checkParameters removes the sources that no longer exist, which Service Catalog did not read again and Chandler would
+// wait for. It adds a note if the parameters differ from those that the broker has.
 func (p *Plan) checkParameters(ctx context.Context, raw *unstructured.Unstructured, request *oldRequest, status oldStatus) error {
 	var sources []parameters.Source
 	all := request.ParametersFrom
@@ -210,7 +210,7 @@ func (p *Plan) checkParameters(ctx context.Context, raw *unstructured.Unstructur
 	return nil
 }
 
-// checksum is Service Catalog's, which is over the parameters as package json decodes and encodes them.
+// checksum computes Service Catalog's checksum, which is over the parameters as package json decodes and encodes them.
 func checksum(set parameters.Set) string {
 	var values map[string]any
 	if json.Unmarshal(set.JSON(), &values) != nil || len(values) == 0 {

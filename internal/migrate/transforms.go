@@ -26,8 +26,8 @@ func (v value) at(path ...string) (string, bool) {
 	return "{{ index . " + strings.Join(append([]string{strconv.Quote(v.credential)}, path...), " ") + " }}", true
 }
 
-// layout follows transforms, each of which sees the result of those before it. Templates all see
-// the broker's own credentials, so each key is traced back to those.
+// layout tracks a Secret's keys through the old transforms, each of which sees the result of those before it. Chandler's
+// templates all see the broker's own credentials, so each key is traced back to those.
 type layout struct {
 	made    map[string]value
 	removed map[string]bool
@@ -45,7 +45,7 @@ func (l layout) remove(key string) {
 	l.removed[key] = true
 }
 
-// operations names those that are set, in the order in which Service Catalog looked for one.
+// operations names the operations that are set, in Service Catalog's order of precedence.
 func (t oldTransform) operations() (names []string) {
 	set := []bool{t.AddKey != nil, t.RenameKey != nil, t.AddKeysFrom != nil, t.RemoveKey != nil}
 	for i, name := range []string{"addKey", "renameKey", "addKeysFrom", "removeKey"} {
@@ -132,7 +132,7 @@ func (l layout) jsonPath(expression string) (string, bool) {
 	return template.String(), true
 }
 
-// selection converts what stands between two braces.
+// selection converts the part of a JSONPath expression between two braces.
 func (l layout) selection(nodes []jsonpath.Node) (string, bool) {
 	if len(nodes) == 0 {
 		return "", false

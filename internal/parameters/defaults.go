@@ -6,8 +6,8 @@ import (
 	"maps"
 )
 
-// WithDefaults returns the set with what it leaves out filled in. Objects are filled in at any
-// depth; a list, or a null, counts as given.
+// WithDefaults returns the set with defaults added for the values that it lacks. Objects are filled in at any depth. A
+// list or a null counts as a value, and is kept.
 func (s Set) WithDefaults(defaults json.RawMessage) (Set, error) {
 	if len(defaults) == 0 {
 		return s, nil
@@ -29,7 +29,7 @@ func fillIn(given, fallback map[string]json.RawMessage) map[string]json.RawMessa
 	for name, value := range fallback {
 		var inner, innerFallback map[string]json.RawMessage
 		if _, ok := given[name]; !ok {
-			// Decoding and encoding it gives the form that the same value has when it is given.
+			// Encoding it again gives a default the same canonical form as a value that the user wrote.
 			if decoded, err := decodeJSON(value); err == nil {
 				given[name] = encode(decoded)
 			}

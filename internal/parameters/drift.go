@@ -9,8 +9,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
-// Differences returns the JSON Pointers at which a broker's account of the parameters contradicts
-// the set. Brokers withhold, add and mask values, so only what is in both and not secret counts.
+// Differences returns the JSON Pointers at which the parameters that a broker reports differ from the set. Brokers omit,
+// add and mask values, so a value is compared only if both have it and it is not secret.
 func (s Set) Differences(reported json.RawMessage) []string {
 	if len(s.Values) == 0 {
 		return nil
@@ -58,7 +58,7 @@ func (s Set) differences(found []string, pointer string, ours, theirs any) []str
 	return append(found, pointer)
 }
 
-// sameNumber compares as floats, since most brokers hold numbers so.
+// sameNumber compares as floats, since most brokers store numbers as floats.
 func sameNumber(a, b json.Number) bool {
 	x, errA := a.Float64()
 	y, errB := b.Float64()

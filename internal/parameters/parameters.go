@@ -27,8 +27,7 @@ const (
 // MaxText bounds the text of the inline parameters and all the sources together, before it is parsed.
 const MaxText = 2 * MaxBytes
 
-// CheckText refuses parameters whose text, of that many bytes, is too long to parse. name is the part
-// that was counted last.
+// CheckText refuses parameters whose text, of size bytes so far, is too long to parse. name is the source that was added last.
 func CheckText(name string, size int) error {
 	if size > MaxText {
 		return fmt.Errorf("%s brings the text of the parameters to %d KiB, and the limit is %d KiB; send less", name, size>>10+1, MaxText>>10)
@@ -44,7 +43,7 @@ type Source struct {
 	// Path is where Data goes as one string. When it is empty, Data is an object to merge in.
 	Path string
 	Data []byte
-	// File says that Data is a file or typed text, which errors must not advise to give a path.
+	// File is true if Data comes from a file or a form. Those cannot have a Path, so errors do not suggest one.
 	File bool
 }
 
@@ -79,15 +78,15 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 	}
 	defer memlimit.DecodingText(size)()
 	var set Set
-	merged, expanded := object{}, yamlsize.Allowance(MaxBytes)
+	merged, allowance := object{}, yamlsize.Allowance(MaxBytes)
 	if len(inline) > 0 {
 		var err error
-		if merged, err = parseObject(inline, &expanded); err != nil {
+		if merged, err = parseObject(inline, &allowance); err != nil {
 			return Set{}, fmt.Errorf("spec.parameters %w", err)
 		}
 	}
 	for _, source := range sources {
-		if err := set.add(merged, source, &expanded); err != nil {
+		if err := set.add(merged, source, &allowance); err != nil {
 			return Set{}, fmt.Errorf("%s %w", source.Name, err)
 		}
 	}
@@ -108,7 +107,7 @@ func mayHaveAlias(source Source) bool {
 	return source.Path == "" && bytes.Contains(source.Data, []byte("*"))
 }
 
-func (s *Set) add(into object, source Source, expanded *yamlsize.Allowance) error {
+func (s *Set) add(into object, source Source, allowance *yamlsize.Allowance) error {
 	content := text.Decode(source.Data)
 	if !utf8.Valid(content) {
 		if source.File {
@@ -130,7 +129,7 @@ func (s *Set) add(into object, source Source, expanded *yamlsize.Allowance) erro
 		added(source.Path, value)
 		return setAt(into, source.Path, value)
 	}
-	from, err := parseObject(content, expanded)
+	from, err := parseObject(content, allowance)
 	if _, noObject := errors.AsType[notObjectError](err); noObject && !source.File {
 		return fmt.Errorf("%w, or to send it as one string, give it a path", err)
 	} else if err != nil {
@@ -172,7 +171,7 @@ var (
 // Pointer returns the JSON Pointer to a top-level parameter.
 func Pointer(name string) string { return "/" + escape.Replace(name) }
 
-// setAt sets a value at a JSON Pointer, and makes the objects on the way.
+// setAt sets a value at a JSON Pointer, and creates any missing parent objects.
 func setAt(root object, pointer, value string) error {
 	if !strings.HasPrefix(pointer, "/") {
 		return fmt.Errorf("has the path %q, which must start with a slash", pointer)
@@ -269,7 +268,7 @@ func (s Set) JSON() json.RawMessage {
 	return encode(s.Values)
 }
 
-// Without returns the set less some top-level parameters.
+// Without returns a copy of the set without the named top-level parameters.
 func (s Set) Without(names ...string) Set {
 	s.Values = maps.Clone(s.Values)
 	for _, name := range names {

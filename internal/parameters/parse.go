@@ -11,29 +11,28 @@ import (
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
-// notObjectError is about text that may have been meant as one string.
+// notObjectError reports text that is not an object, and so may have been meant as one string.
 type notObjectError string
 
 func (e notObjectError) Error() string { return string(e) }
 
-// meantAsJSON matches text that YAML must not be tried on: it would read a comment or a curly
-// quote as part of a value.
-var meantAsJSON = regexp.MustCompile(`^\s*(//|/\*|\{\s*(["“”„]|//|/\*))`)
+// looksLikeJSON matches text that must not be parsed as YAML, which would read a comment or a curly quote as part of a value.
+var looksLikeJSON = regexp.MustCompile(`^\s*(//|/\*|\{\s*(["“”„]|//|/\*))`)
 
 // parseObject reads JSON or YAML, and keeps numbers exact.
-func parseObject(text []byte, expanded *yamlsize.Allowance) (object, error) {
+func parseObject(text []byte, allowance *yamlsize.Allowance) (object, error) {
 	value, err := decodeJSON(text)
 	switch {
 	case err == nil:
 		err = checkKeys(text)
-	case meantAsJSON.Match(text):
+	case looksLikeJSON.Match(text):
 		end := len(bytes.TrimSpace(text))
 		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
 			end = max(int(syntax.Offset)-1, 0)
 		}
 		err = fmt.Errorf("is not valid JSON (see line %d), which has straight quotes, no comments and no trailing commas", lineAt(text, end))
 	default:
-		value, err = decodeYAML(text, expanded)
+		value, err = decodeYAML(text, allowance)
 	}
 	if err != nil {
 		return nil, err

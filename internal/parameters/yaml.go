@@ -22,7 +22,7 @@ var (
 
 // decodeYAML reads one document. It works on nodes, because decoding to Go values would turn
 // "no" into false or 010 into 8, and would round long numbers.
-func decodeYAML(text []byte, expanded *yamlsize.Allowance) (any, error) {
+func decodeYAML(text []byte, allowance *yamlsize.Allowance) (any, error) {
 	if len(text) > MaxBytes {
 		return nil, fmt.Errorf("has %d KiB that are not JSON, and the limit for YAML is %d KiB; send less", len(text)>>10+1, MaxBytes>>10)
 	}
@@ -40,7 +40,7 @@ func decodeYAML(text []byte, expanded *yamlsize.Allowance) (any, error) {
 			}
 			return nil, notObjectError("is neither JSON nor YAML" + where + "; correct it")
 		}
-		if !expanded.Spend(document.Content[0]) {
+		if !allowance.Spend(document.Content[0]) {
 			return nil, fmt.Errorf("takes the parameters past the limit of %d KiB, with each YAML alias counted as what it names; send less", MaxBytes>>10)
 		}
 		switch value, err := readNode(document.Content[0], 0); {

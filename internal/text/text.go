@@ -1,4 +1,4 @@
-// Package text makes text from brokers and users safe to show.
+// Package text decodes text from brokers and users, and makes it safe to show.
 package text
 
 import (
@@ -21,7 +21,7 @@ const (
 	minSecret = 4
 )
 
-// styling matches a terminal's colour and cursor sequences, whose tails would read as noise.
+// styling matches a terminal's colour and cursor sequences. Removing only their escape character would leave noise.
 var styling = regexp.MustCompile(`\x1b\[[0-9;?]*[A-Za-z]`)
 
 // Clean makes s safe for a condition, a log or a terminal: one line of valid UTF-8, with no
@@ -65,7 +65,7 @@ func cut(s string, maxBytes int) string {
 // Redact replaces each secret in s with "[redacted]", in its plain, JSON-escaped, URL-escaped and
 // base64 forms. It skips secrets of under four bytes. Call it before [Clean], which may cut one in two.
 func Redact(s string, secrets ...string) string {
-	// Marking first keeps one replacement from hiding a secret that overlaps it.
+	// All matches are marked before any is replaced, so that one replacement cannot hide a secret that overlaps it.
 	var hidden []bool
 	for _, secret := range secrets {
 		for _, form := range forms(secret) {

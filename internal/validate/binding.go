@@ -18,8 +18,8 @@ func (c *checker) checkBindings(ctx context.Context) error {
 	writers := map[types.NamespacedName]*object{}
 	for _, o := range c.bindings {
 		secret := types.NamespacedName{Namespace: o.Namespace, Name: naming.SecretNameOf(o.value)}
-		if rival := writers[secret]; rival != nil && rival.Name != o.Name {
-			o.fail(spec("secret", "name"), "binding %s, at %s, has the Secret %s already; set spec.secret.name", rival.Name, rival.Where(), secret.Name)
+		if other := writers[secret]; other != nil && other.Name != o.Name {
+			o.fail(spec("secret", "name"), "binding %s, at %s, has the Secret %s already; set spec.secret.name", other.Name, other.Where(), secret.Name)
 		}
 		writers[secret] = o.object
 		for key, template := range o.value.Spec.Secret.Template {
@@ -34,9 +34,9 @@ func (c *checker) checkBindings(ctx context.Context) error {
 	return nil
 }
 
-func (c *checker) checkBinding(ctx context.Context, o sound[v1.ServiceBinding]) error {
+func (c *checker) checkBinding(ctx context.Context, o typed[v1.ServiceBinding]) error {
 	want, name := o.value.Spec, naming.InstanceOf(o.value)
-	given, merged := merge(o.object, want.Parameters, want.ParametersFrom)
+	params, merged := merge(o.object, want.Parameters, want.ParametersFrom)
 	if problem := rules.CheckBindingAdoption(o.value); problem != nil {
 		o.fail(spec("externalID"), "%s", problem.Message)
 	}
@@ -50,25 +50,25 @@ func (c *checker) checkBinding(ctx context.Context, o sound[v1.ServiceBinding]) 
 		if problem := rules.CheckBindable(found.plan); problem != nil {
 			o.fail(spec("instanceRef"), "%s", problem.Message)
 		} else if merged {
-			given.judge(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, given.JSON(), given.IsSecret))
+			params.reportViolations(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, params.JSON(), params.IsSecret))
 		}
 	}
 	return nil
 }
 
-// serviceOf finds a binding's instance among the manifests, or else in the cluster.
+// serviceOf finds a binding's instance among the manifests, or else in the cluster. It reports one that is in neither.
 func (c *checker) serviceOf(ctx context.Context, binding *object, name types.NamespacedName) (service, error) {
 	if found, ok := c.services[name]; ok || c.declared[instanceKind][name] != nil {
 		return found, nil
 	}
-	live, told, err := c.live(ctx, name)
+	existing, known, err := c.readInstance(ctx, name)
 	if err != nil {
 		return service{}, err
 	}
-	if live != nil {
+	if existing != nil {
 		listing, err := c.listing(ctx, name.Namespace)
-		_, plan := actions.EntriesOf(listing, live)
-		c.services[name] = service{live, plan}
+		_, plan := actions.EntriesOf(listing, existing)
+		c.services[name] = service{existing, plan}
 		return c.services[name], err
 	}
 	var names []string
@@ -78,9 +78,9 @@ func (c *checker) serviceOf(ctx context.Context, binding *object, name types.Nam
 		}
 	}
 	severity, where := actions.Warning, "not in these files, so the binding's parameters are not checked"
-	if told {
+	if known {
 		severity, where = actions.Error, "neither in these files nor in the cluster"
 	}
-	binding.note(severity, spec("instanceRef", "name"), "instance %s is %s%s", name, where, strings.TrimSuffix(catalog.Suggestion(name.Name, names), "."))
+	binding.addFinding(severity, spec("instanceRef", "name"), "instance %s is %s%s", name, where, strings.TrimSuffix(catalog.Suggestion(name.Name, names), "."))
 	return service{}, nil
 }

@@ -20,8 +20,8 @@ import (
 // A fileCatalog is what the catalog files hold.
 type fileCatalog struct {
 	catalog.Entries
-	// guessed says that a broker's name is only that of its file.
-	guessed bool
+	// brokerGuessed is true if a file's name matched no ServiceBroker manifest, so that the broker's real name is unknown.
+	brokerGuessed bool
 }
 
 // readCatalog reads exported classes and plans, or else a broker's reply to GET /v2/catalog.
@@ -31,7 +31,7 @@ func (c *checker) readCatalog(file string) error {
 		return err
 	}
 	if objects, err := manifest.Parse(file, []byte(text)); len(objects) > 0 {
-		if faults := manifest.Faults(err); len(faults) > 0 {
+		if faults := manifest.Errors(err); len(faults) > 0 {
 			return faults[0]
 		}
 		return c.files.addExport(objects)
@@ -40,19 +40,19 @@ func (c *checker) readCatalog(file string) error {
 	if err != nil {
 		return fmt.Errorf("%s: %w; %s", file, err, catalogForms)
 	}
-	name := types.NamespacedName{Namespace: c.GlobalNamespace, Name: strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))}
-	broker := sound[v1.ServiceBroker]{value: &v1.ServiceBroker{}}
-	if i := slices.IndexFunc(c.brokers, func(b sound[v1.ServiceBroker]) bool { return b.Name == name.Name }); i >= 0 {
+	name := types.NamespacedName{Namespace: c.opts.GlobalNamespace, Name: strings.TrimSuffix(filepath.Base(file), filepath.Ext(file))}
+	broker := typed[v1.ServiceBroker]{value: &v1.ServiceBroker{}}
+	if i := slices.IndexFunc(c.brokers, func(b typed[v1.ServiceBroker]) bool { return b.Name == name.Name }); i >= 0 {
 		broker, name = c.brokers[i], c.brokers[i].key()
 	} else {
-		c.files.guessed = true
+		c.files.brokerGuessed = true
 	}
 	imported, err := catalog.Import(offered, name, catalog.Entries{})
 	if err != nil {
 		return fmt.Errorf("%s: %w", file, err)
 	}
 	for _, warning := range imported.Warnings {
-		// The others, such as a missing description, have no bearing on a manifest.
+		// Other warnings, such as a missing description, do not affect whether a manifest is valid.
 		if strings.Contains(warning, " was skipped: ") || strings.Contains(warning, " schema is not ") {
 			c.report.caveat("%s: %s", file, warning)
 		}
@@ -97,11 +97,11 @@ func (c *checker) listing(ctx context.Context, namespace string) (catalog.Listin
 		return listing, nil
 	}
 	var offers actions.Offers
-	if c.Cluster == nil {
-		offers = actions.OffersIn(c.files.Entries, c.GlobalNamespace, namespace, c.labels[namespace])
+	if c.opts.Cluster == nil {
+		offers = actions.OffersIn(c.files.Entries, c.opts.GlobalNamespace, namespace, c.labels[namespace])
 	} else {
 		var err error
-		if offers, err = c.Cluster.Offers(ctx, namespace, c.labels[namespace]); err != nil {
+		if offers, err = c.opts.Cluster.Offers(ctx, namespace, c.labels[namespace]); err != nil {
 			return catalog.Listing{}, err
 		}
 	}
@@ -112,7 +112,7 @@ func (c *checker) listing(ctx context.Context, namespace string) (catalog.Listin
 	return offers.Listing, nil
 }
 
-// lists reports whether a broker of that name has classes in a listing.
-func lists(listing catalog.Listing, broker string) bool {
+// hasBroker reports whether a broker of that name has classes in a listing.
+func hasBroker(listing catalog.Listing, broker string) bool {
 	return slices.ContainsFunc(listing.Classes, func(class *v1.ServiceClass) bool { return class.Spec.Broker == broker })
 }

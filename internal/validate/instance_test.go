@@ -50,7 +50,7 @@ func TestAnEditIsCheckedAsTheControllerChecksIt(t *testing.T) {
 			t.Fatal(err)
 		}
 		var report Report
-		edited := sound[v1.ServiceInstance]{&object{objects[0], &report}, &v1.ServiceInstance{}}
+		edited := typed[v1.ServiceInstance]{&object{objects[0], &report}, &v1.ServiceInstance{}}
 		if err := yaml.Unmarshal(edited.JSON, edited.value); err != nil {
 			t.Fatal(err)
 		}

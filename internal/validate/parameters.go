@@ -19,16 +19,16 @@ import (
 	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
-// given is an object's parameters, as far as its manifest tells. Secrets and ConfigMaps are never
-// read: CI seldom may, and those in a repository are often encrypted.
-type given struct {
+// knownParameters are an object's parameters, as far as its manifest shows them. Secrets and ConfigMaps are never read: CI
+// seldom has the right to, and those in a repository are often encrypted.
+type knownParameters struct {
 	parameters.Set
-	of   *object
-	from []v1.ParameterSource
+	object  *object
+	sources []v1.ParameterSource
 }
 
-// merge stands an empty string in for each source with a path.
-func merge(o *object, inline *runtime.RawExtension, from []v1.ParameterSource) (given, bool) {
+// merge merges the inline parameters with an empty string for each source that has a path. It reports false on an error.
+func merge(o *object, inline *runtime.RawExtension, from []v1.ParameterSource) (knownParameters, bool) {
 	var sources []parameters.Source
 	for i, source := range from {
 		if source.Path != "" {
@@ -39,7 +39,7 @@ func merge(o *object, inline *runtime.RawExtension, from []v1.ParameterSource) (
 	if err != nil {
 		o.fail(stepsOfMessage(err.Error()), "%v", err)
 	}
-	return given{set, o, from}, err == nil
+	return knownParameters{set, o, from}, err == nil
 }
 
 func stepsOfMessage(message string) []string {
@@ -57,23 +57,23 @@ func rawOf(inline *runtime.RawExtension) []byte {
 	return inline.Raw
 }
 
-func (g *given) fillIn(defaults json.RawMessage) bool {
+func (g *knownParameters) addDefaults(defaults json.RawMessage) bool {
 	var err error
 	if g.Set, err = g.WithDefaults(defaults); err != nil {
-		g.of.fail(spec("parameters"), "%v", err)
+		g.object.fail(spec("parameters"), "%v", err)
 	}
 	return err == nil
 }
 
 var unescapeToken = strings.NewReplacer("~1", "/", "~0", "~")
 
-// judge reports each fault of a schema's verdict on its line, unless an unread source could mend it.
-func (g *given) judge(verdict error) {
-	broken, ok := errors.AsType[catalog.FaultsError](verdict)
+// reportViolations reports each violation of a schema on its line, unless a source that was not read could resolve it.
+func (g *knownParameters) reportViolations(schemaErr error) {
+	violations, ok := errors.AsType[catalog.FaultsError](schemaErr)
 	if !ok {
 		return
 	}
-	for _, fault := range broken {
+	for _, fault := range violations {
 		var pointer string
 		var steps []string
 		if strings.HasPrefix(fault, "/") {
@@ -82,18 +82,18 @@ func (g *given) judge(verdict error) {
 				steps = append(steps, unescapeToken.Replace(token))
 			}
 		}
-		if !strings.HasPrefix(fault, pointer+" is not allowed") && g.inDoubt(pointer, steps, fault) {
+		if !strings.HasPrefix(fault, pointer+" is not allowed") && g.sourceCouldResolve(pointer, steps, fault) {
 			continue
 		}
 		if pointer != "" {
 			fault = "parameter " + fault
 		}
-		g.of.fail(append(spec("parameters"), steps...), "%s", fault)
+		g.object.fail(append(spec("parameters"), steps...), "%s", fault)
 	}
 }
 
-func (g *given) inDoubt(pointer string, steps []string, fault string) bool {
-	return slices.ContainsFunc(g.from, func(source v1.ParameterSource) bool {
+func (g *knownParameters) sourceCouldResolve(pointer string, steps []string, fault string) bool {
+	return slices.ContainsFunc(g.sources, func(source v1.ParameterSource) bool {
 		if source.Path == "" {
 			return g.canGrowAt(steps)
 		}
@@ -103,7 +103,7 @@ func (g *given) inDoubt(pointer string, steps []string, fault string) bool {
 }
 
 // canGrowAt reports whether merging in an object could change the value at a path.
-func (g *given) canGrowAt(steps []string) bool {
+func (g *knownParameters) canGrowAt(steps []string) bool {
 	members := g.Values
 	for _, step := range steps {
 		value, ok := members[step]
@@ -117,26 +117,26 @@ func (g *given) canGrowAt(steps []string) bool {
 	return true
 }
 
-// judgeUpdate checks the parameters that an update would send.
-func (g *given) judgeUpdate(plan *v1.ServicePlan, live *v1.ServiceInstance, defaults json.RawMessage) {
-	before, err := parameters.Merge(rawOf(live.Spec.Parameters), nil)
+// checkUpdate checks the parameters that an update would send.
+func (g *knownParameters) checkUpdate(plan *v1.ServicePlan, existing *v1.ServiceInstance, defaults json.RawMessage) {
+	before, err := parameters.Merge(rawOf(existing.Spec.Parameters), nil)
 	if err == nil {
 		before, err = before.WithDefaults(defaults)
 	}
-	// Only a spec that is in effect tells what the broker has, and only of its inline parameters.
-	known := err == nil && actions.StateOf(live).Phase == actions.Ready
+	// The cluster's spec shows what the broker has only while the instance is ready, and only for inline parameters.
+	known := err == nil && actions.StateOf(existing).Phase == actions.Ready
 	unchanged := func(name string) bool {
-		if len(g.from)+len(live.Spec.ParametersFrom) > 0 && (before.Values[name] == nil || bytes.HasPrefix(g.Values[name], []byte("{"))) {
+		if len(g.sources)+len(existing.Spec.ParametersFrom) > 0 && (before.Values[name] == nil || bytes.HasPrefix(g.Values[name], []byte("{"))) {
 			return true
 		}
 		return g.IsSecret(parameters.Pointer(name)) || sameJSON(before.Values[name], g.Values[name])
 	}
 	send, refused := rules.UpdateParameters(plan.Spec.Schemas.Update, g.Set, func(name string) bool { return !known || unchanged(name) })
 	for _, name := range refused {
-		g.of.fail(spec("parameters", name), "plan %q does not allow parameter %s to change once the service exists", plan.Spec.Name, parameters.Pointer(name))
+		g.object.fail(spec("parameters", name), "plan %q does not allow parameter %s to change once the service exists", plan.Spec.Name, parameters.Pointer(name))
 	}
 	if !known || slices.ContainsFunc(slices.Collect(maps.Keys(g.Values)), func(name string) bool { return !unchanged(name) }) {
-		g.judge(catalog.CheckUpdateParameters(plan.Spec.Schemas.Update, send.JSON(), send.IsSecret))
+		g.reportViolations(catalog.CheckUpdateParameters(plan.Spec.Schemas.Update, send.JSON(), send.IsSecret))
 	}
 }
 

@@ -31,10 +31,10 @@ import (
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
-// A kindSchema judges objects of one kind with the API server's own code, in the server's order.
+// A kindSchema validates objects of one kind with the API server's own code, in the server's order.
 type kindSchema struct {
-	shape  *structural.Structural
-	values validation.SchemaValidator
+	structure *structural.Structural
+	values    validation.SchemaValidator
 	// rules are compiled on first use, which takes a while.
 	rules func() *cel.Validator
 }
@@ -67,16 +67,16 @@ func newKindSchema(source *apiextensionsv1.JSONSchemaProps) (s kindSchema, err e
 	if err = apiextensionsv1.Convert_v1_JSONSchemaProps_To_apiextensions_JSONSchemaProps(source, &props, nil); err != nil {
 		return s, err
 	}
-	if s.shape, err = structural.NewStructural(&props); err != nil {
+	if s.structure, err = structural.NewStructural(&props); err != nil {
 		return s, err
 	}
-	s.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.shape, true, celconfig.PerCallLimit) })
+	s.rules = sync.OnceValue(func() *cel.Validator { return cel.NewValidator(s.structure, true, celconfig.PerCallLimit) })
 	s.values, _, err = validation.NewSchemaValidator(&props)
 	return s, err
 }
 
-// check reports what a strict create would refuse. It returns the object as it would be stored, or
-// nil if a value is bad. An unknown field is only dropped, but is as likely to mislead the later checks.
+// check reports what a strict create would refuse. It returns the object as it would be stored, or nil if it reported
+// anything. That includes an unknown field: the server could just drop it, but the later checks would then mislead.
 func (s kindSchema) check(ctx context.Context, o *object) map[string]any {
 	var written map[string]any
 	if err := json.Unmarshal(o.JSON, &written); err != nil {
@@ -91,22 +91,22 @@ func (s kindSchema) check(ctx context.Context, o *object) map[string]any {
 	} else {
 		faults = checkMetadata(meta, o.Namespace)
 	}
-	unknown = append(unknown, pruning.PruneWithOptions(body, s.shape, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
+	unknown = append(unknown, pruning.PruneWithOptions(body, s.structure, true, structural.UnknownFieldPathOptions{TrackUnknownFieldPaths: true})...)
 	for _, path := range unknown {
 		steps := stepsTo(written, path)
 		o.fail(steps, "unknown field %s%s", path, s.hint(steps))
 	}
-	defaulting.PruneNonNullableNullsWithoutDefaults(body, s.shape)
-	defaulting.Default(body, s.shape)
+	defaulting.PruneNonNullableNullsWithoutDefaults(body, s.structure)
+	defaulting.Default(body, s.structure)
 	delete(body, "status")
 
-	faults = slices.Concat(faults, validation.ValidateCustomResource(nil, body, s.values), listtype.ValidateListSetsAndMaps(nil, s.shape, body))
-	if !slices.ContainsFunc(faults, blocksRules) {
-		broken, _ := s.rules().Validate(ctx, nil, s.shape, body, nil, celconfig.RuntimeCELCostBudget)
-		faults = append(faults, broken...)
+	faults = slices.Concat(faults, validation.ValidateCustomResource(nil, body, s.values), listtype.ValidateListSetsAndMaps(nil, s.structure, body))
+	if !slices.ContainsFunc(faults, preventsCELRules) {
+		violations, _ := s.rules().Validate(ctx, nil, s.structure, body, nil, celconfig.RuntimeCELCostBudget)
+		faults = append(faults, violations...)
 	}
 	for _, fault := range faults {
-		o.fail(stepsTo(written, fault.Field), "%s", word(fault))
+		o.fail(stepsTo(written, fault.Field), "%s", describeError(fault))
 	}
 	if err != nil || len(unknown)+len(faults) > 0 {
 		return nil
@@ -124,14 +124,14 @@ func checkMetadata(meta *metav1.ObjectMeta, namespace string) field.ErrorList {
 	return metavalidation.ValidateObjectMeta(meta, true, metavalidation.NameIsDNSSubdomain, field.NewPath("metadata"))
 }
 
-func blocksRules(fault *field.Error) bool {
+func preventsCELRules(fault *field.Error) bool {
 	return slices.Contains([]field.ErrorType{
 		field.ErrorTypeNotSupported, field.ErrorTypeRequired, field.ErrorTypeTooLong, field.ErrorTypeTooMany, field.ErrorTypeTypeInvalid,
 	}, fault.Type)
 }
 
-// word leaves out the value, which may be a URL with a password.
-func word(fault *field.Error) string {
+// describeError formats a field error without its value, which may be a URL with a password.
+func describeError(fault *field.Error) string {
 	if _, rule, ok := strings.Cut(fault.Detail, " in body "); ok {
 		if wanted, _, mistyped := strings.Cut(rule, `: "`); mistyped && fault.Type == field.ErrorTypeTypeInvalid {
 			if rule = wanted; strings.HasSuffix(rule, "string") {
@@ -154,12 +154,12 @@ func word(fault *field.Error) string {
 	}
 }
 
-// hint says what an unknown field may have been meant as.
+// hint suggests what an unknown field was meant to be.
 func (s kindSchema) hint(steps []string) string {
 	if len(steps) == 0 {
 		return ""
 	}
-	parent, name := s.shape, steps[len(steps)-1]
+	parent, name := s.structure, steps[len(steps)-1]
 	for _, step := range steps[:len(steps)-1] {
 		if inner, ok := parent.Properties[step]; ok {
 			parent = &inner
@@ -171,7 +171,7 @@ func (s kindSchema) hint(steps []string) string {
 	if steps[0] == "metadata" {
 		known = []string{"annotations", "finalizers", "labels", "name", "namespace"}
 	}
-	if _, ok := s.shape.Properties["spec"].Properties[name]; ok && len(steps) == 1 {
+	if _, ok := s.structure.Properties["spec"].Properties[name]; ok && len(steps) == 1 {
 		return "; indent it below spec"
 	}
 	if suggestion := catalog.Suggestion(name, known); suggestion != "." {

@@ -1,4 +1,4 @@
-// Package validate finds what the API server or the controller would refuse in manifests, and says where it stands.
+// Package validate finds what the API server or the controller would refuse in manifests, with its file and line.
 package validate
 
 import (
@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -31,35 +32,7 @@ type Options struct {
 	CatalogFiles []string
 }
 
-// A Finding is one fault or doubt.
-type Finding struct {
-	File string `json:"file"`
-	// Line is 0 for a fault of the whole file.
-	Line     int              `json:"line,omitempty"`
-	Severity actions.Severity `json:"severity"`
-	// Object reads as "ServiceInstance shop/orders". It is empty for text that is no object.
-	Object  string `json:"object,omitempty"`
-	Message string `json:"message"`
-}
-
-// A Report is the outcome of a check.
-type Report struct {
-	// Checked counts Chandler's objects, and Skipped the others.
-	Checked int `json:"checked"`
-	Skipped int `json:"skipped"`
-	// Findings are in the order of their files and lines.
-	Findings []Finding `json:"findings"`
-	// Caveats say what could not be checked.
-	Caveats []string `json:"caveats,omitempty"`
-}
-
-func (r *Report) caveat(format string, args ...any) {
-	if caveat := fmt.Sprintf(format, args...); !slices.Contains(r.Caveats, caveat) {
-		r.Caveats = append(r.Caveats, caveat)
-	}
-}
-
-// An object is a manifest under check. Its Namespace is never empty.
+// An object is a manifest that is being checked. Its Namespace is never empty.
 type object struct {
 	manifest.Object
 	report *Report
@@ -69,57 +42,58 @@ func (o *object) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: o.Namespace, Name: o.Name}
 }
 
-func (o *object) note(severity actions.Severity, path []string, format string, args ...any) {
+func (o *object) addFinding(severity actions.Severity, path []string, format string, args ...any) {
 	finding := Finding{o.File, o.LineOf(path...), severity, o.Kind + " " + o.key().String(), fmt.Sprintf(format, args...)}
 	o.report.Findings = append(o.report.Findings, finding)
 }
 
 func (o *object) fail(path []string, format string, args ...any) {
-	o.note(actions.Error, path, format, args...)
+	o.addFinding(actions.Error, path, format, args...)
 }
 
 func (o *object) warn(path []string, format string, args ...any) {
-	o.note(actions.Warning, path, format, args...)
+	o.addFinding(actions.Warning, path, format, args...)
 }
 
 func spec(path ...string) []string { return append([]string{"spec"}, path...) }
 
-// A sound object has passed its schema.
-type sound[T any] struct {
+// A typed object has passed its CRD's schema, and has been converted to its Go type.
+type typed[T any] struct {
 	*object
 	value *T
 }
 
 type checker struct {
-	Options
+	opts   Options
 	report Report
 
-	brokers   []sound[v1.ServiceBroker]
-	instances []sound[v1.ServiceInstance]
-	bindings  []sound[v1.ServiceBinding]
-	// declared holds all of Chandler's objects, sound or not, by kind and name.
+	brokers   []typed[v1.ServiceBroker]
+	instances []typed[v1.ServiceInstance]
+	bindings  []typed[v1.ServiceBinding]
+	// declared holds all of Chandler's objects among the manifests, valid or not, by kind and name.
 	declared map[string]map[types.NamespacedName]*object
-	// labels holds those of the namespaces among the manifests.
+	// labels holds the labels of each Namespace among the manifests.
 	labels map[string]map[string]string
 
 	files    fileCatalog
 	listings map[string]catalog.Listing
-	// services holds what is known of each instance that has been looked at.
+	// services holds what is known of each instance that has been checked or read from the cluster.
 	services map[types.NamespacedName]service
 }
 
-// Check judges what [manifest.Read] returned. It fails only if there is nothing to check against.
-func Check(ctx context.Context, objects []manifest.Object, unread error, opts Options) (Report, error) {
+// Check checks the objects and reports the errors that [manifest.Read] returned. It fails only if it cannot read the
+// catalog or the cluster.
+func Check(ctx context.Context, objects []manifest.Object, readErr error, opts Options) (Report, error) {
 	c := &checker{
-		Options: opts, report: Report{Findings: []Finding{}},
+		opts: opts, report: Report{Findings: []Finding{}},
 		declared: map[string]map[types.NamespacedName]*object{}, labels: map[string]map[string]string{},
 		listings: map[string]catalog.Listing{}, services: map[types.NamespacedName]service{},
 	}
-	for _, fault := range manifest.Faults(unread) {
+	for _, fault := range manifest.Errors(readErr) {
 		c.report.Findings = append(c.report.Findings, Finding{File: fault.File, Line: fault.Line, Severity: actions.Error, Message: fault.Message})
 	}
 	for _, o := range objects {
-		if err := c.admit(ctx, &object{o, &c.report}); err != nil {
+		if err := c.checkObject(ctx, &object{o, &c.report}); err != nil {
 			return Report{}, err
 		}
 	}
@@ -142,18 +116,18 @@ func Check(ctx context.Context, objects []manifest.Object, unread error, opts Op
 	return c.report, nil
 }
 
-// admit checks one manifest on its own, and keeps it for the checks that need the others.
-func (c *checker) admit(ctx context.Context, o *object) error {
+// checkObject checks one manifest on its own, and keeps it for the checks that need the others.
+func (c *checker) checkObject(ctx context.Context, o *object) error {
 	kinds, err := schemas()
 	if err != nil {
 		return err
 	}
-	o.Namespace = cmp.Or(o.Namespace, c.Namespace)
+	o.Namespace = cmp.Or(o.Namespace, c.opts.Namespace)
 	schema, known := kinds[o.Kind]
 	group, _, _ := strings.Cut(o.APIVersion, "/")
-	// Other groups have a ServiceBinding too, so only a near miss is taken for a slip.
-	slip := known && (group == v1.GroupVersion.Version || catalog.Suggestion(group, []string{v1.GroupVersion.Group}) != ".")
-	if group != v1.GroupVersion.Group && !slip {
+	// Other API groups have a ServiceBinding too, so only a group that is close to Chandler's counts as a typo.
+	typo := known && (group == v1.GroupVersion.Version || catalog.Suggestion(group, []string{v1.GroupVersion.Group}) != ".")
+	if group != v1.GroupVersion.Group && !typo {
 		c.skip(o, group)
 		return nil
 	}
@@ -188,14 +162,13 @@ func (c *checker) skip(o *object, group string) {
 	case group == "servicecatalog.k8s.io":
 		o.warn([]string{"apiVersion"}, "this is Service Catalog's, and Chandler does not act on it; convert it with: chandler migrate -f")
 	case o.APIVersion == "v1" && o.Kind == "Namespace" && json.Unmarshal(o.JSON, &namespace) == nil:
-		c.labels[o.Name] = map[string]string{}
-		maps.Copy(c.labels[o.Name], namespace.Labels)
+		c.labels[o.Name] = labels.Merge(nil, namespace.Labels) // Never nil, which would mean that the labels are unknown.
 	}
 }
 
 func (c *checker) declare(o *object) {
-	if c.OnlyNamespace && o.Namespace != c.Namespace {
-		o.fail([]string{"metadata", "namespace"}, "its namespace is not %s, which -n names; leave out one of the two", c.Namespace)
+	if c.opts.OnlyNamespace && o.Namespace != c.opts.Namespace {
+		o.fail([]string{"metadata", "namespace"}, "its namespace is not %s, which -n names; leave out one of the two", c.opts.Namespace)
 	}
 	if c.declared[o.Kind] == nil {
 		c.declared[o.Kind] = map[types.NamespacedName]*object{}
@@ -220,12 +193,12 @@ func (c *checker) keep(o *object, body map[string]any) error {
 func keepAs[T any, P interface {
 	*T
 	metav1.Object
-}](list *[]sound[T], o *object, body map[string]any) error {
+}](list *[]typed[T], o *object, body map[string]any) error {
 	value := new(T)
 	if err := runtime.DefaultUnstructuredConverter.FromUnstructured(body, value); err != nil {
 		return fmt.Errorf("%s: %w", o.Where(), err)
 	}
 	P(value).SetNamespace(o.Namespace)
-	*list = append(*list, sound[T]{o, value})
+	*list = append(*list, typed[T]{o, value})
 	return nil
 }

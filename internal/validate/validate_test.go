@@ -34,8 +34,8 @@ func save(t *testing.T, name, content string) string {
 
 func check(t *testing.T, text string, catalogs ...string) (validate.Report, error) {
 	t.Helper()
-	objects, unread := manifest.Parse("f", []byte(text))
-	return validate.Check(t.Context(), objects, unread, validate.Options{Namespace: "shop", GlobalNamespace: "global", CatalogFiles: catalogs})
+	objects, readErr := manifest.Parse("f", []byte(text))
+	return validate.Check(t.Context(), objects, readErr, validate.Options{Namespace: "shop", GlobalNamespace: "global", CatalogFiles: catalogs})
 }
 
 func object(kind, name, spec string) string {

@@ -4,13 +4,12 @@ package yamlsize
 
 import "go.yaml.in/yaml/v3"
 
-// An Allowance is how many more bytes documents may take once their aliases are expanded. Documents
-// that share one cannot pass it together either.
+// An Allowance is how many more bytes documents may take once their aliases are expanded. It limits the total of all the
+// documents that are charged to it.
 type Allowance int
 
-// Spend takes a parsed document from the allowance, and reports whether it fits. One that does not
-// costs nothing. It expands no alias, so its time is linear in the document's text. It counts about
-// as many bytes as the document's JSON has.
+// Spend charges a parsed document to the allowance, and reports whether it fits. One that does not fit is not charged. The
+// size is about that of the document's JSON. No alias is expanded, so the time is linear in the document's text.
 func (a *Allowance) Spend(document *yaml.Node) bool {
 	m := meter{limit: int(*a), anchors: map[*yaml.Node]int{}}
 	size := m.size(document)
@@ -23,7 +22,7 @@ func (a *Allowance) Spend(document *yaml.Node) bool {
 
 type meter struct {
 	limit int
-	// anchors holds the size of each anchored node that has ended.
+	// anchors holds the size of each anchored node that has been measured to its end.
 	anchors map[*yaml.Node]int
 }
 
@@ -33,7 +32,7 @@ func (m meter) size(node *yaml.Node) int {
 		if size, ended := m.anchors[node.Alias]; ended {
 			return size
 		}
-		return m.limit + 1 // The alias is inside the value that it names, which so has no end.
+		return m.limit + 1 // The alias is inside the value that it names, so it expands without end.
 	}
 	size := len(node.Value) + 1
 	for _, child := range node.Content {

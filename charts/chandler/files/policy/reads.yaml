@@ -1,5 +1,5 @@
-# Whoever has the controller read a Secret or a ConfigMap, or send one somewhere new, must be able to read it.
-# An expression may check only two rights and a message none, so each place in the list has a rule of its own.
+# A user who makes the controller read a Secret or a ConfigMap, or send one somewhere new, must be able to read it. An
+# expression may check only two rights and a message none, so each index of the list has a rule of its own.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

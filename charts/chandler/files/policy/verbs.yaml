@@ -1,5 +1,5 @@
-# Claiming and abandoning each need a verb of their own. A request counts only if it names the object's uid, which a new object cannot.
-# One to abandon a single id is the uid, a slash and that id.
+# Claiming and abandoning each need a verb of their own. A request counts only if it names the object's uid, which a new
+# object cannot know. A request to abandon a single id is the uid, a slash and that id.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:

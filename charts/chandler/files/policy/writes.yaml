@@ -1,5 +1,5 @@
-# Whoever has the controller write something for a binding must be able to write it.
-# An expression may check only two rights and a message none, so each place in a list has a rule of its own.
+# A user who makes the controller write something for a binding must be able to write it. An expression may check only two
+# rights and a message none, so each index of a list has a rule of its own.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -49,7 +49,7 @@ spec:
     reason: Forbidden
     messageExpression: >-
       'a binding writes a Secret, so you need the rights to create secrets and to patch secrets/' + variables.secret + variables.where
-  # A template's failure shows in the status, and so can tell what the credentials are.
+  # A template's error shows in the status, and so can reveal the credentials.
   - expression: >-
       !variables.shapes || !variables.new.?secret.?template.hasValue() ||
       authorizer.group('').resource('secrets').namespace(request.namespace).name(variables.secret).check('get').allowed()

@@ -1,4 +1,4 @@
-# Stamps who last changed the spec or asked for a rotation, and undoes any other change to the stamp. It reads:
+# Records in an annotation who last changed the spec or asked for a rotation, and undoes any other change to it. Its form is:
 #
 #   1 FIRST LAST GENERATION USER
 #

@@ -10,10 +10,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
-// Standing is how the cluster's copy of a part compares with this release's.
+// State is how the cluster's copy of a part compares with this release's.
 type Standing int
 
-// The standings.
+// The states of a part.
 const (
 	Current Standing = iota
 	Missing
@@ -28,7 +28,7 @@ type Part struct {
 	Standing   Standing
 }
 
-// Survey compares an embedded folder of manifests with the cluster. It leaves out the kinds that the cluster does not serve.
+// Compare compares an embedded folder of manifests with the cluster. It skips the kinds that the cluster does not serve.
 func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, error) {
 	manifests, err := load(files)
 	if err != nil {
@@ -36,10 +36,10 @@ func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, er
 	}
 	var parts []Part
 	for _, m := range manifests {
-		live := &metav1.PartialObjectMetadata{}
-		live.SetGroupVersionKind(m.GroupVersionKind())
+		existing := &metav1.PartialObjectMetadata{}
+		existing.SetGroupVersionKind(m.GroupVersionKind())
 		part := Part{Kind: m.GetKind(), Name: m.GetName()}
-		switch err := cluster.Get(ctx, client.ObjectKeyFromObject(m), live); {
+		switch err := cluster.Get(ctx, client.ObjectKeyFromObject(m), existing); {
 		case meta.IsNoMatchError(err):
 			continue
 		case apierrors.IsNotFound(err):
@@ -47,18 +47,18 @@ func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, er
 		case err != nil:
 			return nil, err
 		default:
-			part.Standing = compare(m, live)
+			part.Standing = stateOf(m, existing)
 		}
 		parts = append(parts, part)
 	}
 	return parts, nil
 }
 
-func compare(m manifest, live metav1.Object) Standing {
+func stateOf(m manifest, existing metav1.Object) Standing {
 	ours, _ := revision(m)
-	theirs, unreadable := revision(live)
+	theirs, unreadable := revision(existing)
 	switch {
-	case live.GetDeletionTimestamp() != nil:
+	case existing.GetDeletionTimestamp() != nil:
 		return Deleting
 	case unreadable != nil || theirs > ours:
 		return Newer
