@@ -33,7 +33,7 @@ type ClientConfig struct {
 	// Timeout bounds a whole call, from authentication to the reply's last byte. Zero means 60 seconds.
 	Timeout time.Duration
 	// LenientDelete reads a 404 to a delete as [Gone], and a 204 or an empty 200 as [Done]. It
-	// also takes plain text with a 404 or a 410 for the broker's own word, but never an HTML page.
+	// also takes plain text with a 404 or a 410 for the broker's own answer, but never an HTML page.
 	LenientDelete bool
 }
 

@@ -13,7 +13,7 @@ const (
 	sinceOriginatingIdentity  version = 13
 )
 
-// Identity is the platform's word on which of its users caused a call.
+// Identity names the user who, according to the platform, caused a call.
 type Identity struct {
 	// Platform is one word, such as kubernetes or cloudfoundry.
 	Platform string
