@@ -9,6 +9,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 func (x *exchange) catalog() error {
@@ -209,12 +211,12 @@ func (x *exchange) readBody() (requestBody, error) {
 		return requestBody{}, &Error{
 			Kind:        Refused,
 			Status:      http.StatusRequestEntityTooLarge,
-			Description: "the body is larger than the limit of " + size(maxBodyBytes),
+			Description: "the body is larger than the limit of " + formatSize(maxBodyBytes),
 		}
 	} else if err != nil {
 		return requestBody{}, Errorf(Unreachable, "the body did not arrive whole")
 	}
-	data = stripBOM(data)
+	data = text.Decode(data)
 	var body requestBody
 	if err := json.Unmarshal(data, &body); err != nil {
 		if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
