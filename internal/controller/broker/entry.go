@@ -19,7 +19,6 @@ type entryKey struct {
 // An entry is a *v1.ServiceClass or a *v1.ServicePlan.
 type entry = client.Object
 
-// entries holds classes and plans by key.
 type entries map[entryKey]entry
 
 func entriesOf(e catalog.Entries) entries {
@@ -45,26 +44,26 @@ func sumOf(e entry) catalog.Sum {
 	return catalog.ClassSum(e.(*v1.ServiceClass))
 }
 
-// offering names a class, or with a plan id a plan, in the broker's terms.
-type offering struct{ classID, planID string }
+// catalogID identifies a class by the broker's id, or a plan if planID is set.
+type catalogID struct{ classID, planID string }
 
-// key is where the offering's users are filed.
-func (o offering) key(broker types.NamespacedName) kube.Key {
-	if o.planID == "" {
-		return kube.ClassKey(broker, o.classID)
+// key returns the index key under which the instances and bindings of the class or plan are found.
+func (id catalogID) key(broker types.NamespacedName) kube.Key {
+	if id.planID == "" {
+		return kube.ClassKey(broker, id.classID)
 	}
-	return kube.PlanKey(broker, o.classID, o.planID)
+	return kube.PlanKey(broker, id.classID, id.planID)
 }
 
-func describe(e entry) (broker string, o offering, removed bool) {
+func identify(e entry) (broker string, id catalogID, removed bool) {
 	if plan, ok := e.(*v1.ServicePlan); ok {
-		return plan.Spec.Broker, offering{plan.Spec.Class.ID, plan.Spec.ID}, plan.Status.Removed
+		return plan.Spec.Broker, catalogID{plan.Spec.Class.ID, plan.Spec.ID}, plan.Status.Removed
 	}
 	class := e.(*v1.ServiceClass)
-	return class.Spec.Broker, offering{classID: class.Spec.ID}, class.Status.Removed
+	return class.Spec.Broker, catalogID{classID: class.Spec.ID}, class.Status.Removed
 }
 
-// markedRemoved returns a copy of e as it is kept after leaving the catalog.
+// markedRemoved returns a copy of e with the status of an entry that has left the catalog.
 func markedRemoved(e entry) entry {
 	if plan, ok := e.(*v1.ServicePlan); ok {
 		plan = plan.DeepCopy()
@@ -76,7 +75,7 @@ func markedRemoved(e entry) entry {
 	return class
 }
 
-func (k entryKey) blank(namespace string) entry {
+func (k entryKey) newEntry(namespace string) entry {
 	meta := metav1.ObjectMeta{Namespace: namespace, Name: k.name}
 	if k.plan {
 		return &v1.ServicePlan{ObjectMeta: meta}

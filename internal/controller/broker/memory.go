@@ -3,9 +3,11 @@ package broker
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/utils/lru"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -14,80 +16,94 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// memory is what the loop keeps of a broker between reconciles. The status is rendered from it, so
-// a stale read or a failed write repeats no fetch. Losing it costs one fetch. Only the mirror is
-// shared with event handlers.
+// memory is all that the reconciler remembers between reconciles. The maps are keyed by the broker's name.
+//
+// A crash loses nothing that correctness depends on. Each broker's catalog is fetched once more, after any back-off that
+// its status records. An entry that was edited or deleted in the meantime is restored only by that fetch. Other delays
+// start again, and a warning event or a log line may be repeated.
 type memory struct {
-	uid    types.UID
-	mirror mirror
-	// recalled says that the stored entries have been compared with the status.
-	recalled bool
-	// published is the generation whose rules are on the plans, and badOffer what is wrong with them.
-	published int64
-	badOffer  *condition.Problem
+	brokers sync.Map // The values are *brokerState.
+	// fetches holds the context.CancelFunc that interrupts each running reconcile's fetch.
+	fetches sync.Map
+	// unassignedSince holds the time.Time at which a broker was first seen without a shard.
+	unassignedSince sync.Map
+	// loggedHolder holds the lease.Holder that logWaiting last logged.
+	loggedHolder sync.Map
+	// leaseDroppedAt is when the API server last dropped status.lease from a write.
+	leaseDroppedAt atomic.Pointer[time.Time]
+	// failures maps a finalizerWrite to its failedWrite. It also holds a digest of each error that warnOnce has reported.
+	failures *lru.Cache
+}
 
-	// tried and request are the connection and the retry annotation of the last fetch.
-	tried   *connection.Connection
-	request string
-	// next is when to fetch again. The zero time means at once.
-	next       time.Time
+// maxFailures bounds memory.failures. An evicted failure is only retried or reported again sooner.
+const maxFailures = 1024
+
+// brokerState is the source of a broker's status, so that a stale read or a failed status write repeats no fetch.
+// Event handlers use only the tracker. The other fields belong to the broker's reconcile.
+type brokerState struct {
+	uid     types.UID
+	tracker driftTracker
+	// restoreTried is set once restoreTracker has compared the stored entries with the status.
+	restoreTried bool
+	// offersGeneration is the generation whose spec.offers are on the plans, and offersProblem is what is wrong with them.
+	offersGeneration int64
+	offersProblem    *condition.Problem
+
+	// lastConnection and lastRetryRequest are the connection and the retry annotation of the last fetch.
+	lastConnection   *connection.Connection
+	lastRetryRequest string
+	// nextFetch is zero if a fetch is due at once.
+	nextFetch  time.Time
 	validators osb.Validators
 
 	apiVersion string
 	catalog    *v1.CatalogStatus
-	retry      *v1.RetryStatus
-	// failure is set along with retry.
+	// retry and failure are both set while the last fetch has failed.
+	retry   *v1.RetryStatus
 	failure *condition.Problem
 
-	// users is how the status names the broker's users, as of usersAt.
-	users   string
-	usersAt time.Time
+	// userList names the instances and bindings that block a deletion, as the status shows them.
+	userList        string
+	userListChanged time.Time
 }
 
-type memories struct {
-	brokers sync.Map // types.NamespacedName to *memory
-	fetches sync.Map // types.NamespacedName to context.CancelFunc
-}
-
-// of returns a broker's memory, which starts from its status.
-func (ms *memories) of(b *v1.ServiceBroker) *memory {
+// stateOf returns a broker's state, which it initializes from the status on first use.
+func (m *memory) stateOf(b *v1.ServiceBroker) *brokerState {
 	name := client.ObjectKeyFromObject(b)
-	if m := ms.find(name); m != nil && m.uid == b.UID {
-		return m
+	if state := m.find(name); state != nil && state.uid == b.UID {
+		return state
 	}
 	status := b.Status.DeepCopy()
-	m := &memory{uid: b.UID, apiVersion: status.APIVersion, catalog: status.Catalog, retry: status.Retry}
-	if m.retry != nil {
-		m.next, m.failure = m.retry.At.Time, failureIn(status.CommonStatus)
+	state := &brokerState{uid: b.UID, apiVersion: status.APIVersion, catalog: status.Catalog, retry: status.Retry}
+	if state.retry != nil {
+		state.nextFetch, state.failure = state.retry.At.Time, fetchFailureIn(status.CommonStatus)
 	}
-	ms.brokers.Store(name, m)
-	return m
+	m.brokers.Store(name, state)
+	return state
 }
 
-func (ms *memories) find(name types.NamespacedName) *memory {
-	found, _ := ms.brokers.Load(name)
-	m, _ := found.(*memory)
-	return m
+func (m *memory) find(name types.NamespacedName) *brokerState {
+	found, _ := m.brokers.Load(name)
+	state, _ := found.(*brokerState)
+	return state
 }
 
-func (ms *memories) forget(name types.NamespacedName) { ms.brokers.Delete(name) }
-
-// interruptible returns the context for a reconcile's fetch. It is taken before any input is read,
-// so that no change goes unnoticed.
-func (ms *memories) interruptible(ctx context.Context, name types.NamespacedName) (context.Context, func()) {
+// interruptible returns the context for a reconcile's fetch. Call it before reading any input, so that every later change
+// interrupts the fetch.
+func (m *memory) interruptible(ctx context.Context, name types.NamespacedName) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
-	ms.fetches.Store(name, cancel)
+	m.fetches.Store(name, cancel)
 	return ctx, func() {
-		ms.fetches.Delete(name)
+		m.fetches.Delete(name)
 		cancel()
 	}
 }
 
-// interrupt ends a fetch whose inputs have changed, so that a fix does not wait for a hanging
-// broker. The grace lets a healthy fetch finish, which may have seen the change already.
-func (ms *memories) interrupt(name types.NamespacedName) {
+// interrupt cancels a fetch whose inputs have changed, so that a fix does not wait for a hanging broker. The grace period
+// lets a healthy fetch finish, since it may be using the new inputs already.
+func (m *memory) interrupt(name types.NamespacedName) {
 	const grace = time.Second
-	if cancel, ok := ms.fetches.Load(name); ok {
+	if cancel, ok := m.fetches.Load(name); ok {
 		time.AfterFunc(grace, cancel.(context.CancelFunc))
 	}
 }

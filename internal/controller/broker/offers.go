@@ -12,39 +12,40 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
-// ReasonInvalidOffer means that one of the broker's rules cannot be meant as it stands.
+// ReasonInvalidOffer means that a rule in the broker's spec.offers is invalid.
 const ReasonInvalidOffer condition.Reason = "InvalidOffer"
 
-// publish stores the entries with the broker's rules on them, and returns their digest.
-func (r *reconciler) publish(ctx context.Context, b *v1.ServiceBroker, m *memory, found catalog.Entries) (string, error) {
+// storeWithOffers applies spec.offers to the entries, stores them, and returns their digest.
+func (r *reconciler) storeWithOffers(ctx context.Context, b *v1.ServiceBroker, state *brokerState, found catalog.Entries) (string, error) {
 	published := found.Published(b.Spec.Offers)
-	if err := r.store(ctx, client.ObjectKeyFromObject(b), &m.mirror, entriesOf(published)); err != nil {
+	if err := r.store(ctx, client.ObjectKeyFromObject(b), &state.tracker, entriesOf(published)); err != nil {
 		return "", err
 	}
-	m.published, m.badOffer = b.Generation, nil
+	state.offersGeneration, state.offersProblem = b.Generation, nil
 	if err := catalog.CheckOffers(b.Spec.Offers, published.Plans); err != nil {
-		m.badOffer = condition.Stall(ReasonInvalidOffer, "%v", err)
+		state.offersProblem = condition.Stall(ReasonInvalidOffer, "%v", err)
 	}
 	return published.Digest(), nil
 }
 
-// republish puts edited rules on the stored plans, so that they show while the broker is down.
-func (r *reconciler) republish(ctx context.Context, b *v1.ServiceBroker, m *memory) error {
-	if m.published == b.Generation || m.catalog == nil || !m.mirror.known() {
+// applyEditedOffers applies a changed spec.offers to the stored plans without a fetch, so that it works while the broker is
+// down.
+func (r *reconciler) applyEditedOffers(ctx context.Context, b *v1.ServiceBroker, state *brokerState) error {
+	if state.offersGeneration == b.Generation || state.catalog == nil || !state.tracker.initialized() {
 		return nil
 	}
-	stored, err := r.stored(ctx, client.ObjectKeyFromObject(b))
+	stored, err := r.cachedEntries(ctx, client.ObjectKeyFromObject(b))
 	if err != nil {
 		return err
 	}
-	// A cache that is behind would make the entries that it lacks look as if they had left the catalog.
-	if stored.Digest() != m.catalog.Digest {
-		r.wakeAt(b, time.Now().Add(time.Second))
+	// Wait for a stale cache to catch up, or the entries that it lacks would be treated as having left the catalog.
+	if stored.Digest() != state.catalog.Digest {
+		r.requeueAt(b, time.Now().Add(time.Second))
 		return nil
 	}
-	digest, err := r.publish(ctx, b, m, stored)
-	if err == nil && digest != m.catalog.Digest {
-		m.catalog.Digest, m.catalog.ChangedAt = digest, metav1.NewTime(time.Now().Truncate(time.Second))
+	digest, err := r.storeWithOffers(ctx, b, state, stored)
+	if err == nil && digest != state.catalog.Digest {
+		state.catalog.Digest, state.catalog.ChangedAt = digest, metav1.NewTime(time.Now().Truncate(time.Second))
 	}
 	return err
 }

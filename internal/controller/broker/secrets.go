@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	ctrl "sigs.k8s.io/controller-runtime"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,50 +14,54 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/kube"
 )
 
-// holdSecret keeps the finalizer on a Secret for just as long as a broker in use names it. It is a
-// loop of its own, keyed by the Secret, so it needs no broker to exist and waits for no fetch.
-func (r *reconciler) holdSecret(ctx context.Context, req ctrl.Request) (_ ctrl.Result, failure error) {
-	secret := kube.Partial("Secret")
-	found, err := r.SecretMeta(ctx, req.NamespacedName)
+// reconcileSecret keeps the finalizer on a Secret exactly while a broker that is in use refers to it. It runs as a separate
+// controller, keyed by the Secret, so that it works after the broker is deleted and never waits for a fetch.
+func (r *reconciler) reconcileSecret(ctx context.Context, req ctrl.Request) (ctrl.Result, error) {
+	found, err := r.cluster.SecretMeta(ctx, req.NamespacedName)
 	if err != nil {
 		return ctrl.Result{}, client.IgnoreNotFound(err)
 	}
-	secret.ObjectMeta = found
-	brokers, err := brokersNaming(ctx, r.Client, req.NamespacedName)
+	brokers, err := brokersUsingSecret(ctx, r.cluster.Client, req.NamespacedName)
 	if err != nil {
 		return ctrl.Result{}, err
 	}
-	defer func(named []types.NamespacedName) {
-		for _, broker := range named {
-			r.warn(ctx, broker, failure)
-		}
-	}(brokers)
-	serves := func(broker types.NamespacedName) bool { return r.Shard.Serves(ctx, broker) }
-	if !slices.ContainsFunc(brokers, serves) && (len(brokers) > 0 || !r.Shard.TakesStrays()) {
-		return ctrl.Result{}, nil
+	secret := kube.Partial("Secret")
+	secret.ObjectMeta = found
+	err = r.syncSecretFinalizer(ctx, secret, brokers)
+	for _, broker := range brokers {
+		r.warnOnce(ctx, broker, err)
+	}
+	return ctrl.Result{}, err
+}
+
+func (r *reconciler) syncSecretFinalizer(ctx context.Context, secret *metav1.PartialObjectMetadata, brokers []types.NamespacedName) error {
+	serves := func(broker types.NamespacedName) bool { return r.cluster.Shard.Serves(ctx, broker) }
+	if !slices.ContainsFunc(brokers, serves) && (len(brokers) > 0 || !r.cluster.Shard.IsDefault()) {
+		return nil
 	}
 	for _, broker := range brokers {
-		used, err := r.Used(kube.BrokerKey(broker))
-		if err != nil || used && !secret.DeletionTimestamp.IsZero() { // Too late to add a finalizer.
-			return ctrl.Result{}, err
+		used, err := r.cluster.Used(kube.BrokerKey(broker))
+		if err != nil || used && !secret.DeletionTimestamp.IsZero() { // A finalizer cannot be added during deletion.
+			return err
 		}
 		if used {
-			return ctrl.Result{}, settled(r.setFinalizer(ctx, &r.secrets, secret, true))
+			return ignoreStaleCache(r.setFinalizer(ctx, &r.secretQueue, secret, true))
 		}
 	}
 	if !slices.Contains(secret.Finalizers, v1.Finalizer) {
-		return ctrl.Result{}, nil
+		return nil
 	}
-	if brokers, err = brokersNaming(ctx, r.APIReader, req.NamespacedName); client.IgnoreNotFound(err) != nil {
-		return ctrl.Result{}, err
+	brokers, err := brokersUsingSecret(ctx, r.cluster.APIReader, client.ObjectKeyFromObject(secret))
+	if client.IgnoreNotFound(err) != nil {
+		return err
 	}
-	if used, err := r.surelyUsed(ctx, brokers...); used || err != nil {
-		return ctrl.Result{}, err
+	if used, err := r.confirmInUse(ctx, brokers...); used || err != nil {
+		return err
 	}
-	return ctrl.Result{}, settled(r.setFinalizer(ctx, &r.secrets, secret, false))
+	return ignoreStaleCache(r.setFinalizer(ctx, &r.secretQueue, secret, false))
 }
 
-func brokersNaming(ctx context.Context, reader client.Reader, secret types.NamespacedName) ([]types.NamespacedName, error) {
+func brokersUsingSecret(ctx context.Context, reader client.Reader, secret types.NamespacedName) ([]types.NamespacedName, error) {
 	var list v1.ServiceBrokerList
 	err := reader.List(ctx, &list, client.InNamespace(secret.Namespace), client.UnsafeDisableDeepCopy)
 	var names []types.NamespacedName
@@ -68,7 +73,6 @@ func brokersNaming(ctx context.Context, reader client.Reader, secret types.Names
 	return names, err
 }
 
-// secretsOf returns the Secrets that a broker may hold.
 func secretsOf(b *v1.ServiceBroker) []types.NamespacedName {
 	var names []types.NamespacedName
 	for _, name := range connection.Secrets(b) {

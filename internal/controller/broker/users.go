@@ -17,48 +17,49 @@ import (
 )
 
 const (
-	pageSize = 500
-	maxNamed = 5
+	pageSize  = 500
+	maxListed = 5
 )
 
 func userLists() []client.ObjectList {
 	return []client.ObjectList{&v1.ServiceInstanceList{}, &v1.ServiceBindingList{}}
 }
 
-// surelyUsed says whether any of the brokers is in use. Since letting go cannot be undone, it does
-// not take the cache's no for an answer. Slots are checked before the live list, as a call that ends
-// in between has written its record, and after it, for a call that began in between.
-func (r *reconciler) surelyUsed(ctx context.Context, brokers ...types.NamespacedName) (bool, error) {
+// confirmInUse reports whether any of the brokers is in use. Removing a finalizer cannot be undone, so it asks the API
+// server if the cache shows no user. It checks for calls in flight both before that list, because a call that ends in
+// between has written its record, and after it, for a call that began in between.
+func (r *reconciler) confirmInUse(ctx context.Context, brokers ...types.NamespacedName) (bool, error) {
 	for _, broker := range brokers {
-		if used, err := r.Used(kube.BrokerKey(broker)); used || err != nil {
+		if used, err := r.cluster.Used(kube.BrokerKey(broker)); used || err != nil {
 			return used, err
 		}
 	}
 	if len(brokers) == 0 || slices.ContainsFunc(brokers, r.pool.Busy) {
 		return len(brokers) > 0, nil
 	}
-	live, err := r.liveUse(ctx)
+	usedKeys, err := r.keysInUse(ctx)
 	return slices.ContainsFunc(brokers, func(broker types.NamespacedName) bool {
-		return live[kube.BrokerKey(broker)] || r.pool.Busy(broker)
+		return usedKeys[kube.BrokerKey(broker)] || r.pool.Busy(broker)
 	}), err
 }
 
-// liveUse returns the keys of every instance and binding, from the API server.
-func (r *reconciler) liveUse(ctx context.Context) (map[kube.Key]bool, error) {
+// keysInUse returns the index keys of every instance and binding, read from the API server.
+func (r *reconciler) keysInUse(ctx context.Context) (map[kube.Key]bool, error) {
 	keys := map[kube.Key]bool{}
-	return keys, r.eachLiveUser(ctx, func(user client.Object) {
-		for _, key := range r.Keys(user) {
+	return keys, r.eachUser(ctx, func(user client.Object) {
+		for _, key := range r.cluster.Keys(user) {
 			keys[key] = true
 		}
 	})
 }
 
-func (r *reconciler) eachLiveUser(ctx context.Context, visit func(client.Object)) error {
+// eachUser visits every instance and binding, read from the API server in pages.
+func (r *reconciler) eachUser(ctx context.Context, visit func(client.Object)) error {
 	for _, empty := range userLists() {
 		for next, more := "", true; more; more = next != "" {
 			page := empty.DeepCopyObject().(client.ObjectList)
-			// A type that has been deleted has no objects.
-			if err := r.APIReader.List(ctx, page, client.Limit(pageSize), client.Continue(next)); client.IgnoreNotFound(err) != nil {
+			// NotFound means that the CRD was deleted, so there are no objects.
+			if err := r.cluster.APIReader.List(ctx, page, client.Limit(pageSize), client.Continue(next)); client.IgnoreNotFound(err) != nil {
 				return fmt.Errorf("listing instances and bindings: %w", err)
 			}
 			err := meta.EachListItem(page, func(user runtime.Object) error {
@@ -74,11 +75,11 @@ func (r *reconciler) eachLiveUser(ctx context.Context, visit func(client.Object)
 	return nil
 }
 
-// nameUsers lists a broker's first few instances and bindings. It is empty when there are none.
-func (r *reconciler) nameUsers(ctx context.Context, broker types.NamespacedName) (string, error) {
+// listUsers lists a broker's first few instances and bindings. It is empty when there are none.
+func (r *reconciler) listUsers(ctx context.Context, broker types.NamespacedName) (string, error) {
 	var instances v1.ServiceInstanceList
 	var bindings v1.ServiceBindingList
-	err := errors.Join(r.List(ctx, &instances, kube.BrokerKey(broker)), r.List(ctx, &bindings, kube.BrokerKey(broker)))
+	err := errors.Join(r.cluster.List(ctx, &instances, kube.BrokerKey(broker)), r.cluster.List(ctx, &bindings, kube.BrokerKey(broker)))
 	parts := []string{firstFew("instance", pointers(instances.Items)), firstFew("binding", pointers(bindings.Items))}
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), " and "), err
 }
@@ -95,8 +96,8 @@ func firstFew[T client.Object](kind string, objects []T) string {
 		return ""
 	case len(names) == 1:
 		return kind + " " + names[0]
-	case len(names) > maxNamed:
-		names = append(names[:maxNamed], "…")
+	case len(names) > maxListed:
+		names = append(names[:maxListed], "…")
 	}
 	return kind + "s " + strings.Join(names, ", ")
 }

@@ -24,69 +24,70 @@ import (
 )
 
 const (
-	// A hanging broker keeps one worker until its time-out, and idle workers cost next to nothing.
+	// A hanging broker occupies one worker until its time-out, and idle workers cost almost nothing.
 	workers = 256
-	// gather folds a burst of instance events into one reconcile.
-	gather = 200 * time.Millisecond
+	// debounce is the delay that merges a burst of events into one reconcile.
+	debounce = 200 * time.Millisecond
 )
 
 type queue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 
-// Setup adds the broker loop, and the loop that holds brokers' Secrets, to a manager.
+// Setup adds two controllers to a manager: one for brokers, and one for the finalizers on their Secrets.
 func Setup(mgr ctrl.Manager, c *kube.Cluster, pool *connection.Pool, m *metrics.Metrics) error {
 	if err := mgr.Add(pool); err != nil {
 		return err
 	}
-	r := &reconciler{Cluster: c, pool: pool, metrics: m, failedWrites: lru.New(maxFailedWrites)}
-	pool.Listen(r.wakeWithSecrets)
-	limiter := func() workqueue.TypedRateLimiter[reconcile.Request] {
-		return workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
+	r := &reconciler{cluster: c, pool: pool, metrics: m, memory: memory{failures: lru.New(maxFailures)}}
+	pool.Listen(r.enqueueWithSecrets)
+	options := func(workers int) controller.Options {
+		backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
+		return controller.Options{MaxConcurrentReconciles: workers, RateLimiter: backoff}
 	}
 	brokers := ctrl.NewControllerManagedBy(mgr).Named("broker").
-		WithOptions(controller.Options{MaxConcurrentReconciles: workers, RateLimiter: limiter()}).
+		WithOptions(options(workers)).
 		WatchesRawSource(c.Brokers).
 		Watches(&v1.ServiceBroker{}, onChange(r.brokerChanged)).
 		Watches(&v1.ServiceClass{}, onChange(r.entryChanged)).
 		Watches(&v1.ServicePlan{}, onChange(r.entryChanged)).
-		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.wakeUsedBroker))).
-		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.wakeUsedBroker)))
-	for _, source := range c.SecretSources(kube.SkipInitialList(onChange(r.wakeNamingBrokers))) {
+		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.enqueueBrokerOfUser))).
+		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.enqueueBrokerOfUser)))
+	for _, source := range c.SecretSources(kube.SkipInitialList(onChange(r.enqueueBrokersOfSecret))) {
 		brokers = brokers.WatchesRawSource(source)
 	}
 	secrets := ctrl.NewControllerManagedBy(mgr).Named("broker-secret").
-		WithOptions(controller.Options{MaxConcurrentReconciles: 4, RateLimiter: limiter()}).
-		WatchesRawSource(&r.secrets).
-		Watches(&v1.ServiceBroker{}, onChange(r.wakeNamedSecrets)).
-		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.wakeUsedSecrets))).
-		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.wakeUsedSecrets)))
+		WithOptions(options(4)).
+		WatchesRawSource(&r.secretQueue).
+		Watches(&v1.ServiceBroker{}, onChange(r.enqueueSecretsOfBroker)).
+		Watches(&v1.ServiceInstance{}, kube.SkipInitialList(onChange(r.enqueueSecretsOfUser))).
+		Watches(&v1.ServiceBinding{}, kube.SkipInitialList(onChange(r.enqueueSecretsOfUser)))
 	for _, source := range c.SecretSources(onChange(r.secretChanged)) {
 		secrets = secrets.WatchesRawSource(source)
 	}
-	return errors.Join(brokers.Complete(r), secrets.Complete(reconcile.Func(r.holdSecret)))
+	return errors.Join(brokers.Complete(r), secrets.Complete(reconcile.Func(r.reconcileSecret)))
 }
 
-func (r *reconciler) wakeWithSecrets(broker types.NamespacedName) {
-	r.Brokers.Enqueue(broker)
+func (r *reconciler) enqueueWithSecrets(broker types.NamespacedName) {
+	r.cluster.Brokers.Enqueue(broker)
 	for _, secret := range r.cachedSecretsOf(context.Background(), broker) {
-		r.secrets.Enqueue(secret)
+		r.secretQueue.Enqueue(secret)
 	}
 }
 
-// A change is an event. Before is nil for a creation, and after for a deletion.
+// A change is a watch event. before is nil for a creation, and after is nil for a deletion.
 type change struct {
 	before, after client.Object
 	queue         queue
-	// initial says that the object was there at the start.
+	// initial is set if the object comes from the informer's first list.
 	initial bool
 }
 
-func (c change) name() types.NamespacedName { return client.ObjectKeyFromObject(c.sides()[0]) }
+func (c change) name() types.NamespacedName { return client.ObjectKeyFromObject(c.versions()[0]) }
 
-func (c change) sides() []client.Object {
+func (c change) versions() []client.Object {
 	return slices.DeleteFunc([]client.Object{c.before, c.after}, func(obj client.Object) bool { return obj == nil })
 }
 
-func (c change) wake(name types.NamespacedName, wait time.Duration) {
+func (c change) enqueueAfter(name types.NamespacedName, wait time.Duration) {
 	c.queue.AddAfter(reconcile.Request{NamespacedName: name}, wait)
 }
 
@@ -108,61 +109,55 @@ func onChange(handle func(context.Context, change)) handler.EventHandler {
 
 func (r *reconciler) brokerChanged(_ context.Context, c change) {
 	if c.before != nil && (c.after == nil || c.before.GetGeneration() != c.after.GetGeneration() ||
-		r.Shard.Wants(c.before) != r.Shard.Wants(c.after) ||
+		r.cluster.Shard.Selects(c.before) != r.cluster.Shard.Selects(c.after) ||
 		c.before.GetAnnotations()[v1.RetryAnnotation] != c.after.GetAnnotations()[v1.RetryAnnotation]) {
 		r.memory.interrupt(c.name())
 	}
-	c.wake(c.name(), 0)
+	c.enqueueAfter(c.name(), 0)
 }
 
-// entryChanged tells the entry's broker, or both if an edit has moved it to another.
+// entryChanged passes the event to the tracker of the entry's broker, or of both brokers if an edit changed spec.broker.
 func (r *reconciler) entryChanged(_ context.Context, c change) {
 	var brokers []string
-	for _, side := range c.sides() {
-		broker, _, _ := describe(side)
+	for _, obj := range c.versions() {
+		broker, _, _ := identify(obj)
 		brokers = append(brokers, broker)
 	}
 	for i, broker := range slices.Compact(brokers) {
 		name := types.NamespacedName{Namespace: c.name().Namespace, Name: broker}
-		m := r.memory.find(name)
+		state := r.memory.find(name)
 		switch {
-		case m == nil && c.after == nil:
-		case m == nil || i > 0:
-			// The entry may be a stray, but its own broker gets the first chance to take it back.
-			if m != nil {
-				m.mirror.observe(keyOf(c.after), c.before, c.after)
+		case state == nil && c.after == nil:
+		case state == nil || i > 0:
+			// This broker may delete the entry as unexpected. The delay lets the entry's real broker restore it first.
+			if state != nil {
+				state.tracker.observe(keyOf(c.after), c.before, c.after)
 			}
-			c.wake(name, gather)
-		case m.mirror.observe(keyOf(c.sides()[0]), c.before, c.after):
-			c.wake(name, 0)
+			c.enqueueAfter(name, debounce)
+		case state.tracker.observe(keyOf(c.versions()[0]), c.before, c.after):
+			c.enqueueAfter(name, 0)
 		}
 	}
 }
 
-func (r *reconciler) wakeNamingBrokers(ctx context.Context, c change) {
-	brokers, _ := brokersNaming(ctx, r.Client, c.name()) // The cache fails only on shutdown.
+func (r *reconciler) enqueueBrokersOfSecret(ctx context.Context, c change) {
+	brokers, _ := brokersUsingSecret(ctx, r.cluster.Client, c.name()) // The cache fails only on shutdown.
 	for _, broker := range brokers {
 		r.memory.interrupt(broker)
-		c.wake(broker, 0)
+		c.enqueueAfter(broker, 0)
 	}
 }
 
-// use is the broker of an instance or a binding, and its keys. It is empty for one that uses none.
-type use struct {
-	broker types.NamespacedName
-	keys   []kube.Key
-}
-
-func (r *reconciler) useOf(user client.Object) use {
+// useOf returns the broker and the index keys of an instance or a binding. Both are empty if it uses no broker.
+func (r *reconciler) useOf(user client.Object) (types.NamespacedName, []kube.Key) {
 	if user == nil {
-		return use{}
+		return types.NamespacedName{}, nil
 	}
 	broker := record.UseOf(user).Broker
 	if broker.Name == "" {
-		return use{}
+		return types.NamespacedName{}, nil
 	}
-	keys := slices.DeleteFunc(r.Keys(user), func(key kube.Key) bool { return key == kube.UnsettledKey })
-	return use{types.NamespacedName(broker), keys}
+	return types.NamespacedName(broker), slices.DeleteFunc(r.cluster.Keys(user), func(key kube.Key) bool { return key == kube.UnsettledKey })
 }
 
 // brokersAffected returns the brokers whose use has changed, which for most events is none.
@@ -170,27 +165,28 @@ func (r *reconciler) brokersAffected(c change) []types.NamespacedName {
 	if c.before != nil && c.after != nil && record.Encoded(c.before) == record.Encoded(c.after) {
 		return nil
 	}
-	was, is := r.useOf(c.before), r.useOf(c.after)
-	if slices.Equal(was.keys, is.keys) {
+	oldBroker, oldKeys := r.useOf(c.before)
+	newBroker, newKeys := r.useOf(c.after)
+	if slices.Equal(oldKeys, newKeys) {
 		return nil
 	}
-	return slices.DeleteFunc([]types.NamespacedName{was.broker, is.broker}, func(n types.NamespacedName) bool { return n.Name == "" })
+	return slices.DeleteFunc([]types.NamespacedName{oldBroker, newBroker}, func(n types.NamespacedName) bool { return n.Name == "" })
 }
 
-func (r *reconciler) wakeUsedBroker(_ context.Context, c change) {
+func (r *reconciler) enqueueBrokerOfUser(_ context.Context, c change) {
 	for _, broker := range r.brokersAffected(c) {
-		c.wake(broker, gather)
+		c.enqueueAfter(broker, debounce)
 	}
 }
 
-// wakeUsedSecrets is prompt for a Secret that is not held yet, and gathers events for one that is.
-func (r *reconciler) wakeUsedSecrets(ctx context.Context, c change) {
+// enqueueSecretsOfUser enqueues a Secret at once if it lacks the finalizer, and debounces otherwise.
+func (r *reconciler) enqueueSecretsOfUser(ctx context.Context, c change) {
 	for _, broker := range r.brokersAffected(c) {
 		for _, name := range r.cachedSecretsOf(ctx, broker) {
-			if secret, err := r.SecretMeta(ctx, name); err == nil && !slices.Contains(secret.Finalizers, v1.Finalizer) {
-				c.wake(name, 0)
+			if secret, err := r.cluster.SecretMeta(ctx, name); err == nil && !slices.Contains(secret.Finalizers, v1.Finalizer) {
+				c.enqueueAfter(name, 0)
 			} else {
-				c.wake(name, gather)
+				c.enqueueAfter(name, debounce)
 			}
 		}
 	}
@@ -198,30 +194,30 @@ func (r *reconciler) wakeUsedSecrets(ctx context.Context, c change) {
 
 func (r *reconciler) cachedSecretsOf(ctx context.Context, broker types.NamespacedName) []types.NamespacedName {
 	var b v1.ServiceBroker
-	if r.Client.Get(ctx, broker, &b, client.UnsafeDisableDeepCopy) != nil {
-		return nil // A broker's own events cover its coming and going.
+	if r.cluster.Client.Get(ctx, broker, &b, client.UnsafeDisableDeepCopy) != nil {
+		return nil // The broker's own events enqueue its Secrets when it is created or deleted.
 	}
 	return secretsOf(&b)
 }
 
-func (r *reconciler) wakeNamedSecrets(_ context.Context, c change) {
-	for _, side := range c.sides() {
-		for _, name := range secretsOf(side.(*v1.ServiceBroker)) {
-			c.wake(name, 0)
+func (r *reconciler) enqueueSecretsOfBroker(_ context.Context, c change) {
+	for _, obj := range c.versions() {
+		for _, name := range secretsOf(obj.(*v1.ServiceBroker)) {
+			c.enqueueAfter(name, 0)
 		}
 	}
 }
 
-// secretChanged passes over the many Secrets that are neither held nor named by a broker. At the start,
-// each broker wakes those that it names.
+// secretChanged ignores the many Secrets that have no finalizer and that no broker refers to. At startup it skips the search
+// for brokers, since each broker's own event enqueues its Secrets.
 func (r *reconciler) secretChanged(ctx context.Context, c change) {
 	switch {
 	case c.after == nil:
 	case slices.Contains(c.after.GetFinalizers(), v1.Finalizer):
-		c.wake(c.name(), 0)
+		c.enqueueAfter(c.name(), 0)
 	case !c.initial:
-		if brokers, _ := brokersNaming(ctx, r.Client, c.name()); len(brokers) > 0 {
-			c.wake(c.name(), 0)
+		if brokers, _ := brokersUsingSecret(ctx, r.cluster.Client, c.name()); len(brokers) > 0 {
+			c.enqueueAfter(c.name(), 0)
 		}
 	}
 }

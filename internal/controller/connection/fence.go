@@ -10,15 +10,15 @@ import (
 )
 
 var (
-	errNotSent  = &osb.Error{Kind: osb.Unreachable, Description: "the request was not sent", Err: lease.ErrNotHeld}
-	errCutShort = &osb.Error{Kind: osb.Unknown, Description: "the call was cancelled before the broker replied", Err: lease.ErrNotHeld}
+	errNotSent   = &osb.Error{Kind: osb.Unreachable, Description: "the request was not sent", Err: lease.ErrNotHeld}
+	errCancelled = &osb.Error{Kind: osb.Unknown, Description: "the call was cancelled before the broker replied", Err: lease.ErrNotHeld}
 )
 
-// newFencedClient returns a client that looks at the fence again after each wait: for a token, for
-// a connection, and before every write to it. A process that wakes from a freeze runs its timers
-// and its requests in any order, so a cancelled context alone would come too late.
-func (r *route) newFencedClient(apiVersion string, fence *lease.Fence) (*osb.Client, error) {
-	transport := r.transport()
+// newFencedClient returns a client that checks the fence after getting a token, after dialling, and before every write to
+// the connection. A cancelled context is not enough: a process that resumes after a pause may send a request before the
+// timer that cancels it has run.
+func (f *clientFactory) newFencedClient(apiVersion string, fence *lease.Fence) (*osb.Client, error) {
+	transport := f.newTransport()
 	dial := transport.DialContext
 	transport.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := dial(ctx, network, address)
@@ -31,7 +31,7 @@ func (r *route) newFencedClient(apiVersion string, fence *lease.Fence) (*osb.Cli
 		}
 		return fencedConn{conn, fence}, nil
 	}
-	config := r.config
+	config := f.config
 	config.APIVersion, config.Transport, config.Auth = apiVersion, transport, fencedAuth{config.Auth, fence}
 	return osb.NewClient(config)
 }

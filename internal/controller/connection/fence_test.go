@@ -21,7 +21,7 @@ func wantNotSent(t *testing.T, err error) {
 }
 
 func TestACompiledInProviderIsNotCalledWithoutALease(t *testing.T) {
-	conn := &Connection{route: &route{}, timeout: time.Minute, fence: lease.NewFence()}
+	conn := &Connection{clients: &clientFactory{}, timeout: time.Minute, fence: lease.NewFence()}
 	wantNotSent(t, conn.Do(t.Context(), func(context.Context) error {
 		t.Error("the provider was called")
 		return nil
@@ -31,7 +31,7 @@ func TestACompiledInProviderIsNotCalledWithoutALease(t *testing.T) {
 func TestAnAdmittedCallIsStillNotSentWithoutALease(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { t.Error("the broker was called") }))
 	defer server.Close()
-	r := &route{config: osb.ClientConfig{URL: server.URL}, transport: func() *http.Transport { return newTransport(nil, time.Minute, nil) }}
+	r := &clientFactory{config: osb.ClientConfig{URL: server.URL}, newTransport: func() *http.Transport { return newTransport(nil, time.Minute, nil) }}
 	client, err := r.newFencedClient("", lease.NewFence())
 	if err != nil {
 		t.Fatal(err)

@@ -1,11 +1,10 @@
-// Package connection gives the three loops their way to each broker, and paces their calls to it.
+// Package connection builds and caches the connection to each broker, and limits concurrent calls to it. After a restart,
+// connections and tokens are rebuilt on demand, and pending refresh requests are lost.
 package connection
 
 import (
 	"context"
-	"maps"
 	"net/netip"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,20 +22,19 @@ import (
 type Pool struct {
 	cluster   *kube.Cluster
 	providers map[string]osb.Provider
-	// guard is nil while private brokers are off.
-	guard *guard
-	// calls and fetches are what private brokers get of the workers that call, and of those that fetch catalogs.
-	calls, fetches *limits.PrivateBrokerLimit
-	semaphores     *limits.Semaphores
-	refreshes      refreshes
-	listener       atomic.Pointer[func(types.NamespacedName)]
-
-	mu    sync.Mutex
-	slots map[types.NamespacedName]*slot
+	// allowlist is nil while private brokers are off.
+	allowlist *allowlistDialer
+	// privateCalls and privateFetches limit how many workers private brokers can occupy with calls and with catalog fetches.
+	privateCalls, privateFetches *limits.PrivateBrokerLimit
+	semaphores                   *limits.Semaphores
+	refreshes                    refreshes
+	listener                     atomic.Pointer[func(types.NamespacedName)]
+	// entries maps a broker's name to its *poolEntry.
+	entries sync.Map
 }
 
-// slot has a lock of its own, so that one worker rebuilds a connection and other brokers do not wait.
-type slot struct {
+// poolEntry has its own lock, so that only one worker rebuilds a connection and other brokers do not wait for it.
+type poolEntry struct {
 	mu      sync.Mutex
 	current *Connection
 }
@@ -45,108 +43,96 @@ type slot struct {
 // brokers in the given networks.
 func NewPool(c *kube.Cluster, providers map[string]osb.Provider, private []netip.Prefix) *Pool {
 	p := &Pool{
-		cluster:   c,
-		providers: providers,
-		calls:     limits.NewPrivateBrokerLimit(8, 48),
-		fetches:   limits.NewPrivateBrokerLimit(2, 16),
-		refreshes: refreshes{brokers: map[types.NamespacedName]refresh{}},
-		slots:     map[types.NamespacedName]*slot{},
+		cluster:        c,
+		providers:      providers,
+		privateCalls:   limits.NewPrivateBrokerLimit(8, 48),
+		privateFetches: limits.NewPrivateBrokerLimit(2, 16),
+		refreshes:      refreshes{brokers: map[types.NamespacedName]refresh{}},
 	}
 	p.semaphores = limits.NewSemaphores(p.notify)
 	if len(private) > 0 {
-		p.guard = newGuard(private)
+		p.allowlist = newAllowlistDialer(private)
 	}
 	return p
 }
 
-// Serves says whether brokers in a namespace may be called.
-func (p *Pool) Serves(namespace string) bool { return !p.private(namespace) || p.guard != nil }
+// Serves reports whether brokers in a namespace may be called.
+func (p *Pool) Serves(namespace string) bool { return !p.private(namespace) || p.allowlist != nil }
 
 func (p *Pool) private(namespace string) bool { return namespace != p.cluster.GlobalNamespace }
 
 // Get returns the connection to a broker. It reads only the cache unless an input has changed.
 // Every error is a *condition.Problem.
 func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error) {
-	revision, err := p.revision(ctx, b)
+	cacheKey, err := p.cacheKey(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	s := p.slot(client.ObjectKeyFromObject(b))
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	old := s.current
-	if old != nil && old.revision == revision && old.apiVersion == apiVersion(b) {
+	stored, _ := p.entries.LoadOrStore(client.ObjectKeyFromObject(b), &poolEntry{})
+	entry := stored.(*poolEntry)
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	old := entry.current
+	if old != nil && old.cacheKey == cacheKey && old.apiVersion == apiVersion(b) {
 		return old, nil
 	}
-	conn, err := p.build(ctx, b, revision, old)
+	conn, err := p.build(ctx, b, cacheKey, old)
 	if err != nil {
 		return nil, err
 	}
-	if old != nil && old.route != conn.route {
-		old.route.close()
+	if old != nil && old.clients != conn.clients {
+		old.clients.close()
 	}
-	s.current = conn
+	entry.current = conn
 	return conn, nil
 }
 
-func (p *Pool) slot(broker types.NamespacedName) *slot {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.slots[broker] == nil {
-		p.slots[broker] = &slot{}
-	}
-	return p.slots[broker]
-}
-
-// Forget drops what the pool keeps for a broker that is gone.
+// Forget closes a broker's connection and drops its refresh requests.
 func (p *Pool) Forget(broker types.NamespacedName) {
 	p.refreshes.forget(broker)
-	s := p.slot(broker)
-	p.mu.Lock()
-	delete(p.slots, broker)
-	p.mu.Unlock()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.current != nil {
-		s.current.route.close()
+	stored, ok := p.entries.LoadAndDelete(broker)
+	if !ok {
+		return
+	}
+	entry := stored.(*poolEntry)
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	if entry.current != nil {
+		entry.current.clients.close()
 	}
 }
 
-// Start waits until ctx ends and then closes the connections, so that none outlives the loops.
+// Start waits until ctx ends and then closes the connections, so that none outlives the controllers.
 func (p *Pool) Start(ctx context.Context) error {
 	<-ctx.Done()
-	p.mu.Lock()
-	brokers := slices.Collect(maps.Keys(p.slots))
-	p.mu.Unlock()
-	for _, broker := range brokers {
-		p.Forget(broker)
+	for broker := range p.entries.Range {
+		p.Forget(broker.(types.NamespacedName))
 	}
 	return nil
 }
 
-// Acquire takes one of the broker's request slots. When there is none, w joins the queue, once,
-// and is woken when a slot has been set aside for it. It must then call Acquire or [Pool.Leave].
-// Calling release again does nothing.
+// Acquire takes one of the broker's request slots. If none is free, w waits in line, at most once, and is enqueued when a
+// slot has been reserved for it. It must then call Acquire or [Pool.Leave]. Calling release twice is harmless.
 func (p *Pool) Acquire(b *v1.ServiceBroker, w limits.Waiter) (release func(), ok bool) {
 	name, limit := client.ObjectKeyFromObject(b), max(1, int(b.Spec.MaxConcurrentRequests))
 	if !p.private(b.Namespace) {
-		p.calls.Leave(w)
+		p.privateCalls.Leave(w)
 		return p.semaphores.Acquire(name, limit, w)
 	}
 	if !p.semaphores.Reserve(name, limit, w) {
-		p.calls.Leave(w)
+		p.privateCalls.Leave(w)
 		return nil, false
 	}
-	shared, ok := p.calls.Acquire(b.Namespace, w)
+	releaseShared, ok := p.privateCalls.Acquire(b.Namespace, w)
 	if !ok {
 		return nil, false
 	}
-	own, ok := p.semaphores.Acquire(name, limit, w)
+	releaseOwn, ok := p.semaphores.Acquire(name, limit, w)
 	if !ok {
-		shared()
+		releaseShared()
 		return nil, false
 	}
-	return func() { shared(); own() }, true
+	return func() { releaseShared(); releaseOwn() }, true
 }
 
 // AcquireFetch is [Pool.Acquire] for a fetch of the catalog, for which only a private broker waits.
@@ -154,28 +140,28 @@ func (p *Pool) AcquireFetch(b *v1.ServiceBroker, w limits.Waiter) (release func(
 	if !p.private(b.Namespace) {
 		return func() {}, true
 	}
-	return p.fetches.Acquire(b.Namespace, w)
+	return p.privateFetches.Acquire(b.Namespace, w)
 }
 
-// Leave takes w out of any queue, and passes on a slot that was set aside for it.
+// Leave stops w from waiting, and gives a slot that was reserved for it to the next waiter.
 func (p *Pool) Leave(w limits.Waiter) {
 	p.semaphores.Leave(w)
-	p.calls.Leave(w)
-	p.fetches.Leave(w)
+	p.privateCalls.Leave(w)
+	p.privateFetches.Leave(w)
 }
 
-// Busy says whether one of the broker's slots is held. If so, the listener hears when none is.
+// Busy reports whether any of the broker's request slots is taken. If so, the listener is called once all are free.
 func (p *Pool) Busy(broker types.NamespacedName) bool { return p.semaphores.Busy(broker) }
 
-// RequestRefresh asks for a catalog that seems stale to be fetched in full. Such fetches are at
-// least 10 seconds apart, and further while they find no change. No request is dropped.
+// RequestRefresh asks for a full fetch of a catalog that seems stale. Such fetches are at least 10 seconds apart, and back
+// off while they find no change. A request may be delayed, but is never dropped.
 func (p *Pool) RequestRefresh(broker types.NamespacedName) {
 	if p.refreshes.request(broker) {
 		p.notify(broker)
 	}
 }
 
-// TakeRefresh consumes a requested refresh that is due. For one that is not, it says when it will be.
+// TakeRefresh consumes a refresh request if one is due. If one is pending but not yet due, it returns when it will be.
 func (p *Pool) TakeRefresh(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
 	return p.refreshes.take(broker, now)
 }
@@ -183,8 +169,7 @@ func (p *Pool) TakeRefresh(broker types.NamespacedName, now time.Time) (taken bo
 // CatalogChanged ends the back-off of requested refreshes.
 func (p *Pool) CatalogChanged(broker types.NamespacedName) { p.refreshes.changed(broker) }
 
-// Listen sets the function that hears when a refresh is requested, or a busy broker falls idle.
-// It must not block.
+// Listen sets the function that is called when a refresh is requested or a busy broker becomes idle. It must not block.
 func (p *Pool) Listen(listener func(broker types.NamespacedName)) { p.listener.Store(&listener) }
 
 func (p *Pool) notify(broker types.NamespacedName) {

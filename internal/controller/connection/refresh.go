@@ -12,7 +12,7 @@ const (
 	maxRefreshGap = 10 * time.Minute
 )
 
-// refreshes paces the requests to fetch a catalog out of turn.
+// refreshes rate-limits the requests to fetch a catalog ahead of its schedule.
 type refreshes struct {
 	mu      sync.Mutex
 	brokers map[types.NamespacedName]refresh
@@ -35,7 +35,6 @@ func (rs *refreshes) request(broker types.NamespacedName) bool {
 	return first
 }
 
-// take consumes a request that is due, or else says when the pending one will be.
 func (rs *refreshes) take(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()

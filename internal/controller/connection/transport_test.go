@@ -23,9 +23,9 @@ import (
 
 var errFakeDial = errors.New("the fake dialer connects to nothing")
 
-// fakeGuard touches no network. Each look-up takes the next list of answers, and the last one stays.
-func fakeGuard(networks string, answers ...string) (g *guard, dialled *[]string) {
-	g, dialled = &guard{}, new([]string)
+// fakeDialer touches no network. Each look-up takes the next list of answers, and the last one stays.
+func fakeDialer(networks string, answers ...string) (g *allowlistDialer, dialled *[]string) {
+	g, dialled = &allowlistDialer{}, new([]string)
 	for network := range strings.FieldsSeq(networks) {
 		g.networks = append(g.networks, netip.MustParsePrefix(network))
 	}
@@ -45,7 +45,7 @@ func fakeGuard(networks string, answers ...string) (g *guard, dialled *[]string)
 	return g, dialled
 }
 
-func TestGuardDialsOnlyAddressesInsideTheNetworks(t *testing.T) {
+func TestAllowlistDialsOnlyAddressesInsideTheNetworks(t *testing.T) {
 	const some, name = "192.0.2.0/24 2001:db8:1::/48", "broker.invalid"
 	for _, c := range []struct{ networks, host, answers, dialled, refused string }{
 		{some, "192.0.2.1", "", "192.0.2.1:80", ""},
@@ -59,7 +59,7 @@ func TestGuardDialsOnlyAddressesInsideTheNetworks(t *testing.T) {
 		{some, name, "198.51.100.1 ::ffff:192.0.2.1 203.0.113.1 192.0.2.2", "192.0.2.1:80 192.0.2.2:80", ""},
 		{some, name, "198.51.100.1 203.0.113.1", "", "198.51.100.1, 203.0.113.1"},
 	} {
-		g, dialled := fakeGuard(c.networks, c.answers)
+		g, dialled := fakeDialer(c.networks, c.answers)
 		_, err := g.connect(t.Context(), net.JoinHostPort(c.host, "80"))
 		if got := strings.Join(*dialled, " "); got != c.dialled {
 			t.Errorf("%+v: dialled %q", c, got)
@@ -86,7 +86,7 @@ func fetch(t *testing.T, config osb.ClientConfig) error {
 }
 
 func TestNameThatChangesItsAnswerIsCheckedAgain(t *testing.T) {
-	g, dialled := fakeGuard("192.0.2.0/24", "192.0.2.1", "198.51.100.1")
+	g, dialled := fakeDialer("192.0.2.0/24", "192.0.2.1", "198.51.100.1")
 	config := osb.ClientConfig{URL: "http://broker.invalid", Transport: newTransport(nil, time.Minute, g)}
 	if err := fetch(t, config); !errors.Is(err, errFakeDial) {
 		t.Errorf("the first call: %v", err)
@@ -102,14 +102,14 @@ func TestNameThatChangesItsAnswerIsCheckedAgain(t *testing.T) {
 // Go reads the proxy variables once, so the calls are made by a child process.
 func TestOnlyGlobalBrokersUseTheProxy(t *testing.T) {
 	if os.Getenv("CHANDLER_TEST_CHILD") != "" {
-		through := func(host string, g *guard) error {
-			login := newTokens(&clientcredentials.Config{TokenURL: "http://login." + host + "/token"}, newTransport(nil, time.Minute, g))
+		through := func(host string, g *allowlistDialer) error {
+			login := newOAuth2Auth(&clientcredentials.Config{TokenURL: "http://login." + host + "/token"}, newTransport(nil, time.Minute, g))
 			return fetch(t, osb.ClientConfig{URL: "http://" + host, Auth: login, Transport: newTransport(nil, time.Minute, g)})
 		}
 		if err := through("global.invalid", nil); err != nil {
 			t.Error(err)
 		}
-		g, dialled := fakeGuard("127.0.0.0/8", "198.51.100.1") // The proxy's own address is allowed.
+		g, dialled := fakeDialer("127.0.0.0/8", "198.51.100.1") // The proxy's own address is allowed.
 		if err := through("private.invalid", g); Refusal(err) == nil || len(*dialled) > 0 {
 			t.Errorf("dialled %v: %v", *dialled, err)
 		}

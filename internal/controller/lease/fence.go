@@ -1,8 +1,8 @@
-// Package lease keeps a controller from changing anything unless it holds a live Lease.
+// Package lease keeps a controller from changing anything unless it holds an unexpired Lease.
 //
-// A [Lock] takes and renews the Lease for client-go's leader election. Each renewal keeps a [Fence]
-// open for a little longer, and every call to a broker and every write to the API server passes
-// that fence. An [Observer] tells whether another controller's Lease has ended.
+// A [Lock] acquires and renews the Lease for client-go's leader election. Each renewal keeps a [Fence] open for a little
+// longer, and every call to a broker and every write to the API server checks that fence. An [Observer] reports whether
+// another controller's Lease has ended.
 package lease
 
 import (
@@ -14,14 +14,14 @@ import (
 )
 
 const (
-	// Duration is how long others must see a Lease unchanged before they take its holder for dead.
+	// Duration is how long others must see a Lease unchanged before they consider its holder dead.
 	Duration = 14 * time.Second
-	// validFor is how long the holder works on one renewal. The rest of Duration is for a request
-	// that was sent at the last moment to arrive.
+	// validFor is how long the holder may work after a renewal. The rest of Duration lets a request that was sent at the
+	// last moment arrive.
 	validFor = 10 * time.Second
 )
 
-// ErrNotHeld says that something was refused or cancelled because the lease has run out.
+// ErrNotHeld means that a call or a write was refused or cancelled because the lease has expired.
 var ErrNotHeld = errors.New("the controller holds no live lease")
 
 // An instant is a reading of both clocks. The monotonic one stands still while a machine is
@@ -42,7 +42,7 @@ type Fence struct {
 	mu sync.Mutex
 	// renewed is when the last successful renewal was about to be sent.
 	renewed instant
-	// timer closes the fence if nothing else looks at it in time. It is nil while the fence is closed.
+	// timer closes the fence on time even if nothing checks it. It is nil while the fence is closed.
 	timer *time.Timer
 	calls map[context.Context]context.CancelCauseFunc
 }
@@ -61,7 +61,7 @@ func newFence(now func() instant) *Fence {
 func (f *Fence) Check() error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.isOpen() {
+	if !f.isOpenLocked() {
 		return ErrNotHeld
 	}
 	return nil
@@ -72,7 +72,7 @@ func (f *Fence) Check() error {
 func (f *Fence) Begin(parent context.Context) (ctx context.Context, end func(), err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.isOpen() {
+	if !f.isOpenLocked() {
 		return nil, nil, ErrNotHeld
 	}
 	ctx, cancel := context.WithCancelCause(parent)
@@ -85,11 +85,11 @@ func (f *Fence) Begin(parent context.Context) (ctx context.Context, end func(), 
 	}, nil
 }
 
-// open opens the fence on the strength of a renewal, unless that is already too old.
+// open opens the fence for a renewal that was sent at the given time, unless that is already too long ago.
 func (f *Fence) open(sent instant) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.arm(sent)
+	f.armLocked(sent)
 }
 
 // extend keeps an open fence open. It reports false if the fence has closed, since another
@@ -97,10 +97,10 @@ func (f *Fence) open(sent instant) {
 func (f *Fence) extend(sent instant) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if !f.isOpen() {
+	if !f.isOpenLocked() {
 		return false
 	}
-	f.arm(sent)
+	f.armLocked(sent)
 	return true
 }
 
@@ -108,12 +108,11 @@ func (f *Fence) extend(sent instant) bool {
 func (f *Fence) close() (inFlight int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.shut()
+	f.closeLocked()
 	return len(f.calls)
 }
 
-// arm, isOpen and shut need f.mu to be held.
-func (f *Fence) arm(sent instant) {
+func (f *Fence) armLocked(sent instant) {
 	if f.timer != nil {
 		f.timer.Stop()
 	}
@@ -121,14 +120,14 @@ func (f *Fence) arm(sent instant) {
 	f.timer = time.AfterFunc(validFor-f.now().since(sent), func() { _ = f.Check() })
 }
 
-func (f *Fence) isOpen() bool {
+func (f *Fence) isOpenLocked() bool {
 	if f.timer != nil && f.now().since(f.renewed) >= validFor {
-		f.shut()
+		f.closeLocked()
 	}
 	return f.timer != nil
 }
 
-func (f *Fence) shut() {
+func (f *Fence) closeLocked() {
 	if f.timer != nil {
 		f.timer.Stop()
 		f.timer = nil
@@ -150,7 +149,7 @@ func (w fencedWrites) RoundTrip(request *http.Request) (*http.Response, error) {
 	if request.Method != http.MethodGet {
 		if err := w.fence.Check(); err != nil {
 			if request.Body != nil {
-				_ = request.Body.Close() // A RoundTripper must, and the refusal is the error that counts.
+				_ = request.Body.Close() // A RoundTripper must close the body, and the fence's error matters more.
 			}
 			return nil, err
 		}

@@ -17,26 +17,26 @@ import (
 )
 
 const (
-	// Forever is the duration that leader election must be given. The [Lock] decides when a Lease
-	// has lapsed, and a leader that cannot renew waits behind its fence for as long as that lasts.
+	// Forever is the lease duration to pass to leader election. The [Lock] itself decides when a Lease has expired, and a
+	// leader that cannot renew waits, with its fence closed, until it can.
 	Forever = 365 * 24 * time.Hour
-	// FallbackNamespace takes a Lease whose own namespace is missing or being deleted, since such a
-	// deletion may wait for a working controller. It cannot be deleted itself, and no tenant writes to it.
+	// FallbackNamespace holds the Lease if its own namespace is missing or being deleted, since that deletion may be waiting
+	// for a working controller. It cannot be deleted itself, and no tenant can write to it.
 	FallbackNamespace = metav1.NamespacePublic
 )
 
-// ErrSuperseded says that another controller has, or may have had, this one's work. What the loops
-// remember is then out of date, so they must start afresh.
+// ErrSuperseded means that another controller has, or may have, taken over this one's work. The in-memory state is then out
+// of date, so the reconcilers must restart.
 var ErrSuperseded = errors.New("the controller lost its lease")
 
-// Rivals knows of the controllers that want the same work under another Lease.
+// Peers finds the controllers that compete for the same work under another Lease.
 type Rivals interface {
-	// Rival returns the controller that this one must wait for, if there is one. It reads brokers from the cache.
+	// BlockingPeer returns the controller that this one must wait for, or nil. It reads brokers from the cache.
 	Rival(context.Context) (*Holder, error)
-	// Confirm is called after the Lease was written and before the fence opens. It returns
-	// [ErrSuperseded] if the work is another's, and any other error if that cannot be told yet.
+	// Confirm is called after the Lease was written and before the fence opens. It returns [ErrSuperseded] if another
+	// controller has the work, and any other error if that is not known yet.
 	Confirm(ctx context.Context, resuming bool) error
-	// OwnEvidence says whether a broker names this controller's Lease.
+	// OwnEvidence returns [Named] if a broker names this controller's Lease, and [Expected] otherwise.
 	OwnEvidence(context.Context) Evidence
 }
 
@@ -47,12 +47,12 @@ type Config struct {
 	Observer *Observer
 	Rivals   Rivals
 	Logger   logr.Logger
-	// Stop is told why the controller cannot go on: [ErrSuperseded], or a fatal error.
+	// Stop is called with the reason why the controller cannot continue: [ErrSuperseded], or a fatal error.
 	Stop func(error)
 }
 
-// A Lock is the resourcelock.Interface for one run of the loops. It records no event, so that a
-// restart writes nothing but the Lease.
+// A Lock is the resourcelock.Interface for one run of the controllers. It records no event, so that a restart writes nothing
+// but the Lease.
 type Lock struct {
 	Fence  *Fence
 	config Config
@@ -61,9 +61,9 @@ type Lock struct {
 	mu sync.Mutex
 	// stored is the Lease as it was last read or written, or nil if it is missing.
 	stored *coordinationv1.Lease
-	// tried says that a write of the Lease has been sent, and led that the fence has been opened.
-	tried, led bool
-	// allowed holds the verbs that have worked. A later refusal of one is taken for an API server that is starting.
+	// writeSent is set once a write of the Lease has been sent, and wasLeader once the fence has been opened.
+	writeSent, wasLeader bool
+	// allowed holds the verbs that have succeeded. If one is forbidden later, the API server is assumed to be starting.
 	allowed    map[string]bool
 	waitingFor Holder
 }
@@ -89,30 +89,30 @@ func (l *Lock) Describe() string { return l.Lease().String() }
 // RecordEvent implements resourcelock.Interface.
 func (*Lock) RecordEvent(string) {}
 
-// Get implements resourcelock.Interface. It shows the Lease as held for as long as this
-// controller must wait, be that for the Lease's own holder or for a rival.
+// Get implements resourcelock.Interface. It reports the Lease as held for as long as this controller must wait, either for
+// the Lease's own holder or for a peer.
 func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
 	stored, holder, err := l.config.Observer.read(ctx, l.Lease(), l.config.Rivals.OwnEvidence(ctx))
-	if err := l.explain("get", err); err != nil {
+	if err := l.stopIfForbidden("get", err); err != nil {
 		return nil, nil, err
 	}
 	l.stored = stored
 	ours := stored != nil && holderOf(stored) == l.Identity()
-	if l.led {
-		// A Lease that was deleted may be made again, but only while nobody can have used it in between.
+	if l.wasLeader {
+		// A deleted Lease may be recreated only while the fence is open, since nobody else can have used it in that time.
 		if !ours && (stored != nil || l.Fence.Check() != nil) {
 			return nil, nil, l.stop(fmt.Errorf("%w: %s was taken or deleted", ErrSuperseded, l.Lease()))
 		}
 		return l.record(l.Identity())
 	}
 
-	// Rivals are looked at even while the Lease is held, so that dead ones lapse at the same time.
-	rival, err := l.config.Rivals.Rival(ctx)
+	// Peers are checked even while the Lease is held, so that dead ones are seen to expire at the same time.
+	peer, err := l.config.Rivals.Rival(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
 	if holder == nil || holder.Identity == l.Identity() {
-		holder = rival
+		holder = peer
 	}
 	if holder == nil {
 		return l.record("")
@@ -143,7 +143,7 @@ func (l *Lock) Create(ctx context.Context, rec resourcelock.LeaderElectionRecord
 // Update implements resourcelock.Interface. It writes the Lease, and opens or extends the fence.
 func (l *Lock) Update(ctx context.Context, rec resourcelock.LeaderElectionRecord) error {
 	rec.LeaseDurationSeconds = int(Duration.Seconds())
-	// Others can start to count as soon as the request has arrived, however late its reply is.
+	// Others start to count Duration when the request arrives, however late its reply is, so count from before it is sent.
 	sent := l.Fence.now()
 	if err := l.write(ctx, rec); err != nil {
 		return err
@@ -151,8 +151,8 @@ func (l *Lock) Update(ctx context.Context, rec resourcelock.LeaderElectionRecord
 	if l.Fence.extend(sent) {
 		return nil
 	}
-	switch err := l.config.Rivals.Confirm(ctx, l.led); {
-	case errors.Is(err, ErrSuperseded) && l.led:
+	switch err := l.config.Rivals.Confirm(ctx, l.wasLeader); {
+	case errors.Is(err, ErrSuperseded) && l.wasLeader:
 		return l.stop(err)
 	case errors.Is(err, ErrSuperseded):
 		// Two controllers took their Leases at the same moment. Each tries again after a random wait.
@@ -160,25 +160,25 @@ func (l *Lock) Update(ctx context.Context, rec resourcelock.LeaderElectionRecord
 	case err != nil:
 		return err
 	}
-	if l.led {
+	if l.wasLeader {
 		l.config.Logger.Info("working again: the lease had run out, but no other controller took over", "lease", l.Describe())
 	}
-	l.led = true
+	l.wasLeader = true
 	l.Fence.open(sent)
 	return nil
 }
 
-// Release closes the fence and frees the Lease, so that a successor need not wait for it to lapse.
-// It leaves the Lease alone while a call is in flight. Call it only once leader election has stopped.
+// Release closes the fence and frees the Lease, so that a successor need not wait for it to expire. It leaves the Lease
+// alone while a call is in flight. Call it only once leader election has stopped.
 func (l *Lock) Release(ctx context.Context) error {
 	if calls := l.Fence.close(); calls > 0 {
 		return fmt.Errorf("%d calls to brokers have not ended, so the lease %s is left to lapse", calls, l.Lease())
 	}
-	if !l.tried {
+	if !l.writeSent {
 		return nil
 	}
 	for {
-		// A renewal that the stop cut short may still land, before this read or after it.
+		// A renewal that was cancelled by the shutdown may still be applied, before this read or after it.
 		stored, _, err := l.config.Observer.read(ctx, l.Lease(), Expected)
 		if err != nil || stored == nil || holderOf(stored) != l.Identity() {
 			return err
@@ -193,7 +193,7 @@ func (l *Lock) Release(ctx context.Context) error {
 // write stores the Lease under a version check.
 func (l *Lock) write(ctx context.Context, rec resourcelock.LeaderElectionRecord) (err error) {
 	name := l.Lease()
-	l.tried = true
+	l.writeSent = true
 	leases, verb := l.config.Observer.leases.Leases(name.Namespace), "create"
 	lease := &coordinationv1.Lease{
 		ObjectMeta: metav1.ObjectMeta{Namespace: name.Namespace, Name: name.Name},
@@ -206,19 +206,20 @@ func (l *Lock) write(ctx context.Context, rec resourcelock.LeaderElectionRecord)
 		lease, err = leases.Update(ctx, lease, metav1.UpdateOptions{})
 	}
 	if apierrors.HasStatusCause(err, corev1.NamespaceTerminatingCause) || verb == "create" && apierrors.IsNotFound(err) {
-		return l.leaveNamespace()
+		return l.useFallbackNamespace()
 	}
-	if err := l.explain(verb, err); err != nil {
+	if err := l.stopIfForbidden(verb, err); err != nil {
 		return err
 	}
 	l.stored = lease
 	return nil
 }
 
-// leaveNamespace deals with a namespace that can hold no new Lease, and returns why this try failed.
-func (l *Lock) leaveNamespace() error {
+// useFallbackNamespace handles a namespace in which no Lease can be created, and returns the error for this attempt. A
+// controller that has been the leader stops instead.
+func (l *Lock) useFallbackNamespace() error {
 	cause := fmt.Errorf("namespace %s is being deleted or does not exist, so it cannot hold the lease", l.Lease().Namespace)
-	if l.led {
+	if l.wasLeader {
 		return l.stop(fmt.Errorf("%w: %w", ErrSuperseded, cause))
 	}
 	l.mu.Lock()
@@ -227,8 +228,8 @@ func (l *Lock) leaveNamespace() error {
 	return fmt.Errorf("%w; using namespace %s", cause, FallbackNamespace)
 }
 
-// explain stops a controller that has never been allowed to use its Lease, and names the right.
-func (l *Lock) explain(verb string, err error) error {
+// stopIfForbidden stops a controller that has never been allowed to use its Lease, and names the missing permission.
+func (l *Lock) stopIfForbidden(verb string, err error) error {
 	if err == nil {
 		l.allowed[verb] = true
 	}

@@ -22,7 +22,7 @@ type Holder struct {
 	Lease types.NamespacedName
 	// Identity names its host and process, or says why they are not known.
 	Identity string
-	// Presumed says that the Lease could not be read, so there may be no such controller.
+	// Presumed is set if the Lease could not be read, so there may be no such controller.
 	Presumed bool
 }
 
@@ -39,12 +39,12 @@ const (
 	Guessed Evidence = iota
 	// Expected is a Lease in this controller's own namespace. If it has never been seen, it is free.
 	Expected
-	// Named is a Lease that a broker's status names. If it is missing, it may have been deleted
-	// under its holder, who works on for a while.
+	// Named is a Lease that a broker's status names. If it is missing, it may have been deleted while its holder was
+	// working, and the holder continues for a while.
 	Named
 )
 
-// An Observer watches Leases lapse by its own clock, as leader election does. It is safe for concurrent use.
+// An Observer decides when Leases expire by its own clock, as leader election does. It is safe for concurrent use.
 type Observer struct {
 	leases coordinationclient.LeasesGetter
 
@@ -57,7 +57,7 @@ type observation struct {
 	// version is empty for a Lease that is missing. The holder is then the last that was seen.
 	version, holder string
 	since           time.Time
-	lasts           time.Duration
+	duration        time.Duration
 }
 
 // NewObserver returns an observer that has seen nothing yet.
@@ -65,8 +65,8 @@ func NewObserver(leases coordinationclient.LeasesGetter) *Observer {
 	return &Observer{leases: leases, seen: map[types.NamespacedName]observation{}}
 }
 
-// Holder returns nil if no process can be working under a Lease. A Lease that was not released
-// must be seen to lapse, so ask again.
+// Holder returns the controller that may be working under a Lease, or nil if there can be none. A Lease that was not
+// released has to be observed until it expires, so the caller must poll.
 func (o *Observer) Holder(ctx context.Context, name types.NamespacedName, evidence Evidence) (*Holder, error) {
 	lease, holder, err := o.read(ctx, name, evidence)
 	switch {
@@ -84,16 +84,16 @@ func (o *Observer) Holder(ctx context.Context, name types.NamespacedName, eviden
 
 // read returns a Lease, or nil if it is missing, and whoever may be working under it.
 func (o *Observer) read(ctx context.Context, name types.NamespacedName, evidence Evidence) (*coordinationv1.Lease, *Holder, error) {
-	asked := time.Now()
+	requested := time.Now()
 	lease, err := o.leases.Leases(name.Namespace).Get(ctx, name.Name, metav1.GetOptions{})
 	if apierrors.IsNotFound(err) {
 		lease = nil
 	} else if err != nil {
 		return nil, nil, err
 	}
-	seen := o.note(name, lease)
+	seen := o.observe(name, lease)
 	switch {
-	case asked.Sub(seen.since) > seen.lasts:
+	case requested.Sub(seen.since) > seen.duration:
 	case seen.holder != "":
 		return lease, &Holder{Lease: name, Identity: seen.holder}, nil
 	case lease == nil && evidence == Named:
@@ -102,14 +102,14 @@ func (o *Observer) read(ctx context.Context, name types.NamespacedName, evidence
 	return lease, nil, nil
 }
 
-func (o *Observer) note(name types.NamespacedName, lease *coordinationv1.Lease) observation {
+func (o *Observer) observe(name types.NamespacedName, lease *coordinationv1.Lease) observation {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	last, known := o.seen[name]
-	now := observation{holder: last.holder, since: time.Now(), lasts: Duration}
+	now := observation{holder: last.holder, since: time.Now(), duration: Duration}
 	if lease != nil {
 		now.version, now.holder = lease.ResourceVersion, holderOf(lease)
-		now.lasts = time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
+		now.duration = time.Duration(ptr.Deref(lease.Spec.LeaseDurationSeconds, 0)) * time.Second
 	}
 	if !known || last.version != now.version {
 		o.seen[name] = now

@@ -1,5 +1,5 @@
-// Package metrics tells Prometheus what the controller does and holds. The only name that becomes
-// a label is a global broker's, so tenants cannot multiply series.
+// Package metrics exports the controller's Prometheus metrics. Of all object names, only those of global brokers become
+// label values, so tenants cannot multiply series.
 package metrics
 
 import (
@@ -20,8 +20,8 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// private stands for all private brokers. No object can have this name.
-const private = "(private)"
+// privateLabel is the broker label that all private brokers share. No object can have this name.
+const privateLabel = "(private)"
 
 // Metrics belongs to one run of the controller, so that a process may have several. It is safe for
 // concurrent use.
@@ -38,7 +38,7 @@ type Metrics struct {
 	fetched map[types.NamespacedName]time.Time
 }
 
-// New returns metrics that show once [Metrics.Watch] has been called.
+// New returns metrics that are exported once [Metrics.Watch] has been called.
 func New(globalNamespace string) *Metrics {
 	return &Metrics{
 		globalNamespace: globalNamespace,
@@ -49,14 +49,14 @@ func New(globalNamespace string) *Metrics {
 			Name: "chandler_broker_calls_total", Help: "Calls to brokers.",
 		}, []string{"broker", "operation", "outcome"}),
 		mitigations: prometheus.NewCounterVec(prometheus.CounterOpts{
-			Name: "chandler_mitigations_total", Help: "Failed creates whose remains Chandler set out to delete.",
+			Name: "chandler_mitigations_total", Help: "Failed creates for which Chandler began orphan mitigation.",
 		}, []string{"broker", "kind"}),
 		latency: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "chandler_broker_call_duration_seconds", Help: "How long calls to brokers took.",
 			Buckets: []float64{0.01, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 15, 60, 300},
 		}, []string{"broker", "operation"}),
 		operations: prometheus.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "chandler_operation_duration_seconds", Help: "Time from a request for a change to the broker's word that it ended.",
+			Name: "chandler_operation_duration_seconds", Help: "Time from requesting an operation until the broker reported its end.",
 			Buckets: []float64{0.1, 1, 5, 15, 60, 180, 600, 1800, 3600, 4 * 3600, 24 * 3600},
 		}, []string{"broker", "operation", "outcome"}),
 	}
@@ -72,12 +72,12 @@ func (m *Metrics) Server(address string) server.Options {
 
 func (m *Metrics) label(broker types.NamespacedName) string {
 	if broker.Namespace != m.globalNamespace {
-		return private
+		return privateLabel
 	}
 	return broker.Name
 }
 
-// record changes a broker's series, and remembers that it has some.
+// record updates a broker's series, and notes its label so that keepOnly can delete them later.
 func (m *Metrics) record(broker types.NamespacedName, change func(label string)) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -98,14 +98,14 @@ func (m *Metrics) Called(broker types.NamespacedName, operation string, took tim
 	})
 }
 
-// Ended times a change that the broker has finished.
+// Ended records the duration of an operation that the broker has finished.
 func (m *Metrics) Ended(broker types.NamespacedName, operation string, took time.Duration, state osb.State) {
 	m.record(broker, func(label string) {
 		m.operations.WithLabelValues(label, operation, string(state)).Observe(took.Seconds())
 	})
 }
 
-// Mitigated counts a failed create whose remains are to be deleted.
+// Mitigated counts a failed create for which orphan mitigation has begun.
 func (m *Metrics) Mitigated(broker types.NamespacedName, kind record.Kind) {
 	m.record(broker, func(label string) { m.mitigations.WithLabelValues(label, string(kind)).Inc() })
 }
@@ -117,16 +117,16 @@ func (m *Metrics) CatalogFresh(broker types.NamespacedName) {
 	m.fetched[broker] = time.Now()
 }
 
-// Forget drops what is kept for a broker that is gone. Its series go at the next scrape, which no
-// late call can undo.
+// Forget drops a broker's fetch time. Its series are deleted at each scrape instead, because a late call could recreate
+// them.
 func (m *Metrics) Forget(broker types.NamespacedName) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	delete(m.fetched, broker)
 }
 
-// keepOnly deletes the series of all other brokers. It starts the mitigations of these at zero,
-// because Prometheus cannot see the first rise of a series that is born with it.
+// keepOnly deletes the series of all other brokers. It initializes the mitigation counters of these brokers to zero, because
+// Prometheus cannot detect an increase in a series' first sample.
 func (m *Metrics) keepOnly(labels map[string]bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -28,45 +28,49 @@ const (
 	Margin = 5 * time.Second
 )
 
-// Policy knows whether the stamping policy is in force. Its zero value is ready for use.
+// Policy checks whether the admission policy that writes the annotation is in force. Its zero value is ready for use.
 type Policy struct {
-	reading sync.Mutex
-	last    reading
+	readMu sync.Mutex
+	last   policyRead
 
 	mu sync.Mutex
-	// worked holds the namespaces in which the policy that dates from since was seen to work.
-	worked map[string]bool
-	since  time.Time
+	// verified holds the namespaces in which the policy was seen to work. It is cleared when since, the policy's last
+	// change, moves.
+	verified map[string]bool
+	since    time.Time
 }
 
-// A reading says since when the policy has stood unchanged, or is zero for none.
-type reading struct {
+// A policyRead holds when a read of the policy began, and when the policy last changed. since is zero if there is no policy.
+type policyRead struct {
 	began, since time.Time
 }
 
-// Guarded reports whether the policy has seen every write to obj from a given time on. seen is a
-// time by which obj had its stamp.
+// Enforced reports whether the policy has applied to every write to obj since from. seen is a time by which obj already had
+// its current annotation.
 func (p *Policy) Guarded(ctx context.Context, c *kube.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
 	since, err := p.readAfter(ctx, c, seen)
 	if err != nil || since.IsZero() || from.Before(since.Add(Margin)) {
 		return false, err
 	}
-	return p.works(ctx, c, obj, since)
+	return p.verify(ctx, c, obj, since)
 }
 
-// readAfter reads live, since a cache could still show a policy that is gone. Any reading that
-// began after a stamp was written speaks for that stamp, so a burst of objects shares a few.
+// readAfter returns when the policy last changed. It reads from the API server, since a cache could still show a deleted
+// policy. A read is valid for every annotation written before it began, so a burst of objects needs few reads.
 func (p *Policy) readAfter(ctx context.Context, c *kube.Cluster, seen time.Time) (time.Time, error) {
-	p.reading.Lock()
-	defer p.reading.Unlock()
+	p.readMu.Lock()
+	defer p.readMu.Unlock()
 	if p.last.began.After(seen) && time.Since(p.last.began) < Margin {
 		return p.last.since, nil
 	}
-	next := reading{began: time.Now()}
+	next := policyRead{began: time.Now()}
 	var both errgroup.Group
 	var policy, binding time.Time
-	both.Go(func() (err error) { policy, err = readPart(ctx, c, "MutatingAdmissionPolicy"); return err })
-	both.Go(func() (err error) { binding, err = readPart(ctx, c, "MutatingAdmissionPolicyBinding"); return err })
+	both.Go(func() (err error) { policy, err = readLastChange(ctx, c, "MutatingAdmissionPolicy"); return err })
+	both.Go(func() (err error) {
+		binding, err = readLastChange(ctx, c, "MutatingAdmissionPolicyBinding")
+		return err
+	})
 	if err := both.Wait(); err != nil {
 		return time.Time{}, err
 	}
@@ -77,20 +81,20 @@ func (p *Policy) readAfter(ctx context.Context, c *kube.Cluster, seen time.Time)
 	return next.since, nil
 }
 
-// readPart returns when the policy or its binding last changed, or zero if it cannot be seen.
-func readPart(ctx context.Context, c *kube.Cluster, kind string) (time.Time, error) {
-	part := &metav1.PartialObjectMetadata{}
-	part.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
-	switch err := c.APIReader.Get(ctx, types.NamespacedName{Name: PolicyName}, part); {
+// readLastChange returns when the policy or its binding last changed, or zero if it cannot be seen.
+func readLastChange(ctx context.Context, c *kube.Cluster, kind string) (time.Time, error) {
+	obj := &metav1.PartialObjectMetadata{}
+	obj.SetGroupVersionKind(admissionv1.SchemeGroupVersion.WithKind(kind))
+	switch err := c.APIReader.Get(ctx, types.NamespacedName{Name: PolicyName}, obj); {
 	case apierrors.IsNotFound(err) || meta.IsNoMatchError(err):
 		return time.Time{}, nil
 	case apierrors.IsForbidden(err):
-		log.FromContext(ctx).Error(err, "the broker is not told who asked, because the controller may not read the policy that says so")
+		log.FromContext(ctx).Error(err, "brokers get no originating identity, because the controller may not read the admission policy that records it")
 		return time.Time{}, nil
 	case err != nil:
 		return time.Time{}, fmt.Errorf("reading %s %s: %w", kind, PolicyName, err)
 	}
-	return lastChange(part), nil
+	return lastChange(obj), nil
 }
 
 // lastChange returns a time since which an object's spec has been as it is.
@@ -107,29 +111,29 @@ func lastChange(obj metav1.Object) time.Time {
 	return changed
 }
 
-// works forges a stamp in a dry run. A policy can exist and do nothing: its binding may leave
-// namespaces out, and the API server may have the plugin turned off.
-func (p *Policy) works(ctx context.Context, c *kube.Cluster, obj client.Object, since time.Time) (bool, error) {
+// verify checks, in a dry run, that the policy overwrites a forged annotation. A policy can exist and do nothing: its
+// binding may leave namespaces out, and the API server may have the plugin turned off.
+func (p *Policy) verify(ctx context.Context, c *kube.Cluster, obj client.Object, since time.Time) (bool, error) {
 	p.mu.Lock()
 	if !p.since.Equal(since) {
-		p.since, p.worked = since, map[string]bool{}
+		p.since, p.verified = since, map[string]bool{}
 	}
-	worked := p.worked
-	known := worked[obj.GetNamespace()]
+	verified := p.verified
+	known := verified[obj.GetNamespace()]
 	p.mu.Unlock()
 	if known {
 		return true, nil
 	}
 
 	const forged = "forged"
-	tried := obj.DeepCopyObject().(client.Object)
+	probe := obj.DeepCopyObject().(client.Object)
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.RequesterAnnotation, forged)
-	if err := c.Client.Patch(ctx, tried, client.RawPatch(types.MergePatchType, patch), client.DryRunAll); err != nil {
+	if err := c.Client.Patch(ctx, probe, client.RawPatch(types.MergePatchType, patch), client.DryRunAll); err != nil {
 		return false, fmt.Errorf("trying the policy %s: %w", PolicyName, err)
 	}
-	undone := tried.GetAnnotations()[v1.RequesterAnnotation] != forged
+	undone := probe.GetAnnotations()[v1.RequesterAnnotation] != forged
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	worked[obj.GetNamespace()] = undone
+	verified[obj.GetNamespace()] = undone
 	return undone, nil
 }

@@ -1,8 +1,8 @@
-// Package shard says which brokers a controller works for, where several split a cluster.
+// Package shard decides which brokers a controller works for, when several controllers split a cluster.
 //
-// A broker's status names the shard that holds it, and that shard's lease. A shard takes a broker
-// that its selector matches once the holder has let go or lost its lease, and lets go only when its
-// own work has ended. A controller with no selector is the shard of all brokers.
+// A broker's status names the shard that it is assigned to, and that shard's lease. A shard takes a broker that its selector
+// matches once the previous shard has released it or lost its lease. It releases a broker only after its own work for it has
+// ended. A controller with no selector is the shard of all brokers.
 package shard
 
 import (
@@ -20,22 +20,22 @@ import (
 
 // A Shard is this controller's part of the cluster. It is safe for concurrent use.
 type Shard struct {
-	// Name is the selector in its standard spelling. It is empty for a controller that serves every broker.
+	// Name is the selector in canonical form. It is empty for a controller that serves every broker.
 	Name     string
 	selector labels.Selector
 
-	brokers, live client.Reader
-	leases        Leases
-	// shared says that a broker has been seen in another shard.
-	shared atomic.Bool
-	// leaseDropped says that the installed CRD is too old to store a broker's status.lease.
+	cache, apiReader client.Reader
+	leases           Leases
+	// sawOtherShard is set once a broker has been seen in another shard.
+	sawOtherShard atomic.Bool
+	// leaseDropped is set while the installed CRD is too old to store a broker's status.lease.
 	leaseDropped atomic.Bool
-	// idle is told when a broker that was found busy no longer is.
-	idle func(types.NamespacedName)
+	// onIdle is called when the work ends for a broker that Busy reported as busy.
+	onIdle func(types.NamespacedName)
 
-	mu      sync.Mutex
-	inside  map[types.NamespacedName]int
-	watched map[types.NamespacedName]bool
+	mu         sync.Mutex
+	active     map[types.NamespacedName]int
+	notifyIdle map[types.NamespacedName]bool
 }
 
 // New returns the shard of the brokers that a label selector matches. It needs [Shard.Connect].
@@ -44,45 +44,45 @@ func New(selector string) (*Shard, error) {
 	if err != nil {
 		return nil, fmt.Errorf("the broker selector %q is no label selector, such as chandler.dev/shard=blue: %w", selector, err)
 	}
-	return &Shard{Name: parsed.String(), selector: parsed, inside: map[types.NamespacedName]int{}, watched: map[types.NamespacedName]bool{}}, nil
+	return &Shard{Name: parsed.String(), selector: parsed, active: map[types.NamespacedName]int{}, notifyIdle: map[types.NamespacedName]bool{}}, nil
 }
 
-// Connect gives the shard its view of the cluster.
-func (s *Shard) Connect(cached, live client.Reader, leases Leases, idle func(types.NamespacedName)) {
-	s.brokers, s.live, s.leases, s.idle = cached, live, leases, idle
+// Connect supplies the dependencies that exist only once the manager does.
+func (s *Shard) Connect(cached, apiReader client.Reader, leases Leases, onIdle func(types.NamespacedName)) {
+	s.cache, s.apiReader, s.leases, s.onIdle = cached, apiReader, leases, onIdle
 }
 
-// Split reports whether other shards may have some of the brokers.
-func (s *Shard) Split() bool { return s.Name != "" || s.shared.Load() }
+// MultiShard reports whether other shards may have some of the brokers.
+func (s *Shard) Split() bool { return s.Name != "" || s.sawOtherShard.Load() }
 
-// Wants reports whether the selector matches a broker.
-func (s *Shard) Wants(b client.Object) bool { return s.selector.Matches(labels.Set(b.GetLabels())) }
+// Selects reports whether the selector matches a broker.
+func (s *Shard) Selects(b client.Object) bool { return s.selector.Matches(labels.Set(b.GetLabels())) }
 
 // Holds reports whether the shard works for a broker now.
-func (s *Shard) Holds(b *v1.ServiceBroker) bool { return s.claimed(b) && s.Wants(b) }
+func (s *Shard) Holds(b *v1.ServiceBroker) bool { return s.assignedExclusively(b) && s.Selects(b) }
 
-// TakesStrays reports whether the shard looks after what has no broker: it is the one for brokers with no labels.
-func (s *Shard) TakesStrays() bool { return s.selector.Matches(labels.Set{}) }
+// IsDefault reports whether the shard selects brokers that have no labels. That shard also handles objects without a broker.
+func (s *Shard) IsDefault() bool { return s.selector.Matches(labels.Set{}) }
 
-// Serves is [Shard.Holds] by name. No name, or that of no broker, stands for the strays.
+// Serves is [Shard.Holds] by name. For an empty name, or a broker that does not exist, it is [Shard.IsDefault].
 func (s *Shard) Serves(ctx context.Context, broker types.NamespacedName) bool {
 	if b := s.find(ctx, broker); b != nil {
 		return s.Holds(b)
 	}
-	return s.TakesStrays()
+	return s.IsDefault()
 }
 
 // Concerns is like [Shard.Serves], but is true of both shards while a broker moves.
 func (s *Shard) Concerns(ctx context.Context, broker types.NamespacedName) bool {
 	if b := s.find(ctx, broker); b != nil {
-		return b.Status.Shard == s.Name || s.Wants(b)
+		return b.Status.Shard == s.Name || s.Selects(b)
 	}
-	return s.TakesStrays()
+	return s.IsDefault()
 }
 
 func (s *Shard) find(ctx context.Context, name types.NamespacedName) *v1.ServiceBroker {
 	b := &v1.ServiceBroker{}
-	if name.Name == "" || s.brokers.Get(ctx, name, b, client.UnsafeDisableDeepCopy) != nil {
+	if name.Name == "" || s.cache.Get(ctx, name, b, client.UnsafeDisableDeepCopy) != nil {
 		return nil
 	}
 	return b
@@ -90,9 +90,9 @@ func (s *Shard) find(ctx context.Context, name types.NamespacedName) *v1.Service
 
 // Enter begins work for a broker, if the shard serves it. The shard keeps the broker until leave is called.
 func (s *Shard) Enter(ctx context.Context, broker types.NamespacedName) (leave func(), ok bool) {
-	// The count rises before the look, so whoever finds the broker unwanted and then idle can be sure of both.
+	// Count before checking: a handover that finds the broker unselected and then idle can be sure that no work will start.
 	s.mu.Lock()
-	s.inside[broker]++
+	s.active[broker]++
 	s.mu.Unlock()
 	leave = sync.OnceFunc(func() { s.leave(broker) })
 	if !s.Serves(ctx, broker) {
@@ -104,25 +104,25 @@ func (s *Shard) Enter(ctx context.Context, broker types.NamespacedName) (leave f
 
 func (s *Shard) leave(broker types.NamespacedName) {
 	s.mu.Lock()
-	s.inside[broker]--
-	tell := s.inside[broker] == 0 && s.watched[broker]
-	if s.inside[broker] == 0 {
-		delete(s.inside, broker)
-		delete(s.watched, broker)
+	s.active[broker]--
+	notify := s.active[broker] == 0 && s.notifyIdle[broker]
+	if s.active[broker] == 0 {
+		delete(s.active, broker)
+		delete(s.notifyIdle, broker)
 	}
 	s.mu.Unlock()
-	if tell {
-		s.idle(broker)
+	if notify {
+		s.onIdle(broker)
 	}
 }
 
-// Busy reports whether work for a broker goes on. If so, its end is told.
+// Busy reports whether work for a broker is in progress. If so, onIdle is called when it ends.
 func (s *Shard) Busy(broker types.NamespacedName) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.inside[broker] == 0 {
+	if s.active[broker] == 0 {
 		return false
 	}
-	s.watched[broker] = true
+	s.notifyIdle[broker] = true
 	return true
 }

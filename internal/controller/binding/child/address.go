@@ -31,10 +31,10 @@ type hostPort struct {
 	protocol corev1.Protocol
 }
 
-// An address is what one Service can stand for: one host name, or any number of IP addresses.
+// An address is what one Service can point to: one host name, or any number of IP addresses.
 type address struct {
 	hosts []host
-	// unused counts the hosts that do not fit beside the first.
+	// unused counts the hosts that cannot share a Service with the first.
 	unused int
 }
 
@@ -92,7 +92,7 @@ func endpointsOf(reply osb.Binding) (endpoints []osb.Endpoint, source string, er
 		return reply.Endpoints, "list of endpoints", nil
 	}
 	var values map[string]json.RawMessage
-	_ = json.Unmarshal(reply.Credentials, &values) // What is no object has no address either.
+	_ = json.Unmarshal(reply.Credentials, &values) // Credentials that are not a JSON object have no address.
 	scalar := func(key string) string {
 		var s string
 		if raw := values[key]; raw != nil && json.Unmarshal(raw, &s) != nil {
@@ -114,7 +114,7 @@ func endpointsOf(reply osb.Binding) (endpoints []osb.Endpoint, source string, er
 	case uri != "":
 		return fromURI, "URI", err
 	}
-	return nil, "", errors.New("the broker's reply has no endpoints, and its credentials have no host, hostname, uri or url; take out spec.expose")
+	return nil, "", errors.New("the broker's reply has no endpoints, and its credentials have no host, hostname, uri or url; remove spec.expose")
 }
 
 var defaultPorts = map[string]string{
@@ -123,8 +123,8 @@ var defaultPorts = map[string]string{
 	"postgres": "5432", "postgresql": "5432", "redis": "6379", "rediss": "6379", "sqlserver": "1433", "ws": "80", "wss": "443",
 }
 
-// endpointsInURI does without net/url, which refuses a list of hosts, and reads a password with
-// a bare slash as a host or a port.
+// endpointsInURI avoids net/url, which refuses a list of hosts, and reads a password with an unescaped slash as a host or a
+// port.
 func endpointsInURI(uri string) ([]osb.Endpoint, error) {
 	scheme, rest, ok := strings.Cut(uri, "://")
 	if !ok {

@@ -12,102 +12,102 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// A ShortfallError is a part of spec.expose that is not in effect. The binding is usable without it.
+// An ExposeError explains why a part of spec.expose is not in effect. The binding is usable without that part.
 type ShortfallError struct {
 	Problem *condition.Problem
-	// Poll says that no watch will report its end.
+	// Poll is set if no watch event will report that the cause is gone.
 	Poll bool
 }
 
 func (s *ShortfallError) Error() string { return s.Problem.Message }
 
-func shortfall(problem *condition.Problem) error { return &ShortfallError{Problem: problem} }
-func unwatchable(problem *condition.Problem) error {
+func exposeError(problem *condition.Problem) error { return &ShortfallError{Problem: problem} }
+
+func polledError(problem *condition.Problem) error {
 	return &ShortfallError{Problem: problem, Poll: true}
 }
 
-// Exposure keeps what spec.expose asks for, during one reconcile.
+// Exposure reconciles the objects that spec.expose asks for. It lasts for one reconcile.
 type Exposure struct {
 	owner Owner
 	spec  v1.Expose
 	reply osb.Binding
-	// distrust says why the reply's IP addresses may not go into an EndpointSlice, or returns nil.
-	distrust func() *condition.Problem
+	// checkIPsAllowed returns a problem if the reply's IP addresses may not be put in an EndpointSlice.
+	checkIPsAllowed func() *condition.Problem
 
 	service *part
 	// parts is in the order of creation.
 	parts []*part
 
-	// route and chosen, the Service's name, are set once the Service is planned.
-	route  *route
-	chosen string
-	// flaw is what the Service cannot do, though it exists.
-	flaw *condition.Problem
+	// route and serviceName are set once the Service is planned.
+	route       *route
+	serviceName string
+	// limitation is a problem that does not prevent the Service from being created.
+	limitation *condition.Problem
 }
 
-// NewExposure returns the exposure of a binding, which does nothing if none is asked for or left over.
-func NewExposure(owner Owner, watches *Watches, reply osb.Binding, distrust func() *condition.Problem) *Exposure {
-	e := &Exposure{owner: owner, reply: reply, distrust: distrust}
+// NewExposure returns a binding's Exposure, which does nothing if spec.expose is empty and no earlier objects remain.
+func NewExposure(owner Owner, watches *Watches, reply osb.Binding, checkIPsAllowed func() *condition.Problem) *Exposure {
+	e := &Exposure{owner: owner, reply: reply, checkIPsAllowed: checkIPsAllowed}
 	if spec := owner.Binding.Spec.Expose; spec != nil {
 		e.spec = *spec
 	}
-	e.service = &part{owner: owner, watch: watches.services, asked: e.spec.Service != nil}
-	endpoints := &part{owner: owner, watch: watches.slices, asked: e.spec.Service != nil}
-	ingress := &part{owner: owner, watch: watches.ingresses, asked: e.spec.Ingress != nil}
-	monitor := &part{owner: owner, watch: watches.monitors, asked: e.spec.ServiceMonitor != nil}
+	e.service = &part{owner: owner, watch: watches.services, enabled: e.spec.Service != nil}
+	endpoints := &part{owner: owner, watch: watches.slices, enabled: e.spec.Service != nil}
+	ingress := &part{owner: owner, watch: watches.ingresses, enabled: e.spec.Ingress != nil}
+	monitor := &part{owner: owner, watch: watches.monitors, enabled: e.spec.ServiceMonitor != nil}
 	e.service.plan = e.planService
-	endpoints.plan = e.behindService(endpoints, e.planSlices)
-	ingress.plan = e.behindService(ingress, e.planIngress)
-	monitor.plan = e.behindService(monitor, e.planMonitor)
+	endpoints.plan = e.afterService(endpoints, e.planEndpointSlices)
+	ingress.plan = e.afterService(ingress, e.planIngress)
+	monitor.plan = e.afterService(monitor, e.planMonitor)
 	e.parts = []*part{e.service, endpoints, ingress, monitor}
 	return e
 }
 
-// behindService holds a plan back until there is a Service with a usable address.
-func (e *Exposure) behindService(p *part, plan func(context.Context, *part) ([]*object, error)) func(context.Context) ([]*object, error) {
+// afterService wraps a plan so that it changes nothing until there is a Service with a usable address.
+func (e *Exposure) afterService(p *part, plan func(context.Context, *part) ([]*object, error)) func(context.Context) ([]*object, error) {
 	return func(ctx context.Context) ([]*object, error) {
-		if e.route == nil || e.service.find(e.chosen) == nil {
-			return nil, errLeaveAlone
+		if e.route == nil || e.service.find(e.serviceName) == nil {
+			return nil, errNoChange
 		}
 		return plan(ctx, p)
 	}
 }
 
-// Functions returns a function for each part, in order. That of a part that is switched off only
-// cleans up.
+// Functions returns a control function for each part, in order. The function of a disabled part only cleans up.
 func (e *Exposure) Functions() []control.Function {
 	var functions []control.Function
 	for _, p := range e.parts {
-		if p.asked {
+		if p.enabled {
 			functions = append(functions, p)
-		} else if p.made() {
-			functions = append(functions, switchedOff{p})
+		} else if p.hasObjects() {
+			functions = append(functions, disabledPart{p})
 		}
 	}
 	return functions
 }
 
-// switchedOff is a part that [Exposure.Prune] removes, since a run would do so in the wrong order.
-type switchedOff struct{ *part }
+// A disabledPart does nothing in [control.Run], which would delete parts in the wrong order. [Exposure.Prune] deletes it.
+type disabledPart struct{ *part }
 
-func (switchedOff) Sense(context.Context) error { return nil }
+func (disabledPart) Sense(context.Context) error { return nil }
 
-// Prune removes the parts that are switched off, last first.
+// Prune deletes the objects of disabled parts, in the reverse order of their creation.
 func (e *Exposure) Prune(ctx context.Context) error {
 	var off []control.Function
 	for _, p := range e.parts {
-		if !p.asked {
+		if !p.enabled {
 			off = append(off, p)
 		}
 	}
 	waitingFor, err := control.Cleanup(ctx, off...)
 	if err == nil && waitingFor != "" {
-		return unwatchable(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
+		return polledError(condition.Wait(condition.CleaningUp, "waiting for %s to be deleted; if it stays, look at its finalizers", waitingFor))
 	}
-	return refusal(err)
+	return stallIfRefused(err)
 }
 
-// Disown takes the owner references off every part, so that they outlive the binding.
+// Disown removes the owner references from the objects of every part, so that they outlive the binding.
 func (e *Exposure) Disown(ctx context.Context) error {
 	var errs []error
 	for _, p := range e.parts {
@@ -116,12 +116,12 @@ func (e *Exposure) Disown(ctx context.Context) error {
 	return errors.Join(errs...)
 }
 
-// Flaw says what the Service cannot do, though it exists, or returns nil.
+// Limitation returns an [ExposeError] if the Service exists but cannot work as specified.
 func (e *Exposure) Flaw() error {
-	if e.flaw == nil {
+	if e.limitation == nil {
 		return nil
 	}
-	return fmt.Errorf("%s: %w", e.service.Describe(), shortfall(e.flaw))
+	return fmt.Errorf("%s: %w", e.service.Describe(), exposeError(e.limitation))
 }
 
 // Warnings describe the hosts that the Service leaves out.
@@ -132,19 +132,19 @@ func (e *Exposure) Warnings() []string {
 	return []string{fmt.Sprintf("a Service stands for one host name or for IP addresses, so it leaves out %d of the broker's endpoints", e.route.unused)}
 }
 
-// Status describes what exists. The Service's name outlasts the Service, until it is switched off.
+// Status lists the objects that exist. It keeps the name of a deleted Service for as long as spec.expose asks for one.
 func (e *Exposure) Status() v1.ExposeStatus {
 	status := v1.ExposeStatus{Service: e.owner.Binding.Status.Service}
 	for _, p := range e.parts {
-		status.Exposed = append(status.Exposed, p.records()...)
+		status.Exposed = append(status.Exposed, p.statusEntries()...)
 	}
-	switch services := e.service.records(); {
-	case slices.ContainsFunc(services, func(r v1.ExposedObject) bool { return r.Name == e.chosen }):
-		status.Service = &v1.ServiceStatus{Name: e.chosen}
-		if requested := e.requestedName(); requested != e.chosen {
+	switch services := e.service.statusEntries(); {
+	case slices.ContainsFunc(services, func(r v1.ExposedObject) bool { return r.Name == e.serviceName }):
+		status.Service = &v1.ServiceStatus{Name: e.serviceName}
+		if requested := e.requestedName(); requested != e.serviceName {
 			status.Service.RequestedName = requested
 		}
-	case !e.service.asked && len(services) == 0:
+	case !e.service.enabled && len(services) == 0:
 		status.Service = nil
 	}
 	return status

@@ -23,26 +23,34 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
-// errLeaveAlone is a plan to change nothing, while another part reports why.
-var errLeaveAlone = errors.New("left alone")
+// errNoChange is returned by a plan that must leave the objects as they are. Another part reports the reason.
+var errNoChange = errors.New("left alone")
+
+// A readSource is where a part's objects were read from. They come from the cache until there is something to change.
+type readSource int
+
+const (
+	notRead readSource = iota
+	fromCache
+	fromAPIServer
+)
 
 // A part is the control function for one kind in spec.expose. It works on unstructured objects,
 // so that the fields that others own, and those of a newer Kubernetes, are kept.
 type part struct {
 	owner Owner
 	watch *kindWatch
-	// asked says that the spec asks for the part.
-	asked bool
-	// plan returns the objects as they should be. The binding's others of the kind are deleted.
+	// enabled is set if spec.expose asks for the part.
+	enabled bool
+	// plan returns the desired objects. The binding's other objects of the kind are deleted.
 	plan func(context.Context) ([]*object, error)
 
-	// name is that of the object last claimed.
+	// name is the name of the object that messages refer to.
 	name string
-	// found holds the labelled and the recorded objects, once sensed. They come from the cache
-	// until there is something to do, and then, as live says, from the API server.
-	found        []*object
-	sensed, live bool
-	write, drop  []*object
+	// found holds the objects that have the binding's label or are listed in its status.
+	found             []*object
+	source            readSource
+	toWrite, toDelete []*object
 }
 
 func (p *part) api() dynamic.ResourceInterface {
@@ -57,33 +65,34 @@ func (p *part) Describe() string {
 	return fmt.Sprintf("%s %q", p.watch.kind, p.name)
 }
 
-func (p *part) recorded() []v1.ExposedObject {
+func (p *part) inStatus() []v1.ExposedObject {
 	return slices.DeleteFunc(slices.Clone(p.owner.Binding.Status.Exposed), func(r v1.ExposedObject) bool { return r.Kind != p.watch.kind })
 }
 
-// holds reports whether an object is the binding's, and not one that merely has its label.
-func (p *part) holds(obj *object) bool {
+// owns reports whether an object is the binding's, and not one that merely has its label.
+func (p *part) owns(obj *object) bool {
 	return ownership.Owns(p.owner.Binding, obj) || slices.ContainsFunc(p.owner.Binding.Status.Exposed, func(r v1.ExposedObject) bool { return r.UID == obj.GetUID() })
 }
 
-// made reports, with no request, whether the binding is known to have something of the kind.
-func (p *part) made() bool {
-	cached, _ := p.watch.cached(p.owner) // Without a watch, only the status can tell.
-	return len(p.recorded()) > 0 || slices.ContainsFunc(cached, p.holds)
+// hasObjects reports whether the status or the cache shows that the binding has an object of the kind.
+func (p *part) hasObjects() bool {
+	cached, _ := p.watch.cached(p.owner) // If the kind is not watched, the status alone decides.
+	return len(p.inStatus()) > 0 || slices.ContainsFunc(cached, p.owns)
 }
 
-func (p *part) records() []v1.ExposedObject {
-	if !p.sensed {
-		return p.recorded()
+// statusEntries returns what status.exposed should list for the kind.
+func (p *part) statusEntries() []v1.ExposedObject {
+	if p.source == notRead {
+		return p.inStatus()
 	}
-	var records []v1.ExposedObject
+	var entries []v1.ExposedObject
 	for _, obj := range p.found {
-		if p.holds(obj) {
-			records = append(records, v1.ExposedObject{Kind: p.watch.kind, Name: obj.GetName(), UID: obj.GetUID()})
+		if p.owns(obj) {
+			entries = append(entries, v1.ExposedObject{Kind: p.watch.kind, Name: obj.GetName(), UID: obj.GetUID()})
 		}
 	}
-	slices.SortFunc(records, func(a, b v1.ExposedObject) int { return strings.Compare(a.Name, b.Name) })
-	return records
+	slices.SortFunc(entries, func(a, b v1.ExposedObject) int { return strings.Compare(a.Name, b.Name) })
+	return entries
 }
 
 func (p *part) find(name string) *object {
@@ -93,17 +102,17 @@ func (p *part) find(name string) *object {
 	return nil
 }
 
-// note replaces what was found under a name. A nil object is gone.
-func (p *part) note(name string, obj *object) {
+// setFound replaces the object of that name in found, or removes it if obj is nil.
+func (p *part) setFound(name string, obj *object) {
 	p.found = slices.DeleteFunc(p.found, func(old *object) bool { return old.GetName() == name })
 	if obj != nil {
 		p.found = append(p.found, obj)
 	}
 }
 
-// readLive finds the objects at the API server. An absent type has none. Anyone can label
-// any number of large objects, so those are found only by a name that is recorded or claimed.
-func (p *part) readLive(ctx context.Context) error {
+// readFromAPIServer fills found from the API server. A kind that is not installed has no objects. Anyone can put the label
+// on any number of large objects, so a large one is read only if the status or the plan names it.
+func (p *part) readFromAPIServer(ctx context.Context) error {
 	page := func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 		return p.api().List(ctx, opts)
 	}
@@ -111,7 +120,7 @@ func (p *part) readLive(ctx context.Context) error {
 	if client.IgnoreNotFound(err) != nil {
 		return err
 	}
-	p.found, p.sensed = nil, false
+	p.found, p.source = nil, notRead
 	if err == nil {
 		items := list.(*unstructured.UnstructuredList).Items
 		for i := range items {
@@ -120,110 +129,114 @@ func (p *part) readLive(ctx context.Context) error {
 			}
 		}
 	}
-	for _, r := range p.recorded() {
+	for _, r := range p.inStatus() {
 		if p.find(r.Name) != nil {
 			continue
 		}
-		if obj, err := p.get(ctx, r.Name); client.IgnoreNotFound(err) != nil {
+		if _, err := p.get(ctx, r.Name); err != nil {
 			return err
-		} else if err == nil && p.holds(obj) {
-			p.note(r.Name, obj)
 		}
 	}
-	p.sensed, p.live = true, true
+	p.source = fromAPIServer
 	return nil
 }
 
-// get reads one object whole, within the memory budget.
+// get reads one whole object within the memory budget, or returns nil if it does not exist. It adds an object that the
+// binding owns to found.
 func (p *part) get(ctx context.Context, name string) (*object, error) {
 	obj, err := p.api().Get(ctx, name, metav1.GetOptions{})
 	if err == nil && memlimit.SizeOf(obj) > memlimit.Large {
 		err = limits.Reserve(ctx)
 	}
-	return obj, err
+	if err != nil {
+		return nil, client.IgnoreNotFound(err)
+	}
+	if p.owns(obj) {
+		p.setFound(name, obj)
+	}
+	return obj, nil
 }
 
 // Sense implements control.Function.
 func (p *part) Sense(ctx context.Context) error {
-	if !p.live {
-		cached, err := p.watch.cached(p.owner)
-		if err != nil {
-			return p.unwatched(err)
-		}
-		p.found = slices.DeleteFunc(cached, func(obj *object) bool { return kube.Trimmed(obj) })
-		complete := !slices.ContainsFunc(p.recorded(), func(r v1.ExposedObject) bool {
-			obj := p.find(r.Name)
-			return obj == nil || obj.GetUID() != r.UID
-		})
-		if p.sensed = complete; complete {
-			if err := p.decide(ctx); err != nil || !p.Compare() {
-				return err
-			}
-		}
-		if err := p.readLive(ctx); err != nil {
-			return refusal(err)
+	if p.source == fromAPIServer {
+		return p.diff(ctx)
+	}
+	cached, err := p.watch.cached(p.owner)
+	if err != nil {
+		return p.watchError(err)
+	}
+	p.found, p.source = slices.DeleteFunc(cached, func(obj *object) bool { return kube.Trimmed(obj) }), notRead
+	cacheHasAll := !slices.ContainsFunc(p.inStatus(), func(r v1.ExposedObject) bool {
+		obj := p.find(r.Name)
+		return obj == nil || obj.GetUID() != r.UID
+	})
+	if cacheHasAll {
+		p.source = fromCache
+		if err := p.diff(ctx); err != nil || !p.Compare() {
+			return err
 		}
 	}
-	return p.decide(ctx)
+	if err := p.readFromAPIServer(ctx); err != nil {
+		return stallIfRefused(err)
+	}
+	return p.diff(ctx)
 }
 
-func (p *part) unwatched(err error) error {
+func (p *part) watchError(err error) error {
 	resource := p.watch.resource.GroupResource()
 	switch {
 	case apierrors.IsNotFound(err):
-		p.found, p.sensed = nil, true
-		return shortfall(condition.Stall(condition.TypeNotInstalled, "the cluster has no type %s; install it, or take this part out of spec.expose", resource))
+		p.found, p.source = nil, fromCache
+		return exposeError(condition.Stall(condition.TypeNotInstalled, "the cluster has no type %s; install it, or remove this part from spec.expose", resource))
 	case apierrors.IsForbidden(err):
-		return shortfall(condition.Stall(condition.ExposeRefused,
-			"the controller may not list and watch %s; an operator must grant that, or take this part out of spec.expose", resource))
+		return exposeError(condition.Stall(condition.ExposeRefused,
+			"the controller may not list and watch %s; an operator must grant that, or remove this part from spec.expose", resource))
 	}
-	return shortfall(condition.Wait(condition.Exposing, "waiting for a watch on %s: %v", resource, err))
+	return exposeError(condition.Wait(condition.Exposing, "waiting for a watch on %s: %v", resource, err))
 }
 
-// refusal turns an answer that a quick retry would not change into a stall.
-func refusal(err error) error {
+// stallIfRefused turns an API error that a quick retry would not fix into a stalled [ExposeError].
+func stallIfRefused(err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsInvalid(err) || apierrors.IsBadRequest(err) {
-		return unwatchable(condition.Stall(condition.ExposeRefused, "%v; remove the cause, or change spec.expose", err))
+		return polledError(condition.Stall(condition.ExposeRefused, "%v; remove the cause, or change spec.expose", err))
 	}
 	return err
 }
 
-func (p *part) decide(ctx context.Context) error {
-	p.write, p.drop = nil, nil
+// diff compares the plan with the objects that were found, and sets toWrite and toDelete.
+func (p *part) diff(ctx context.Context) error {
+	p.toWrite, p.toDelete = nil, nil
 	wanted, err := p.plan(ctx)
-	if errors.Is(err, errLeaveAlone) {
+	if errors.Is(err, errNoChange) {
 		return nil
 	} else if err != nil {
 		return err
 	}
 	for _, obj := range wanted {
 		if has := p.find(obj.GetName()); has == nil || !reflect.DeepEqual(has.Object, obj.Object) {
-			p.write = append(p.write, obj)
+			p.toWrite = append(p.toWrite, obj)
 		}
 	}
 	for _, obj := range p.found {
-		if p.holds(obj) && !dying(obj) && !slices.ContainsFunc(wanted, func(w *object) bool { return w.GetName() == obj.GetName() }) {
-			p.drop = append(p.drop, obj)
+		if p.owns(obj) && !terminating(obj) && !slices.ContainsFunc(wanted, func(w *object) bool { return w.GetName() == obj.GetName() }) {
+			p.toDelete = append(p.toDelete, obj)
 		}
 	}
 	return nil
 }
 
-func dying(obj *object) bool { return obj.GetDeletionTimestamp() != nil }
+func terminating(obj *object) bool { return obj.GetDeletionTimestamp() != nil }
 
-// claim returns the object of a name, or a new one, marked as the binding's and ready to be shaped.
-func (p *part) claim(ctx context.Context, name, wayOut string) (*object, error) {
+// prepare returns a copy of the named object, or a new one, marked as the binding's for the plan to fill in. If the name is
+// taken by someone else, the error ends with remedy.
+func (p *part) prepare(ctx context.Context, name, remedy string) (*object, error) {
 	p.name = name
 	obj := p.find(name)
-	if obj == nil && p.live {
-		existing, err := p.get(ctx, name)
-		if client.IgnoreNotFound(err) != nil {
-			return nil, refusal(err)
-		}
-		if obj = existing; err != nil {
-			obj = nil
-		} else if p.holds(obj) {
-			p.note(name, obj)
+	if obj == nil && p.source == fromAPIServer {
+		var err error
+		if obj, err = p.get(ctx, name); err != nil {
+			return nil, stallIfRefused(err)
 		}
 	}
 	switch {
@@ -232,13 +245,13 @@ func (p *part) claim(ctx context.Context, name, wayOut string) (*object, error) 
 		obj.SetGroupVersionKind(p.watch.resource.GroupVersion().WithKind(p.watch.kind))
 		obj.SetNamespace(p.owner.Binding.Namespace)
 		obj.SetName(name)
-	case dying(obj):
-		return nil, unwatchable(condition.Wait(condition.CleaningUp, "it is being deleted, and is made again once it is gone; if it stays, look at its finalizers"))
-	case !p.holds(obj) && !p.adoptable(obj):
+	case terminating(obj):
+		return nil, polledError(condition.Wait(condition.CleaningUp, "it is being deleted, and is made again once it is gone; if it stays, look at its finalizers"))
+	case !p.owns(obj) && !p.adoptable(obj):
 		if other, ok := ownership.OwnerOf(obj); ok {
-			return nil, unwatchable(condition.Stall(condition.ExposeConflict, "it belongs to binding %q; %s", other.Name, wayOut))
+			return nil, polledError(condition.Stall(condition.ExposeConflict, "it belongs to binding %q; %s", other.Name, remedy))
 		}
-		return nil, unwatchable(condition.Stall(condition.ExposeConflict, "it exists and is not Chandler's; delete it, or %s", wayOut))
+		return nil, polledError(condition.Stall(condition.ExposeConflict, "it exists and is not Chandler's; delete it, or %s", remedy))
 	default:
 		obj = obj.DeepCopy()
 	}
@@ -255,20 +268,20 @@ func (p *part) adoptable(obj *object) bool {
 	return !owned && obj.GetLabels()[ownership.Label] == ownership.LabelValue(p.owner.Binding)
 }
 
-// claimSole claims the binding's one object of the kind, under the name that it has, if it has one.
-func (p *part) claimSole(ctx context.Context, name string) (*object, error) {
-	if records := p.records(); len(records) > 0 {
-		name = records[0].Name
+// prepareSingle is prepare for a kind of which a binding has one object. An existing object keeps its name.
+func (p *part) prepareSingle(ctx context.Context, name string) (*object, error) {
+	if entries := p.statusEntries(); len(entries) > 0 {
+		name = entries[0].Name
 	}
-	return p.claim(ctx, name, "choose another name in spec.expose.service.name")
+	return p.prepare(ctx, name, "choose another name in spec.expose.service.name")
 }
 
 // Compare implements control.Function.
-func (p *part) Compare() bool { return len(p.write)+len(p.drop) > 0 }
+func (p *part) Compare() bool { return len(p.toWrite)+len(p.toDelete) > 0 }
 
 // Respond implements control.Function.
 func (p *part) Respond(ctx context.Context) error {
-	for _, obj := range p.write {
+	for _, obj := range p.toWrite {
 		var err error
 		if obj.GetUID() == "" {
 			obj, err = p.api().Create(ctx, obj, metav1.CreateOptions{})
@@ -276,11 +289,11 @@ func (p *part) Respond(ctx context.Context) error {
 			obj, err = p.api().Update(ctx, obj, metav1.UpdateOptions{})
 		}
 		if err != nil {
-			return refusal(err)
+			return stallIfRefused(err)
 		}
-		p.note(obj.GetName(), obj)
+		p.setFound(obj.GetName(), obj)
 	}
-	return refusal(p.remove(ctx, p.drop))
+	return stallIfRefused(p.remove(ctx, p.toDelete))
 }
 
 func (p *part) remove(ctx context.Context, objects []*object) error {
@@ -296,37 +309,37 @@ func (p *part) remove(ctx context.Context, objects []*object) error {
 			left = obj.DeepCopy()
 			left.SetDeletionTimestamp(new(metav1.Now()))
 		}
-		p.note(obj.GetName(), left)
+		p.setFound(obj.GetName(), left)
 	}
 	return nil
 }
 
-// held returns the binding's objects, from the API server if there can be any: one that the cache
-// has yet to see would be left behind.
-func (p *part) held(ctx context.Context) ([]*object, error) {
-	made := p.made()
-	if !made && !p.asked {
+// ownedObjects returns the binding's objects. Unless there can be none, it reads them from the API server, because the cache
+// may not have seen a new one yet.
+func (p *part) ownedObjects(ctx context.Context) ([]*object, error) {
+	known := p.hasObjects()
+	if !known && !p.enabled {
 		return nil, nil
 	}
-	if err := p.readLive(ctx); apierrors.IsForbidden(err) && !made {
-		return nil, nil // Nothing is made of a kind that cannot be listed.
+	if err := p.readFromAPIServer(ctx); apierrors.IsForbidden(err) && !known {
+		return nil, nil // Chandler creates no objects of a kind that it cannot list.
 	} else if err != nil {
 		return nil, err
 	}
-	return slices.DeleteFunc(slices.Clone(p.found), func(obj *object) bool { return !p.holds(obj) }), nil
+	return slices.DeleteFunc(slices.Clone(p.found), func(obj *object) bool { return !p.owns(obj) }), nil
 }
 
 // Cleanup implements control.Function.
 func (p *part) Cleanup(ctx context.Context) (bool, error) {
-	objects, err := p.held(ctx)
+	objects, err := p.ownedObjects(ctx)
 	if err != nil || len(objects) == 0 {
 		return err == nil, err
 	}
 	p.name = objects[0].GetName()
-	if err := p.remove(ctx, slices.DeleteFunc(objects, dying)); err != nil {
+	if err := p.remove(ctx, slices.DeleteFunc(objects, terminating)); err != nil {
 		return false, err
 	}
-	left := p.records()
+	left := p.statusEntries()
 	if len(left) > 0 {
 		p.name = left[0].Name
 	}
@@ -334,10 +347,10 @@ func (p *part) Cleanup(ctx context.Context) (bool, error) {
 }
 
 func (p *part) disown(ctx context.Context) error {
-	objects, err := p.held(ctx)
+	objects, err := p.ownedObjects(ctx)
 	for _, obj := range objects {
-		if refs := withoutBindings(obj.GetOwnerReferences()); len(refs) < len(obj.GetOwnerReferences()) {
-			obj.SetOwnerReferences(refs)
+		if hasBindingRef(obj) {
+			obj.SetOwnerReferences(withoutBindingRefs(obj))
 			_, failure := p.api().Update(ctx, obj, metav1.UpdateOptions{})
 			err = errors.Join(err, client.IgnoreNotFound(failure))
 		}

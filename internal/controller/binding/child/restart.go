@@ -19,18 +19,17 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// Restart rolls one workload when the Secret's data changes, by noting the data's revision in its
-// pod template.
+// Restart rolls one workload when the Secret's data changes, by writing the data's revision to its pod template.
 type Restart struct {
 	owner  Owner
 	target v1.Workload
 	secret *Secret
-	// rotating says that the workload may hold credentials that are about to be revoked.
+	// rotating is set if the workload may hold credentials that are about to be revoked.
 	rotating bool
 
 	// workload is nil if it does not exist, or the Secret is not up to date.
 	workload client.Object
-	// absent says that the workload is known not to exist.
+	// absent is set if the workload is known not to exist.
 	absent bool
 }
 
@@ -42,24 +41,24 @@ func NewRestart(owner Owner, target v1.Workload, secret *Secret, rotating bool) 
 // Describe implements control.Function.
 func (r *Restart) Describe() string { return fmt.Sprintf("%s %q", r.target.Kind, r.target.Name) }
 
-// annotation is one for each binding, since a workload can use several.
+// annotation includes the binding's name, since a workload can use several bindings.
 func (r *Restart) annotation() string {
 	const maxName = 63
 	return "restart.chandler.dev/" + naming.Suffixed(r.owner.Binding.Name, "secret", maxName)
 }
 
-// Revision identifies a Secret's data, and tells nothing of it. A new name leaves it the same: pods
-// that were rolled for that would look for the old name.
+// Revision identifies a Secret's data without revealing it. Renaming the Secret does not change it, because pods that were
+// restarted for a rename would still refer to the old name.
 func (o Owner) Revision(secret *corev1.Secret) string {
 	values := map[string]json.RawMessage{"": nil}
 	for key, value := range secret.Data {
 		values[key] = value
 	}
-	sum := record.Fingerprinter{Key: o.FingerprintKey, Salt: o.Binding.Namespace + "/" + o.Binding.Name}.Of(values)
+	sum := record.Fingerprinter{Key: o.Cluster.FingerprintKey, Salt: o.Binding.Namespace + "/" + o.Binding.Name}.Of(values)
 	return sum.Key + "." + sum.Sum
 }
 
-// Sense implements control.Function. Only the metadata of workloads is cached, so it reads live.
+// Sense implements control.Function. It reads from the API server, because only the metadata of workloads is cached.
 func (r *Restart) Sense(ctx context.Context) error {
 	if r.workload != nil || r.absent || !r.secret.UpToDate() {
 		return nil
@@ -73,16 +72,16 @@ func (r *Restart) Sense(ctx context.Context) error {
 	default:
 		workload = &appsv1.Deployment{}
 	}
-	err := r.owner.APIReader.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
+	err := r.owner.Cluster.APIReader.Get(ctx, types.NamespacedName{Namespace: r.owner.Binding.Namespace, Name: r.target.Name}, workload)
 	if err == nil {
-		r.workload = withoutBulk(workload)
+		r.workload = trimWorkload(workload)
 	}
 	r.absent = apierrors.IsNotFound(err)
 	return client.IgnoreNotFound(err)
 }
 
-// withoutBulk drops what a restart does not read, since a binding holds all its workloads at once.
-func withoutBulk(workload client.Object) client.Object {
+// trimWorkload drops what a restart does not read, since a binding holds all its workloads at once.
+func trimWorkload(workload client.Object) client.Object {
 	template := templateOf(workload)
 	*template = corev1.PodTemplateSpec{ObjectMeta: metav1.ObjectMeta{Annotations: template.Annotations}}
 	workload.SetManagedFields(nil)
@@ -90,8 +89,8 @@ func withoutBulk(workload client.Object) client.Object {
 	return workload
 }
 
-// Compare implements control.Function. A workload that was never rolled is taken to have the
-// data in the status, so that merely naming it restarts nothing.
+// Compare implements control.Function. A workload without the annotation is assumed to have the revision in the binding's
+// status, so that adding it to spec.restart does not restart it.
 func (r *Restart) Compare() bool {
 	if r.workload == nil {
 		return false
@@ -111,25 +110,22 @@ func (r *Restart) Compare() bool {
 // Respond implements control.Function.
 func (r *Restart) Respond(ctx context.Context) error {
 	patch := client.MergeFrom(r.workload.DeepCopyObject().(client.Object))
-	template := templateOf(r.workload)
-	template.Annotations = with(template.Annotations, r.annotation(), r.owner.Revision(r.secret.Current()))
-	err := r.owner.Client.Patch(ctx, r.workload, patch)
-	if withoutBulk(r.workload); err != nil {
+	metav1.SetMetaDataAnnotation(&templateOf(r.workload).ObjectMeta, r.annotation(), r.owner.Revision(r.secret.Current()))
+	err := r.owner.Cluster.Client.Patch(ctx, r.workload, patch)
+	trimWorkload(r.workload)
+	if err != nil {
 		r.workload = nil
 	}
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
+	return client.IgnoreNotFound(err)
 }
 
 // Cleanup implements control.Function. Taking the annotation off would restart the workload.
 func (*Restart) Cleanup(context.Context) (bool, error) { return true, nil }
 
-// Told reports whether the workload needs no restart for the Secret's data, or has been given one.
+// Triggered reports whether the workload's restart for the Secret's data has been triggered, or is not needed.
 func (r *Restart) Told() bool { return r.absent || r.workload != nil && !r.Compare() }
 
-// Pending says why some of the workload's pods may still have older data, or returns "".
+// Pending explains why some of the workload's pods may still have older data, or returns "".
 func (r *Restart) Pending() string {
 	switch {
 	case r.absent:
@@ -151,8 +147,8 @@ func templateOf(workload client.Object) *corev1.PodTemplateSpec {
 	}
 }
 
-// rolledOut reports whether every pod is of the current template, and available. A partition or
-// the strategy OnDelete therefore holds the old credentials until a person finishes the rollout.
+// rolledOut reports whether every pod has the current template and is available. With a partition or the OnDelete strategy,
+// the old credentials are therefore kept until someone finishes the rollout.
 func rolledOut(workload client.Object) bool {
 	switch w := workload.(type) {
 	case *appsv1.StatefulSet:

@@ -21,8 +21,8 @@ type route struct {
 // A routePort has every field filled in.
 type routePort struct {
 	v1.ExposedPort
-	// everywhere says that the spec named the port, so that all hosts are taken to have it.
-	everywhere bool
+	// onAllHosts is set for a port from the spec, which every host is assumed to listen on.
+	onAllHosts bool
 }
 
 func findRoute(reply osb.Binding, spec v1.Expose) (*route, error) {
@@ -52,15 +52,15 @@ func findRoute(reply osb.Binding, spec v1.Expose) (*route, error) {
 // hostName is empty for IP addresses.
 func (r *route) hostName() string { return r.hosts[0].name }
 
-func (r *route) add(p v1.ExposedPort, everywhere bool) {
+func (r *route) add(p v1.ExposedPort, onAllHosts bool) {
 	p.Protocol, p.TargetPort = cmp.Or(p.Protocol, corev1.ProtocolTCP), cmp.Or(p.TargetPort, p.Port)
 	p.Name = cmp.Or(p.Name, fmt.Sprintf("%s-%d", strings.ToLower(string(p.Protocol)), p.Port))
 	if !slices.ContainsFunc(r.ports, func(has routePort) bool { return has.Port == p.Port && has.Protocol == p.Protocol }) {
-		r.ports = append(r.ports, routePort{p, everywhere})
+		r.ports = append(r.ports, routePort{p, onAllHosts})
 	}
 }
 
-// tcpPort returns the TCP port of a number, or for zero the first.
+// tcpPort returns the TCP port with the given number, or the first TCP port if number is zero.
 func (r *route) tcpPort(number int32) (routePort, bool) {
 	for _, p := range r.ports {
 		if p.Protocol == corev1.ProtocolTCP && (number == 0 || number == p.Port) {
@@ -72,7 +72,7 @@ func (r *route) tcpPort(number int32) (routePort, bool) {
 
 func (r *route) portsOf(h host) []routePort {
 	return slices.DeleteFunc(slices.Clone(r.ports), func(p routePort) bool {
-		return !p.everywhere && !slices.Contains(h.ports, hostPort{p.Port, p.Protocol})
+		return !p.onAllHosts && !slices.Contains(h.ports, hostPort{p.Port, p.Protocol})
 	})
 }
 

@@ -25,13 +25,14 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
-// These annotations list the keys that came from the spec, which tells them from those of others.
+// These annotations list the label and annotation keys that came from the spec, to distinguish them from keys that others
+// added.
 const (
 	specLabels      = "chandler.dev/labels"
 	specAnnotations = "chandler.dev/annotations"
 )
 
-// Secret keeps the Secret that applications read.
+// Secret is the control function for the Secret that applications read.
 type Secret struct {
 	owner  Owner
 	source credentials.Source
@@ -39,13 +40,13 @@ type Secret struct {
 
 	// rendered has no data until Sense succeeds.
 	rendered credentials.Rendered
-	// current is the Secret as last read or written, or nil. written says which.
+	// current is the Secret as last read or written, or nil. written is set if it was written.
 	current *corev1.Secret
 	written bool
-	// former is the Secret's earlier name, until that one is deleted.
-	former string
-	// refused says why the Secret keeps its earlier name.
-	refused *condition.Problem
+	// oldName is the Secret's name before a rename, until the Secret of that name is deleted.
+	oldName string
+	// renameProblem is set if the new name is taken, so that the Secret keeps its old one.
+	renameProblem *condition.Problem
 }
 
 // NewSecret returns the function that renders a reply.
@@ -53,7 +54,7 @@ func NewSecret(owner Owner, source credentials.Source) *Secret {
 	b := owner.Binding
 	s := &Secret{owner: owner, source: source, name: types.NamespacedName{Namespace: b.Namespace, Name: naming.SecretNameOf(b)}}
 	if was := b.Status.Binding; was != nil && was.Name != s.name.Name {
-		s.former = was.Name
+		s.oldName = was.Name
 	}
 	return s
 }
@@ -71,34 +72,34 @@ func (s *Secret) UpToDate() bool {
 
 func sameData(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.Equal) }
 
-// Moving reports whether the Secret of an earlier name is still to be deleted.
-func (s *Secret) Moving() bool { return s.former != "" }
+// Renaming reports whether spec.secret.name has changed and the old Secret is still to be deleted.
+func (s *Secret) Moving() bool { return s.oldName != "" }
 
-// RefusedName says why the Secret keeps its earlier name, or returns nil.
-func (s *Secret) RefusedName() *condition.Problem { return s.refused }
+// RenameProblem explains why the Secret keeps its old name, or returns nil.
+func (s *Secret) RefusedName() *condition.Problem { return s.renameProblem }
 
 // Warnings describe the credentials that had to be renamed.
 func (s *Secret) Warnings() []string { return s.rendered.Warnings }
 
-// CheckFree says whose the Secret is, if the binding has none that it may write.
+// CheckConflict returns a problem if the Secret's name is taken and the binding has no earlier Secret to fall back on.
 func (s *Secret) CheckFree(ctx context.Context) (*condition.Problem, error) {
 	err := s.locate(ctx)
 	if problem, ok := errors.AsType[*condition.Problem](err); ok {
-		return s.described(problem), nil
+		return s.withName(problem), nil
 	}
 	return nil, err
 }
 
-func (s *Secret) described(problem *condition.Problem) *condition.Problem {
+func (s *Secret) withName(problem *condition.Problem) *condition.Problem {
 	return condition.Stall(problem.Reason, "%s: %s", s.Describe(), problem.Message)
 }
 
-// locate reads the Secret. While a new name is taken, the binding goes on with the earlier one.
+// locate reads the Secret. It falls back to the old name while the new one is taken.
 func (s *Secret) locate(ctx context.Context) error {
 	err := s.read(ctx)
 	if problem, ok := errors.AsType[*condition.Problem](err); ok && s.Moving() {
-		s.refused = s.described(problem)
-		s.name.Name, s.former = s.former, ""
+		s.renameProblem = s.withName(problem)
+		s.name.Name, s.oldName = s.oldName, ""
 		return s.read(ctx)
 	}
 	return err
@@ -111,23 +112,23 @@ func (s *Secret) read(ctx context.Context) error {
 		return condition.Stall(condition.SecretConflict, "that is where the broker's reply is kept; choose another name in spec.secret.name")
 	}
 	secret := &corev1.Secret{}
-	if err := s.owner.Client.Get(ctx, s.name, secret); err == nil && ownership.Owns(s.owner.Binding, secret) {
+	if err := s.owner.Cluster.Client.Get(ctx, s.name, secret); err == nil && ownership.Owns(s.owner.Binding, secret) {
 		s.current = secret
 		return nil
 	}
-	if _, err := s.owner.SecretMeta(ctx, s.name); apierrors.IsNotFound(err) {
-		return s.checkUnclaimed(ctx)
+	if _, err := s.owner.Cluster.SecretMeta(ctx, s.name); apierrors.IsNotFound(err) {
+		return s.checkNotReserved(ctx)
 	} else if err != nil {
 		return err
 	}
-	return s.readLive(ctx)
+	return s.readFromAPIServer(ctx)
 }
 
-func (s *Secret) readLive(ctx context.Context) error {
+func (s *Secret) readFromAPIServer(ctx context.Context) error {
 	s.current = nil
 	secret := &corev1.Secret{}
-	if err := s.owner.APIReader.Get(ctx, s.name, secret); apierrors.IsNotFound(err) {
-		return s.checkUnclaimed(ctx)
+	if err := s.owner.Cluster.APIReader.Get(ctx, s.name, secret); apierrors.IsNotFound(err) {
+		return s.checkNotReserved(ctx)
 	} else if err != nil {
 		return err
 	}
@@ -145,52 +146,53 @@ func belongsTo(binding string) error {
 	return condition.Stall(condition.SecretConflict, "it belongs to binding %q; choose another name in spec.secret.name", binding)
 }
 
-func (s *Secret) heldBy(b *v1.ServiceBinding) bool {
+// inStatusOf reports whether a binding's status names this Secret.
+func (s *Secret) inStatusOf(b *v1.ServiceBinding) bool {
 	return b.Status.Binding != nil && b.Status.Binding.Name == s.name.Name
 }
 
-// checkUnclaimed leaves a deleted Secret for its binding to put back. Applications would
-// otherwise find another binding's credentials in it.
-func (s *Secret) checkUnclaimed(ctx context.Context) error {
-	if s.heldBy(s.owner.Binding) {
+// checkNotReserved refuses the name of a deleted Secret that another binding is going to recreate. That binding's
+// applications would otherwise find the wrong credentials in it.
+func (s *Secret) checkNotReserved(ctx context.Context) error {
+	if s.inStatusOf(s.owner.Binding) {
 		return nil
 	}
-	var rivals v1.ServiceBindingList
-	if err := s.owner.List(ctx, &rivals, kube.SecretKey(s.name)); err != nil {
+	var others v1.ServiceBindingList
+	if err := s.owner.Cluster.List(ctx, &others, kube.SecretKey(s.name)); err != nil {
 		return err
 	}
-	for i := range rivals.Items {
-		if rival := &rivals.Items[i]; rival.Name != s.owner.Binding.Name && s.heldBy(rival) {
-			return belongsTo(rival.Name)
+	for i := range others.Items {
+		if other := &others.Items[i]; other.Name != s.owner.Binding.Name && s.inStatusOf(other) {
+			return belongsTo(other.Name)
 		}
 	}
 	return nil
 }
 
-// Sense implements control.Function. The cache is behind a write, so what was written stands in for it.
+// Sense implements control.Function. After a write it reads nothing, because the cache would be stale.
 func (s *Secret) Sense(ctx context.Context) error {
 	if s.written {
 		return nil
 	}
-	var fault error
+	var renderErr error
 	if s.rendered.Data == nil {
-		s.rendered, fault = credentials.Render(s.owner.Binding.Spec.Secret, s.source)
+		s.rendered, renderErr = credentials.Render(s.owner.Binding.Spec.Secret, s.source)
 	}
-	if fault != nil && s.Moving() {
-		// The last good Secret is the one of the earlier name.
-		s.name.Name, s.former = s.former, ""
+	if renderErr != nil && s.Moving() {
+		// Postpone the rename, since the old Secret has the last good data.
+		s.name.Name, s.oldName = s.oldName, ""
 	}
-	if err := s.locate(ctx); err != nil || fault == nil {
+	if err := s.locate(ctx); err != nil || renderErr == nil {
 		return err
 	}
-	return condition.Stall(condition.RenderFailed, "%v", fault)
+	return condition.Stall(condition.RenderFailed, "%v", renderErr)
 }
 
 func (s *Secret) wanted() *corev1.Secret {
 	b, want := s.owner.Binding, s.current.DeepCopy()
 	if want == nil {
 		want = &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Namespace: s.name.Namespace, Name: s.name.Name}, Type: s.rendered.Type}
-		if s.heldBy(b) && b.Status.SecretType != "" {
+		if s.inStatusOf(b) && b.Status.SecretType != "" {
 			want.Type = corev1.SecretType(b.Status.SecretType)
 		}
 	}
@@ -201,7 +203,7 @@ func (s *Secret) wanted() *corev1.Secret {
 	return want
 }
 
-// applyEntries replaces the entries that the annotation named list says came from the spec.
+// applyEntries replaces the entries that came from an earlier spec with those of spec. annotations[list] records their keys.
 func applyEntries[V ~string](entries map[string]string, spec map[string]V, annotations map[string]string, list string) {
 	for key := range strings.SplitSeq(annotations[list], ",") {
 		if !strings.HasPrefix(key, "chandler.dev/") {
@@ -232,17 +234,17 @@ func (s *Secret) stale() bool {
 func (s *Secret) Respond(ctx context.Context) error {
 	err := s.write(ctx)
 	if apierrors.IsAlreadyExists(err) || apierrors.IsConflict(err) || apierrors.IsNotFound(err) {
-		if err = s.readLive(ctx); err == nil {
+		if err = s.readFromAPIServer(ctx); err == nil {
 			err = s.write(ctx)
 		}
 	}
 	if s.written = err == nil; err != nil || !s.Moving() {
 		return err
 	}
-	if _, err := s.remove(ctx, s.former); err != nil {
+	if _, err := s.remove(ctx, s.oldName); err != nil {
 		return err
 	}
-	s.former = ""
+	s.oldName = ""
 	return nil
 }
 
@@ -251,7 +253,7 @@ func (s *Secret) write(ctx context.Context) error {
 		return nil
 	}
 	want := s.wanted()
-	err := WriteSecret(ctx, s.owner.Client, s.current, want)
+	err := WriteSecret(ctx, s.owner.Cluster.Client, s.current, want)
 	if _, stored := errors.AsType[*alteredError](err); err != nil && !stored {
 		return err
 	}
@@ -267,7 +269,7 @@ func (s *Secret) write(ctx context.Context) error {
 // Cleanup implements control.Function.
 func (s *Secret) Cleanup(ctx context.Context) (bool, error) {
 	done := true
-	for _, name := range []string{s.former, s.name.Name} {
+	for _, name := range []string{s.oldName, s.name.Name} {
 		if name == "" {
 			continue
 		}
@@ -280,13 +282,13 @@ func (s *Secret) Cleanup(ctx context.Context) (bool, error) {
 	return done, nil
 }
 
-// remove deletes a Secret if it is the binding's, and reports whether the binding is rid of it.
+// remove deletes a Secret if it is the binding's, and reports whether the binding no longer has a Secret of that name.
 func (s *Secret) remove(ctx context.Context, name string) (bool, error) {
 	secret := kube.Partial("Secret")
-	err := s.owner.APIReader.Get(ctx, types.NamespacedName{Namespace: s.name.Namespace, Name: name}, secret)
+	err := s.owner.Cluster.APIReader.Get(ctx, types.NamespacedName{Namespace: s.name.Namespace, Name: name}, secret)
 	if err != nil || !ownership.Owns(s.owner.Binding, secret) {
 		return true, client.IgnoreNotFound(err)
 	}
-	err = s.owner.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})
+	err = s.owner.Cluster.Client.Delete(ctx, secret, client.Preconditions{UID: &secret.UID})
 	return len(secret.Finalizers) == 0, client.IgnoreNotFound(err)
 }

@@ -36,22 +36,22 @@ func (e *Exposure) requestedName() string {
 	return name
 }
 
-// serviceName keeps the recorded Service, or else adopts the one live Service with the label, or
-// else names a new one.
-func (e *Exposure) serviceName() (string, error) {
+// chooseServiceName prefers the Service in the status, then the one Service that has the label and is not being deleted, and
+// then a new one.
+func (e *Exposure) chooseServiceName() (string, error) {
 	name := e.requestedName()
 	if was := e.owner.Binding.Status.Service; was != nil {
 		if cmp.Or(was.RequestedName, was.Name) != name {
 			return name, nil // The spec asks for another name now.
 		}
 		name = was.Name
-		if obj := e.service.find(name); obj != nil && !dying(obj) {
+		if obj := e.service.find(name); obj != nil && !terminating(obj) {
 			return name, nil
 		}
 	}
 	var candidates []string
 	for _, obj := range e.service.found {
-		if !dying(obj) && (e.service.holds(obj) || e.service.adoptable(obj)) {
+		if !terminating(obj) && (e.service.owns(obj) || e.service.adoptable(obj)) {
 			candidates = append(candidates, obj.GetName())
 		}
 	}
@@ -61,44 +61,44 @@ func (e *Exposure) serviceName() (string, error) {
 	case 1:
 		return candidates[0], nil
 	}
-	return "", unwatchable(condition.Stall(condition.ExposeConflict,
+	return "", polledError(condition.Stall(condition.ExposeConflict,
 		"several Services carry the label %s=%s: %s. Take it off all but one", ownership.Label, ownership.LabelValue(e.owner.Binding), strings.Join(candidates, ", ")))
 }
 
 func (e *Exposure) planService(ctx context.Context) ([]*object, error) {
-	e.route, e.chosen, e.flaw = nil, "", nil
+	e.route, e.serviceName, e.limitation = nil, "", nil
 	r, err := findRoute(e.reply, e.spec)
 	if err != nil {
-		return nil, shortfall(condition.Stall(condition.AddressUnusable, "%v", err))
+		return nil, exposeError(condition.Stall(condition.AddressUnusable, "%v", err))
 	}
 	if r.hostName() == "" {
-		if problem := e.distrust(); problem != nil {
-			return nil, shortfall(problem)
+		if problem := e.checkIPsAllowed(); problem != nil {
+			return nil, exposeError(problem)
 		}
 	}
-	name, err := e.serviceName()
+	name, err := e.chooseServiceName()
 	if err != nil {
 		return nil, err
 	}
-	obj, err := e.service.claim(ctx, name, "choose another name in spec.expose.service.name")
+	obj, err := e.service.prepare(ctx, name, "choose another name in spec.expose.service.name")
 	if err != nil {
 		return nil, err
 	}
-	e.route, e.chosen = r, name
+	e.route, e.serviceName = r, name
 
 	spec := specOf(obj)
 	delete(spec, "selector")
-	r.shapePorts(spec)
+	r.setPorts(spec)
 	if r.hostName() != "" {
-		e.flaw = r.shapeAlias(spec)
+		e.limitation = r.setExternalName(spec)
 	} else {
-		e.flaw = r.shapeClusterIP(spec)
+		e.limitation = r.setClusterIP(spec)
 	}
 	return []*object{obj}, nil
 }
 
-// shapePorts sets the list of ports, and keeps the appProtocol that someone gave to one.
-func (r *route) shapePorts(spec fields) {
+// setPorts sets the list of ports, and keeps the appProtocol that someone gave to one.
+func (r *route) setPorts(spec fields) {
 	old, _ := spec["ports"].([]any)
 	delete(spec, "ports")
 	var ports []any
@@ -114,8 +114,8 @@ func (r *route) shapePorts(spec fields) {
 	}
 }
 
-// shapeAlias makes an ExternalName. The API server clears the fields of the type that it had.
-func (r *route) shapeAlias(spec fields) *condition.Problem {
+// setExternalName makes the Service an ExternalName. The API server clears the fields of its previous type.
+func (r *route) setExternalName(spec fields) *condition.Problem {
 	spec["type"], spec["externalName"] = string(corev1.ServiceTypeExternalName), r.hostName()
 	for _, p := range r.ports {
 		if p.TargetPort != p.Port {
@@ -126,8 +126,8 @@ func (r *route) shapeAlias(spec fields) *condition.Problem {
 	return nil
 }
 
-// shapeClusterIP asks for a second IP family only when the cluster's first reaches no host.
-func (r *route) shapeClusterIP(spec fields) *condition.Problem {
+// setClusterIP makes the Service a ClusterIP. It asks for dual stack only if no host is in the Service's current IP family.
+func (r *route) setClusterIP(spec fields) *condition.Problem {
 	spec["type"] = string(corev1.ServiceTypeClusterIP)
 	delete(spec, "externalName")
 	families, _, _ := unstructured.NestedStringSlice(spec, "ipFamilies")

@@ -9,22 +9,22 @@ import (
 )
 
 func (e *Exposure) planMonitor(ctx context.Context, p *part) ([]*object, error) {
-	asked := e.spec.ServiceMonitor
-	port, ok := e.route.tcpPort(asked.Port)
+	config := e.spec.ServiceMonitor
+	port, ok := e.route.tcpPort(config.Port)
 	switch {
 	case e.route.hostName() != "":
-		return nil, shortfall(condition.Stall(condition.AddressUnusable,
-			"Prometheus scrapes a Service's IP addresses, and the broker gives a host name; take out spec.expose.serviceMonitor"))
+		return nil, exposeError(condition.Stall(condition.AddressUnusable,
+			"Prometheus scrapes a Service's IP addresses, and the broker gives a host name; remove spec.expose.serviceMonitor"))
 	case !ok:
-		return nil, shortfall(condition.Stall(condition.AddressUnusable, "the Service has no TCP port; set spec.expose.serviceMonitor.port"))
+		return nil, exposeError(condition.Stall(condition.AddressUnusable, "the Service has no TCP port; set spec.expose.serviceMonitor.port"))
 	}
-	obj, err := p.claimSole(ctx, e.chosen)
+	obj, err := p.prepareSingle(ctx, e.serviceName)
 	if err != nil {
 		return nil, err
 	}
 	spec := specOf(obj)
 	if obj.GetUID() == "" {
-		// The Service has no Endpoints object. An older type drops this field, so it is set only once.
+		// The Service has no Endpoints object. An older CRD drops this field, so it is set only on creation.
 		spec["serviceDiscoveryRole"] = "EndpointSlice"
 	}
 	spec["selector"] = fields{"matchLabels": fields{ownership.Label: ownership.LabelValue(e.owner.Binding)}}
@@ -35,7 +35,7 @@ func (e *Exposure) planMonitor(ctx context.Context, p *part) ([]*object, error) 
 			endpoint = first
 		}
 	}
-	endpoint["port"], endpoint["path"] = port.Name, cmp.Or(asked.Path, "/metrics")
+	endpoint["port"], endpoint["path"] = port.Name, cmp.Or(config.Path, "/metrics")
 	spec["endpoints"] = []any{endpoint}
 	return []*object{obj}, nil
 }

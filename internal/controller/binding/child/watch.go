@@ -27,30 +27,30 @@ import (
 )
 
 const (
-	// rewatchEvery is how often a kind that cannot be watched is tried, while some binding needs it.
-	// No watch reports a new right, so this one request serves for a new type too.
+	// rewatchEvery is how often a failed watch is retried while a binding needs the kind. No event reports a newly granted
+	// permission, so it has to poll, and the same request detects a newly installed CRD.
 	rewatchEvery = time.Second
 	byLabel      = "label"
 )
 
 type (
 	object    = unstructured.Unstructured
-	wakeQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
+	workQueue = workqueue.TypedRateLimitingInterface[reconcile.Request]
 )
 
-// errUntried stands for a failure that is too old to report.
-var errUntried = errors.New("the controller has yet to watch this kind")
+// errNotWatched is the state before the first attempt. It also replaces a failure that is too old to report.
+var errNotWatched = errors.New("the controller has yet to watch this kind")
 
-// Watches cache the labelled objects of the kinds in spec.expose. The manager's cache would not
-// start without every type and every right.
+// Watches caches the labelled objects of the kinds in spec.expose. The manager's cache cannot be used, because it does not
+// start if a CRD or a permission is missing.
 type Watches struct{ services, slices, ingresses, monitors *kindWatch }
 
-// NewWatches returns watches that start with the loop that is given their sources.
+// NewWatches returns watches that start when the controller that is given their [Watches.Sources] does.
 func NewWatches(c *kube.Cluster, api dynamic.Interface) *Watches {
 	of := func(kind, group, resource string) *kindWatch {
 		return &kindWatch{
 			cluster: c, api: api, kind: kind, resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
-			tried: make(chan struct{}), err: errUntried,
+			tried: make(chan struct{}), err: errNotWatched,
 		}
 	}
 	return &Watches{
@@ -61,7 +61,7 @@ func NewWatches(c *kube.Cluster, api dynamic.Interface) *Watches {
 	}
 }
 
-// Sources wake a binding when one of its objects changes, or a kind that it needs comes or goes.
+// Sources enqueue a binding when one of its objects changes, or when a kind that it needs becomes available or unavailable.
 func (w *Watches) Sources() []source.SyncingSource {
 	return []source.SyncingSource{w.services, w.slices, w.ingresses, w.monitors}
 }
@@ -84,11 +84,11 @@ type kindWatch struct {
 func (w *kindWatch) String() string { return "labelled " + w.resource.Resource }
 
 // Start implements source.Source.
-func (w *kindWatch) Start(ctx context.Context, queue wakeQueue) error {
+func (w *kindWatch) Start(ctx context.Context, queue workQueue) error {
 	go func() {
 		for ctx.Err() == nil {
 			w.set(ctx, queue, nil, w.run(ctx, queue))
-			w.awaitDemand(ctx, queue)
+			w.waitUntilNeeded(ctx, queue)
 		}
 	}()
 	return nil
@@ -103,25 +103,25 @@ func (w *kindWatch) WaitForSync(ctx context.Context) error {
 	return nil
 }
 
-func (w *kindWatch) awaitDemand(ctx context.Context, queue wakeQueue) {
+func (w *kindWatch) waitUntilNeeded(ctx context.Context, queue workQueue) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-time.After(rewatchEvery):
 		}
-		if len(w.users(ctx)) > 0 {
+		if len(w.bindings(ctx)) > 0 {
 			return
 		}
-		w.set(ctx, queue, nil, errUntried)
+		w.set(ctx, queue, nil, errNotWatched)
 	}
 }
 
-// run keeps the store filled until the type or the right to watch it is gone.
-func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
+// run keeps the store filled until the CRD or the permission to watch it is removed.
+func (w *kindWatch) run(ctx context.Context, queue workQueue) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
-	// With the right to list alone, an informer would fill, and fail only then.
+	// Try a watch first: with only the permission to list, an informer would sync before it failed.
 	probe, err := w.api.Resource(w.resource).Watch(ctx, metav1.ListOptions{LabelSelector: ownership.Label, ResourceVersion: "0"})
 	if err != nil {
 		return err
@@ -146,9 +146,9 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 		obj := item.(*object)
 		return []string{obj.GetNamespace() + "/" + obj.GetLabels()[ownership.Label]}, nil
 	}}, shrink)
-	wake := func(item any) { wakeOwner(queue, item) }
+	enqueue := func(item any) { enqueueOwner(queue, item) }
 	_, err = informer.AddEventHandler(toolscache.ResourceEventHandlerFuncs{
-		AddFunc: wake, DeleteFunc: wake, UpdateFunc: func(before, after any) { wake(before); wake(after) },
+		AddFunc: enqueue, DeleteFunc: enqueue, UpdateFunc: func(before, after any) { enqueue(before); enqueue(after) },
 	})
 	err = errors.Join(err,
 		informer.SetTransform(func(item any) (any, error) {
@@ -175,7 +175,7 @@ func (w *kindWatch) run(ctx context.Context, queue wakeQueue) error {
 	return context.Cause(ctx)
 }
 
-func wakeOwner(queue wakeQueue, item any) {
+func enqueueOwner(queue workQueue, item any) {
 	if tombstone, ok := item.(toolscache.DeletedFinalStateUnknown); ok {
 		item = tombstone.Obj
 	}
@@ -188,29 +188,28 @@ func wakeOwner(queue wakeQueue, item any) {
 	}
 }
 
-func (w *kindWatch) set(ctx context.Context, queue wakeQueue, store toolscache.Indexer, err error) {
+func (w *kindWatch) set(ctx context.Context, queue workQueue, store toolscache.Indexer, err error) {
 	defer w.once.Do(func() { close(w.tried) })
 	w.mu.Lock()
 	changed := fmt.Sprint(w.err) != fmt.Sprint(err)
 	w.store, w.err = store, err
 	w.mu.Unlock()
 	if changed {
-		for _, b := range w.users(ctx) {
+		for _, b := range w.bindings(ctx) {
 			queue.Add(reconcile.Request{NamespacedName: types.NamespacedName{Namespace: b.Namespace, Name: b.Name}})
 		}
 	}
 }
 
-// users returns the bindings that ask for the kind. The list fails only while the manager starts
+// bindings returns the bindings that ask for the kind. The list fails only while the manager starts
 // or stops, and a start reconciles everything.
-func (w *kindWatch) users(ctx context.Context) []v1.ServiceBinding {
+func (w *kindWatch) bindings(ctx context.Context) []v1.ServiceBinding {
 	var list v1.ServiceBindingList
 	_ = w.cluster.List(ctx, &list, kube.ExposeKey(w.kind))
 	return list.Items
 }
 
-// cached returns the objects with a binding's label, which must not be changed, or else why the
-// kind is not watched.
+// cached returns the objects that have a binding's label, which must not be modified. It fails if the kind is not watched.
 func (w *kindWatch) cached(owner Owner) ([]*object, error) {
 	w.mu.RLock()
 	defer w.mu.RUnlock()

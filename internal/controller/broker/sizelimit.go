@@ -16,26 +16,26 @@ import (
 // maxPrivateBytes bounds the classes and plans of all the brokers in a tenant's namespace, since they are cached whole.
 const maxPrivateBytes = 2 << 20
 
-var errNoRoom = errors.New("have them offer less, or delete a broker")
+var errTooLarge = errors.New("make their catalogs smaller, or delete a broker")
 
-// checkRoom refuses a private broker's entries if they would take its namespace past the limit.
-// Entries that take no more room than those they replace always pass.
-func (r *reconciler) checkRoom(ctx context.Context, broker types.NamespacedName, wanted entries) error {
-	if broker.Namespace == r.GlobalNamespace {
+// checkPrivateSize refuses a private broker's entries if they would take its namespace past maxPrivateBytes. Entries that
+// are no larger than those they replace always pass.
+func (r *reconciler) checkPrivateSize(ctx context.Context, broker types.NamespacedName, wanted entries) error {
+	if broker.Namespace == r.cluster.GlobalNamespace {
 		return nil
 	}
 	var classes v1.ServiceClassList
 	var plans v1.ServicePlanList
 	for _, list := range []client.ObjectList{&classes, &plans} {
-		if err := r.Client.List(ctx, list, client.InNamespace(broker.Namespace), client.UnsafeDisableDeepCopy); err != nil {
+		if err := r.cluster.Client.List(ctx, list, client.InNamespace(broker.Namespace), client.UnsafeDisableDeepCopy); err != nil {
 			return err
 		}
 	}
 	before, after := 0, 0
 	for key, e := range entriesOf(catalog.Entries{Classes: pointers(classes.Items), Plans: pointers(plans.Items)}) {
-		owner, o, _ := describe(e)
+		owner, id, _ := identify(e)
 		// An entry that leaves the catalog stays while it is in use.
-		used, err := r.Used(o.key(broker))
+		used, err := r.cluster.Used(id.key(broker))
 		if err != nil {
 			return err
 		}
@@ -48,7 +48,7 @@ func (r *reconciler) checkRoom(ctx context.Context, broker types.NamespacedName,
 	}
 	if after > max(before, maxPrivateBytes) {
 		return fmt.Errorf("the classes and plans of the brokers in namespace %s would take %d KiB, and the limit is %d KiB; %w",
-			broker.Namespace, after>>10+1, maxPrivateBytes>>10, errNoRoom)
+			broker.Namespace, after>>10+1, maxPrivateBytes>>10, errTooLarge)
 	}
 	return nil
 }

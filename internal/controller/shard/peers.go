@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	// cachePoll and cacheWait pace the wait for the cache to show who holds each broker.
+	// cachePoll and cacheWait are the interval and the time-out of the wait for the cache in Confirm.
 	cachePoll = 20 * time.Millisecond
 	cacheWait = 2 * time.Second
 )
@@ -32,7 +32,7 @@ type candidate struct {
 	evidence lease.Evidence
 }
 
-// A peer is another controller whose lease is live.
+// A peer is another controller whose lease has not expired.
 type peer struct {
 	lease.Holder
 	shard string
@@ -44,7 +44,7 @@ func (s *Shard) add(to candidates, namespace, shard string, evidence lease.Evide
 	}
 }
 
-// addShard adds each place where a shard's lease may be, if no broker says.
+// addShard adds every namespace where a shard's lease may be, for when no broker names it.
 func (s *Shard) addShard(to candidates, shard string) {
 	s.add(to, s.Lease().Namespace, shard, lease.Expected)
 	for _, namespace := range s.leases.Namespaces {
@@ -60,90 +60,91 @@ func (s *Shard) addHolderOf(to candidates, b *v1.ServiceBroker) {
 	}
 }
 
-// liveAmong reads every lease, so that those of dead controllers all lapse at the same time.
-func (s *Shard) liveAmong(ctx context.Context, leases candidates) (live []peer, err error) {
+// activePeers reads every lease, not just up to the first that is held, so that the leases of dead controllers are all seen
+// to expire at the same time.
+func (s *Shard) activePeers(ctx context.Context, leases candidates) (peers []peer, err error) {
 	byName := func(a, b types.NamespacedName) int { return cmp.Compare(a.String(), b.String()) }
 	for _, name := range slices.SortedFunc(maps.Keys(leases), byName) {
 		holder, err := s.leases.Observer.Holder(ctx, name, leases[name].evidence)
 		if err != nil {
 			return nil, err
 		}
-		// This process may have held another lease in an earlier term, but its work there has ended.
+		// This process may have held another lease earlier, but its work under that lease has ended.
 		if holder != nil && holder.Identity != s.leases.Own.Identity() {
-			live = append(live, peer{*holder, leases[name].shard})
+			peers = append(peers, peer{*holder, leases[name].shard})
 		}
 	}
-	return live, nil
+	return peers, nil
 }
 
-// Rival returns the controller that this one must wait for as a standby, or nil. That is one with
-// the same selector, wherever its lease is, or one of several that leave this one nothing to do.
-// Controllers that only overlap both run, and settle each broker through its status.
+// BlockingPeer returns the controller that this one must wait for as a standby, or nil. That is either one with the same
+// selector, wherever its lease is, or one of a set that together select all that this one would work on. Controllers whose
+// selectors only overlap both run, and each broker's status decides between them.
 func (s *Shard) Rival(ctx context.Context) (*lease.Holder, error) {
-	brokers, err := listBrokers(ctx, s.brokers)
+	brokers, err := listBrokers(ctx, s.cache)
 	if err != nil {
 		return nil, err
 	}
-	return s.rivalAmong(ctx, brokers)
+	return s.blockingPeerAmong(ctx, brokers)
 }
 
-func (s *Shard) rivalAmong(ctx context.Context, brokers []*v1.ServiceBroker) (*lease.Holder, error) {
+func (s *Shard) blockingPeerAmong(ctx context.Context, brokers []*v1.ServiceBroker) (*lease.Holder, error) {
 	leases, holdsSome := candidates{}, false
 	s.addShard(leases, s.Name)
 	s.addShard(leases, "")
 	// Objects with no broker count as one more broker, which has no labels.
-	var wanted []labels.Set
-	if s.TakesStrays() {
-		wanted = append(wanted, labels.Set{})
+	var selected []labels.Set
+	if s.IsDefault() {
+		selected = append(selected, labels.Set{})
 	}
 	for _, b := range brokers {
 		s.addHolderOf(leases, b)
 		if b.Status.Shard != s.Name {
-			s.shared.Store(true)
+			s.sawOtherShard.Store(true)
 		}
-		if s.Wants(b) {
-			wanted, holdsSome = append(wanted, b.Labels), holdsSome || s.Has(b)
+		if s.Selects(b) {
+			selected, holdsSome = append(selected, b.Labels), holdsSome || s.IsAssigned(b)
 		}
 	}
 	maps.DeleteFunc(leases, func(_ types.NamespacedName, c candidate) bool {
-		return c.shard != s.Name && (holdsSome || !slices.ContainsFunc(wanted, matcher(c.shard)))
+		return c.shard != s.Name && (holdsSome || !slices.ContainsFunc(selected, matcher(c.shard)))
 	})
-	peers, err := s.liveAmong(ctx, leases)
+	peers, err := s.activePeers(ctx, leases)
 	if len(peers) == 0 {
 		return nil, err
 	}
 	for _, p := range peers {
-		if wanted = slices.DeleteFunc(wanted, matcher(p.shard)); p.shard == s.Name {
+		if selected = slices.DeleteFunc(selected, matcher(p.shard)); p.shard == s.Name {
 			return &p.Holder, nil
 		}
 	}
-	if len(wanted) > 0 {
+	if len(selected) > 0 {
 		return nil, nil
 	}
 	return &peers[0].Holder, nil
 }
 
-// matcher returns the test of whether a shard wants a broker with some labels.
+// matcher returns a function that reports whether a shard selects a broker with the given labels.
 func matcher(shard string) func(labels.Set) bool {
 	selector, err := labels.Parse(shard)
 	return func(set labels.Set) bool { return err == nil && selector.Matches(set) }
 }
 
-// Confirm implements [lease.Rivals]. It reads the brokers from the API server after this controller's
-// lease was written, so it sees every takeover that began while that lease was free.
+// Confirm implements [lease.Peers]. It reads the brokers from the API server after this controller's lease was written, so
+// it sees every takeover that began while that lease was free.
 func (s *Shard) Confirm(ctx context.Context, resuming bool) error {
-	brokers, err := listBrokers(ctx, s.live)
+	brokers, err := listBrokers(ctx, s.apiReader)
 	if err != nil {
 		return err
 	}
-	if rival, err := s.rivalAmong(ctx, brokers); err != nil {
+	if blocker, err := s.blockingPeerAmong(ctx, brokers); err != nil {
 		return err
-	} else if rival != nil {
-		return fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, rival.Identity, rival.Lease)
+	} else if blocker != nil {
+		return fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, blocker.Identity, blocker.Lease)
 	}
 	if resuming {
-		// Work that was under way must not go on at a broker that another controller has had since.
-		if i := slices.IndexFunc(brokers, func(b *v1.ServiceBroker) bool { return !s.claimed(b) }); i >= 0 {
+		// Interrupted work must not resume for a broker that another controller may have held in the meantime.
+		if i := slices.IndexFunc(brokers, func(b *v1.ServiceBroker) bool { return !s.assignedExclusively(b) }); i >= 0 {
 			return fmt.Errorf("%w: it ran out, and broker %s does not name it", lease.ErrSuperseded, client.ObjectKeyFromObject(brokers[i]))
 		}
 		return nil
@@ -151,7 +152,7 @@ func (s *Shard) Confirm(ctx context.Context, resuming bool) error {
 	err = wait.PollUntilContextTimeout(ctx, cachePoll, cacheWait, true, func(ctx context.Context) (bool, error) {
 		return !slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool {
 			cached := s.find(ctx, client.ObjectKeyFromObject(b))
-			return cached != nil && s.claimed(cached) && !s.claimed(b)
+			return cached != nil && s.assignedExclusively(cached) && !s.assignedExclusively(b)
 		}), nil
 	})
 	if err != nil {
@@ -160,9 +161,9 @@ func (s *Shard) Confirm(ctx context.Context, resuming bool) error {
 	return nil
 }
 
-// OwnEvidence implements [lease.Rivals].
+// OwnEvidence implements [lease.Peers].
 func (s *Shard) OwnEvidence(ctx context.Context) lease.Evidence {
-	brokers, _ := listBrokers(ctx, s.brokers) // The cache fails only on shutdown.
+	brokers, _ := listBrokers(ctx, s.cache) // The cache fails only on shutdown.
 	own := s.Lease().String()
 	if slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool { return b.Status.Lease == own }) {
 		return lease.Named
@@ -170,7 +171,7 @@ func (s *Shard) OwnEvidence(ctx context.Context) lease.Evidence {
 	return lease.Expected
 }
 
-// listBrokers returns brokers that must not be changed. A type that has been deleted has none.
+// listBrokers returns brokers that must not be modified. It returns none if the CRD has been deleted.
 func listBrokers(ctx context.Context, from client.Reader) ([]*v1.ServiceBroker, error) {
 	var list v1.ServiceBrokerList
 	if err := from.List(ctx, &list, client.UnsafeDisableDeepCopy); client.IgnoreNotFound(err) != nil {

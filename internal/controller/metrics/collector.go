@@ -3,6 +3,7 @@ package metrics
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,9 +33,9 @@ var (
 	expiryDesc   = prometheus.NewDesc("chandler_credential_expiry_seconds", "Time until the first credentials expire.", []string{"broker", "renewal"}, nil)
 )
 
-// census walks the cache at each scrape, and copies no object. Only a leader reports, and only on
-// its own shard, so that a sum over the replicas counts nothing twice.
-type census struct {
+// stateCollector counts the cached objects at each scrape, without copying them. Only a leader reports, and only on its own
+// shard, so that a sum over the replicas counts nothing twice.
+type stateCollector struct {
 	metrics                      *Metrics
 	shard                        *shard.Shard
 	elected                      <-chan struct{}
@@ -42,13 +43,13 @@ type census struct {
 	brokers, instances, bindings toolscache.Store
 
 	mu sync.Mutex
-	// issuers spares decoding each binding's record at each scrape.
-	issuers map[types.UID]types.NamespacedName
+	// brokerOf caches each binding's broker, to avoid decoding its record at every scrape.
+	brokerOf map[types.UID]types.NamespacedName
 }
 
-// Watch starts to show the metrics, with those of the cache's objects once elected is closed.
-func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, part *shard.Shard, elected <-chan struct{}) error {
-	c := &census{metrics: m, shard: part, elected: elected}
+// Watch registers the collector. It exports only chandler_leader until elected is closed.
+func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, ownShard *shard.Shard, elected <-chan struct{}) error {
+	c := &stateCollector{metrics: m, shard: ownShard, elected: elected}
 	for kind, store := range map[client.Object]*toolscache.Store{
 		&v1.ServiceBroker{}: &c.brokers, &v1.ServiceInstance{}: &c.instances, &v1.ServiceBinding{}: &c.bindings,
 	} {
@@ -66,10 +67,10 @@ func (m *Metrics) Watch(ctx context.Context, objects cache.Informers, part *shar
 }
 
 // Describe describes nothing, since the registry has no other collector to clash with.
-func (*census) Describe(chan<- *prometheus.Desc) {}
+func (*stateCollector) Describe(chan<- *prometheus.Desc) {}
 
 // Collect implements prometheus.Collector.
-func (c *census) Collect(out chan<- prometheus.Metric) {
+func (c *stateCollector) Collect(out chan<- prometheus.Metric) {
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}
@@ -83,7 +84,7 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 	now := time.Now()
 
 	labels, serves := c.countBrokers(now, gauge)
-	instances := newTally()
+	instances := newStateCounts()
 	for _, item := range c.instances.List() {
 		instance := item.(*v1.ServiceInstance)
 		broker := ptr.Deref(instance.Status.Broker, v1.Reference{})
@@ -100,33 +101,30 @@ func (c *census) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
-func (c *census) leading() bool {
+func (c *stateCollector) leading() bool {
 	select {
 	case <-c.elected:
 	default:
 		return false
 	}
-	for _, synced := range c.synced {
-		if !synced() {
-			return false
-		}
-	}
-	return c.shard.Fence().Check() == nil
+	syncing := slices.ContainsFunc(c.synced, func(synced func() bool) bool { return !synced() })
+	return !syncing && c.shard.Fence().Check() == nil
 }
 
 type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
 
-// countBrokers returns the labels of the shard's brokers, and a test of whether a broker's users count here.
-func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string]bool, serves func(types.NamespacedName) bool) {
+// countBrokers returns the labels of the shard's brokers, and a function that reports whether this shard counts a broker's
+// instances and bindings.
+func (c *stateCollector) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string]bool, serves func(types.NamespacedName) bool) {
 	labels = map[string]bool{}
-	states, ages, shards, here := newTally(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}
+	states, ages, shards, inShard := newStateCounts(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}
 	for _, item := range c.brokers.List() {
 		b := item.(*v1.ServiceBroker)
 		if b.Status.Shard != "" || c.shard.Name == "" {
 			shards[b.Status.Shard]++
 		}
-		mine := b.Status.Shard == c.shard.Name || b.Status.Shard == "" && c.shard.TakesStrays()
-		if here[client.ObjectKeyFromObject(b)] = mine; !mine {
+		mine := b.Status.Shard == c.shard.Name || b.Status.Shard == "" && c.shard.IsDefault()
+		if inShard[client.ObjectKeyFromObject(b)] = mine; !mine {
 			continue
 		}
 		states[stateOf(&b.ObjectMeta, b.Status.CommonStatus)]++
@@ -136,7 +134,7 @@ func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string
 			continue
 		}
 		ages[label] = max(ages[label], now.Sub(c.metrics.freshAt(b, now)))
-		if label != private && b.Spec.RefreshInterval != nil {
+		if label != privateLabel && b.Spec.RefreshInterval != nil {
 			gauge(intervalDesc, b.Spec.RefreshInterval.Seconds(), label)
 		}
 	}
@@ -148,13 +146,13 @@ func (c *census) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string
 	}
 	states.report("broker", gauge)
 	return labels, func(broker types.NamespacedName) bool {
-		mine, exists := here[broker]
-		return mine || !exists && c.shard.TakesStrays()
+		mine, exists := inShard[broker]
+		return mine || !exists && c.shard.IsDefault()
 	}
 }
 
-// freshAt returns when a catalog was last known to be current. For one that this process has never
-// fetched, the status tells when the trouble began, so that a restart does not hide it.
+// freshAt returns when a catalog was last known to be current. If this process has never fetched it, the time at which the
+// status began to report a problem is used, so that a restart does not hide a stale catalog.
 func (m *Metrics) freshAt(b *v1.ServiceBroker, now time.Time) time.Time {
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -170,31 +168,31 @@ func (m *Metrics) freshAt(b *v1.ServiceBroker, now time.Time) time.Time {
 	return now
 }
 
-func (c *census) countBindings(now time.Time, labels map[string]bool, serves func(types.NamespacedName) bool, gauge gaugeFunc) {
+func (c *stateCollector) countBindings(now time.Time, labels map[string]bool, serves func(types.NamespacedName) bool, gauge gaugeFunc) {
 	type group struct{ broker, renewal string }
-	states, first, issuers := newTally(), map[group]time.Time{}, make(map[types.UID]types.NamespacedName, len(c.issuers))
+	states, first, brokerOf := newStateCounts(), map[group]time.Time{}, make(map[types.UID]types.NamespacedName, len(c.brokerOf))
 	for _, item := range c.bindings.List() {
 		binding := item.(*v1.ServiceBinding)
-		expiry, issuer := binding.Status.ExpiresAt, c.issuers[binding.UID]
+		expiry, broker := binding.Status.ExpiresAt, c.brokerOf[binding.UID]
 		if expiry != nil || c.shard.Split() {
-			if issuer.Name == "" {
-				issuer = types.NamespacedName(record.UseOf(binding).Broker)
+			if broker.Name == "" {
+				broker = types.NamespacedName(record.UseOf(binding).Broker)
 			}
-			issuers[binding.UID] = issuer
+			brokerOf[binding.UID] = broker
 		}
-		if !serves(issuer) {
+		if !serves(broker) {
 			continue
 		}
 		states[stateOf(&binding.ObjectMeta, binding.Status.CommonStatus)]++
 		if expiry == nil || binding.DeletionTimestamp != nil {
 			continue
 		}
-		g := group{c.metrics.label(issuer), renewal(binding.Status.NextRotation, expiry.Time, now)}
-		if at, ok := first[g]; issuer.Name != "" && labels[g.broker] && (!ok || expiry.Time.Before(at)) {
+		g := group{c.metrics.label(broker), renewal(binding.Status.NextRotation, expiry.Time, now)}
+		if at, ok := first[g]; broker.Name != "" && labels[g.broker] && (!ok || expiry.Time.Before(at)) {
 			first[g] = expiry.Time
 		}
 	}
-	c.issuers = issuers
+	c.brokerOf = brokerOf
 	for g, at := range first {
 		gauge(expiryDesc, at.Sub(now).Seconds(), g.broker, g.renewal)
 	}
@@ -235,11 +233,13 @@ func stateOf(object *metav1.ObjectMeta, status v1.CommonStatus) state {
 	return ready
 }
 
-type tally map[state]int
+type stateCounts map[state]int
 
-func newTally() tally { return tally{waiting: 0, ready: 0, updating: 0, stalled: 0, deleting: 0} }
+func newStateCounts() stateCounts {
+	return stateCounts{waiting: 0, ready: 0, updating: 0, stalled: 0, deleting: 0}
+}
 
-func (t tally) report(kind string, gauge gaugeFunc) {
+func (t stateCounts) report(kind string, gauge gaugeFunc) {
 	for s, n := range t {
 		gauge(objectsDesc, float64(n), kind, string(s))
 	}

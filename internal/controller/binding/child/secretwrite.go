@@ -15,7 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
-// An alteredError is a write that the API server stored differently, so that repeating it would never end.
+// An alteredError means that the API server stored something other than what was written, so retrying would never converge.
 type alteredError struct{ field string }
 
 func (e *alteredError) Error() string {
@@ -28,8 +28,7 @@ func alteration(sent, stored *corev1.Secret) error {
 		firstLost("data.", sent.Data, stored.Data),
 		firstLost("metadata.labels.", ownEntries(sent.Labels, sent.Annotations[specLabels]), stored.Labels),
 		firstLost("metadata.annotations.", ownEntries(sent.Annotations, sent.Annotations[specAnnotations]), stored.Annotations))
-	owned := func(s *corev1.Secret) bool { return len(withoutBindings(s.OwnerReferences)) < len(s.OwnerReferences) }
-	if field == "" && owned(sent) != owned(stored) {
+	if field == "" && hasBindingRef(sent) != hasBindingRef(stored) {
 		field = "metadata.ownerReferences"
 	}
 	if field == "" {
@@ -56,8 +55,8 @@ func firstLost[V string | []byte](prefix string, sent, stored map[string]V) stri
 	return ""
 }
 
-// WriteSecret turns a Secret as it was read, or nil for none, into want, unless it has changed since.
-// want then holds what was stored, also if that is an error because it lacks something.
+// WriteSecret creates want if current is nil, and otherwise updates current to want, unless it has changed since it was
+// read. Afterwards want holds what was stored, even if the error says that admission altered it.
 func WriteSecret(ctx context.Context, c client.Client, current, want *corev1.Secret) error {
 	sent := want.DeepCopy()
 	if err := putSecret(ctx, c, current, want); err != nil {
@@ -80,7 +79,7 @@ func putSecret(ctx context.Context, c client.Client, current, want *corev1.Secre
 	want.ObjectMeta = metav1.ObjectMeta{
 		Namespace: want.Namespace, Name: want.Name, Labels: want.Labels, Annotations: want.Annotations, OwnerReferences: want.OwnerReferences,
 	}
-	// Admission comes before the clash of names, so this shows whether the replacement would be let in.
+	// Admission runs before the check for an existing name, so a dry run shows whether the replacement would be accepted.
 	if err := c.Create(ctx, want.DeepCopy(), client.DryRunAll); client.IgnoreAlreadyExists(err) != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-func tokensFrom(t *testing.T, handler http.HandlerFunc) *tokens {
+func oauth2From(t *testing.T, handler http.HandlerFunc) *oauth2Auth {
 	t.Helper()
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
@@ -28,7 +28,7 @@ func tokensFrom(t *testing.T, handler http.HandlerFunc) *tokens {
 		handler(w, r)
 	}))
 	t.Cleanup(server.Close)
-	return newTokens(&clientcredentials.Config{ClientID: "id", ClientSecret: "hush", TokenURL: server.URL + "/token"}, newTransport(nil, time.Minute, nil))
+	return newOAuth2Auth(&clientcredentials.Config{ClientID: "id", ClientSecret: "hush", TokenURL: server.URL + "/token"}, newTransport(nil, time.Minute, nil))
 }
 
 func neverCalled(t *testing.T) string {
@@ -52,7 +52,7 @@ func TestTokenServersFailuresSendNothingAndShowNoSecret(t *testing.T) {
 		{200, `{"access_token":"` + strings.Repeat("hush", 1<<19) + `"}`, "holds no token", osb.Unreachable},
 		{200, `{"access_token":"hush\nhush"}`, "line break", osb.Unauthorized},
 	} {
-		login := tokensFrom(t, func(w http.ResponseWriter, _ *http.Request) {
+		login := oauth2From(t, func(w http.ResponseWriter, _ *http.Request) {
 			w.WriteHeader(c.status)
 			_, _ = fmt.Fprint(w, c.body)
 		})
@@ -64,7 +64,7 @@ func TestTokenServersFailuresSendNothingAndShowNoSecret(t *testing.T) {
 }
 
 func TestHangingTokenServerEndsAtTheBrokersTimeout(t *testing.T) {
-	login := tokensFrom(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
+	login := oauth2From(t, func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() })
 	if err := fetch(t, osb.ClientConfig{URL: neverCalled(t), Auth: login, Timeout: 50 * time.Millisecond}); osb.KindOf(err) != osb.Unreachable {
 		t.Error(err)
 	}
@@ -73,7 +73,7 @@ func TestHangingTokenServerEndsAtTheBrokersTimeout(t *testing.T) {
 func TestCallersShareATokenUntilItIsNearlyExpired(t *testing.T) {
 	for lifetime, want := range map[int]int32{3600: 1, 5: 20} {
 		var fetches atomic.Int32
-		login := tokensFrom(t, func(w http.ResponseWriter, _ *http.Request) {
+		login := oauth2From(t, func(w http.ResponseWriter, _ *http.Request) {
 			_, _ = fmt.Fprintf(w, `{"access_token":"t%d","expires_in":%d}`, fetches.Add(1), lifetime)
 		})
 		var callers sync.WaitGroup

@@ -15,71 +15,71 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-// tokens logs in with OAuth2 client credentials. The library's own cache would not do: it can be
-// neither emptied nor given each request's deadline.
-type tokens struct {
+// oauth2Auth logs in with OAuth2 client credentials. It caches the token itself, because the library's cache can neither be
+// cleared nor use each request's deadline.
+type oauth2Auth struct {
 	config *clientcredentials.Config
 	client *http.Client
-	// fetching lets one caller fetch while the others wait, each for as long as it may.
+	// fetching is a lock that lets one caller fetch a token. Each of the others waits until its own context ends.
 	fetching chan struct{}
 	current  atomic.Pointer[oauth2.Token]
 }
 
-// newTokens takes over the transport.
-func newTokens(config *clientcredentials.Config, transport *http.Transport) *tokens {
-	transport.DisableKeepAlives = true // Fetches are rare, and so nothing is left to close.
-	return &tokens{config: config, fetching: make(chan struct{}, 1), client: &http.Client{
+// newOAuth2Auth modifies the transport, which must not be shared.
+func newOAuth2Auth(config *clientcredentials.Config, transport *http.Transport) *oauth2Auth {
+	transport.DisableKeepAlives = true // Token requests are rare, and this leaves no connection to close.
+	return &oauth2Auth{config: config, fetching: make(chan struct{}, 1), client: &http.Client{
 		Transport:     transport,
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}}
 }
 
 // Authenticate implements [osb.Authenticator].
-func (t *tokens) Authenticate(req *http.Request) error {
-	token, err := t.get(req.Context())
+func (a *oauth2Auth) Authenticate(req *http.Request) error {
+	token, err := a.get(req.Context())
 	if err != nil {
 		return err
 	}
 	return osb.BearerToken(token.AccessToken).Authenticate(req)
 }
 
-func (t *tokens) get(ctx context.Context) (*oauth2.Token, error) {
+func (a *oauth2Auth) get(ctx context.Context) (*oauth2.Token, error) {
 	select {
-	case t.fetching <- struct{}{}:
-		defer func() { <-t.fetching }()
+	case a.fetching <- struct{}{}:
+		defer func() { <-a.fetching }()
 	case <-ctx.Done():
 		return nil, fmt.Errorf("waiting for the token server: %w", ctx.Err())
 	}
-	if token := t.current.Load(); token.Valid() {
+	if token := a.current.Load(); token.Valid() {
 		return token, nil
 	}
-	token, err := t.config.Token(context.WithValue(ctx, oauth2.HTTPClient, t.client))
+	token, err := a.config.Token(context.WithValue(ctx, oauth2.HTTPClient, a.client))
 	if err != nil {
 		return nil, tokenError(err)
 	}
-	t.current.Store(token)
+	a.current.Store(token)
 	return token, nil
 }
 
-// renewing runs a call, and once more with a new token if the broker refused one from the cache.
-// A 401 means that nothing was done, so any call may be repeated. A nil t only runs the call.
-func (t *tokens) renewing(call func() error) error {
-	if t == nil {
+// retryUnauthorized runs a call, and repeats it with a new token if the broker refused the cached one. A 401 means that the
+// broker did nothing, so any call may be repeated. On a nil receiver it only runs the call.
+func (a *oauth2Auth) retryUnauthorized(call func() error) error {
+	if a == nil {
 		return call()
 	}
-	cached := t.current.Load()
+	cached := a.current.Load()
 	err := call()
 	if e, ok := errors.AsType[*osb.Error](err); !ok || e.Status != http.StatusUnauthorized || cached == nil {
 		return err
 	}
-	t.current.CompareAndSwap(cached, nil)
+	a.current.CompareAndSwap(cached, nil)
 	return call()
 }
 
 // errorCodes are those of RFC 6749, section 5.2.
 var errorCodes = []string{"invalid_request", "invalid_client", "invalid_grant", "unauthorized_client", "unsupported_grant_type", "invalid_scope"}
 
-// tokenError repeats none of the token server's own words, which may hold the secret or a token.
+// tokenError leaves out the text of the token server's reply, which may hold the client secret or a token.
 func tokenError(err error) error {
 	if failed, ok := errors.AsType[*url.Error](err); ok {
 		return fmt.Errorf("cannot reach the token server in spec.auth.oauth2.tokenURL: %w", failed.Err)
