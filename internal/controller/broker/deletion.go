@@ -15,8 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
-// finalize deletes the entries of a deleted broker and removes its finalizer, unless it is in use. It does not call the
-// broker.
+// finalize deletes the entries and the finalizer of a deleted broker, unless it is in use. It makes no broker call.
 func (r *reconciler) finalize(ctx context.Context, b *v1.ServiceBroker) (finalized bool, err error) {
 	name := client.ObjectKeyFromObject(b)
 	if !controllerutil.ContainsFinalizer(b, v1.Finalizer) {
@@ -53,8 +52,7 @@ func (r *reconciler) cleanUpEntries(ctx context.Context, name types.NamespacedNa
 	return r.prune(ctx, name, &none, entriesOf(stored))
 }
 
-// blockedDeletion returns a problem if the deletion of the broker, or of one of its Secrets, is waiting for the broker's
-// users.
+// blockedDeletion returns a problem if the broker's users are blocking its deletion, or that of one of its Secrets.
 func (r *reconciler) blockedDeletion(ctx context.Context, b *v1.ServiceBroker, state *brokerState) (*condition.Problem, error) {
 	var deleted string
 	for _, name := range secretsOf(b) {

@@ -124,8 +124,7 @@ func (r *reconciler) assign(ctx context.Context, b *v1.ServiceBroker) error {
 		r.enqueueAll(ctx, &v1.ServiceInstanceList{}, r.cluster.Instances.Enqueue), r.enqueueAll(ctx, &v1.ServiceBindingList{}, r.cluster.Bindings.Enqueue))
 }
 
-// leaseRetryDue reports whether to try again to store the lease of a broker that is held without one,
-// in case the CRD has been upgraded.
+// leaseRetryDue reports whether to write a broker's missing status.lease again, in case the CRD has been upgraded.
 func (r *reconciler) leaseRetryDue(b *v1.ServiceBroker) bool {
 	dropped := r.memory.leaseDroppedAt.Load()
 	return b.Status.Lease == "" && dropped != nil && time.Since(*dropped) > leaseRetryInterval

@@ -88,8 +88,7 @@ func (m *memory) find(name types.NamespacedName) *brokerState {
 	return state
 }
 
-// interruptible returns the context for a reconcile's fetch. Call it before reading any input, so that every later change
-// interrupts the fetch.
+// interruptible returns the context for a fetch. Call it before reading any input, so that no later change is missed.
 func (m *memory) interruptible(ctx context.Context, name types.NamespacedName) (context.Context, func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	m.fetches.Store(name, cancel)

@@ -28,8 +28,7 @@ func (r *reconciler) storeWithOffers(ctx context.Context, b *v1.ServiceBroker, s
 	return published.Digest(), nil
 }
 
-// applyEditedOffers applies a changed spec.offers to the stored plans without a fetch, so that it works while the broker is
-// down.
+// applyEditedOffers applies a changed spec.offers to the stored plans, so that it shows even while the broker is down.
 func (r *reconciler) applyEditedOffers(ctx context.Context, b *v1.ServiceBroker, state *brokerState) error {
 	if state.offersGeneration == b.Generation || state.catalog == nil || !state.tracker.initialized() {
 		return nil

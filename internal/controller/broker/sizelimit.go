@@ -13,7 +13,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/memlimit"
 )
 
-// maxPrivateBytes bounds the classes and plans of all the brokers in a tenant's namespace, since they are cached whole.
+// maxPrivateBytes bounds the entries of all the brokers in a tenant's namespace, since entries are cached whole.
 const maxPrivateBytes = 2 << 20
 
 var errTooLarge = errors.New("make their catalogs smaller, or delete a broker")

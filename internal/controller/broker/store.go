@@ -41,8 +41,7 @@ func (r *reconciler) store(ctx context.Context, broker types.NamespacedName, tra
 	if err := r.checkPrivateSize(ctx, broker, wanted); err != nil {
 		return err
 	}
-	// The tracker is reset before the list, so a concurrent change either shows in the list or reaches the tracker as an
-	// event.
+	// Reset the tracker first, so that a concurrent change either shows in the list or reaches it as an event.
 	tracker.expect(wanted)
 	stored, err := r.cachedEntries(ctx, broker)
 	if err != nil {

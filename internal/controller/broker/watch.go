@@ -38,7 +38,7 @@ func Setup(mgr ctrl.Manager, c *kube.Cluster, pool *connection.Pool, m *metrics.
 		return err
 	}
 	r := &reconciler{cluster: c, pool: pool, metrics: m, memory: memory{failures: lru.New(maxFailures)}}
-	pool.Listen(r.enqueueWithSecrets)
+	pool.Notify = r.enqueueWithSecrets
 	options := func(workers int) controller.Options {
 		backoff := workqueue.NewTypedItemExponentialFailureRateLimiter[reconcile.Request](time.Second, 5*time.Minute)
 		return controller.Options{MaxConcurrentReconciles: workers, RateLimiter: backoff}

@@ -101,17 +101,3 @@ func (p *Pool) digest(content []byte) string {
 }
 
 func apiVersion(b *v1.ServiceBroker) string { return cmp.Or(b.Spec.APIVersion, b.Status.APIVersion) }
-
-// The reasons why there is no connection to a broker.
-const (
-	ReasonPrivateBrokersOff  condition.Reason = "PrivateBrokersOff"
-	ReasonAddressRefused     condition.Reason = "AddressRefused"
-	ReasonProviderNotAllowed condition.Reason = "ProviderNotAllowed"
-	ReasonUnknownProvider    condition.Reason = "UnknownProvider"
-	ReasonInvalidSpec        condition.Reason = "InvalidBrokerSpec"
-	ReasonSecretNotFound     condition.Reason = "BrokerSecretNotFound"
-	ReasonSecretInvalid      condition.Reason = "BrokerSecretInvalid"
-	ReasonInvalidCA          condition.Reason = "InvalidCA"
-	// ReasonSecretUnreadable is the only transient reason, and so the only one that is retried.
-	ReasonSecretUnreadable condition.Reason = "BrokerSecretUnreadable"
-)

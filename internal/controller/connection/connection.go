@@ -11,8 +11,23 @@ import (
 
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
+	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/lease"
 	"github.com/chandler-catalog/chandler/osb"
+)
+
+// The reasons why there is no connection to a broker.
+const (
+	ReasonPrivateBrokersOff  condition.Reason = "PrivateBrokersOff"
+	ReasonAddressRefused     condition.Reason = "AddressRefused"
+	ReasonProviderNotAllowed condition.Reason = "ProviderNotAllowed"
+	ReasonUnknownProvider    condition.Reason = "UnknownProvider"
+	ReasonInvalidSpec        condition.Reason = "InvalidBrokerSpec"
+	ReasonSecretNotFound     condition.Reason = "BrokerSecretNotFound"
+	ReasonSecretInvalid      condition.Reason = "BrokerSecretInvalid"
+	ReasonInvalidCA          condition.Reason = "InvalidCA"
+	// ReasonSecretUnreadable is the only transient reason, and so the only one that is retried.
+	ReasonSecretUnreadable condition.Reason = "BrokerSecretUnreadable"
 )
 
 // Connection is an immutable client for one broker.
@@ -41,10 +56,9 @@ type clientFactory struct {
 	shared        *osb.Client
 }
 
-// newClient returns a client with its own transport.
-func (f *clientFactory) newClient(apiVersion string) (*osb.Client, error) {
+func (f *clientFactory) newClient(apiVersion string, transport *http.Transport, auth osb.Authenticator) (*osb.Client, error) {
 	config := f.config
-	config.APIVersion, config.Transport = apiVersion, f.newTransport()
+	config.APIVersion, config.Transport, config.Auth = apiVersion, transport, auth
 	return osb.NewClient(config)
 }
 
@@ -64,7 +78,7 @@ func (c *Connection) SameInputs(other *Connection) bool {
 func (c *Connection) Catalog(ctx context.Context, req osb.CatalogRequest) (catalog osb.Catalog, apiVersion string, err error) {
 	var cataloger osb.Cataloger = c.Provider
 	if !c.CompiledIn() {
-		negotiator, err := c.clients.newClient(c.clients.pinnedVersion)
+		negotiator, err := c.clients.newClient(c.clients.pinnedVersion, c.clients.newTransport(), c.clients.config.Auth)
 		if err != nil {
 			return osb.Catalog{}, "", err
 		}

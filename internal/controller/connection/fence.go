@@ -31,9 +31,7 @@ func (f *clientFactory) newFencedClient(apiVersion string, fence *lease.Fence) (
 		}
 		return fencedConn{conn, fence}, nil
 	}
-	config := f.config
-	config.APIVersion, config.Transport, config.Auth = apiVersion, transport, fencedAuth{config.Auth, fence}
-	return osb.NewClient(config)
+	return f.newClient(apiVersion, transport, fencedAuth{f.config.Auth, fence})
 }
 
 type fencedAuth struct {

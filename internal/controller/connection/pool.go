@@ -6,8 +6,6 @@ import (
 	"context"
 	"net/netip"
 	"sync"
-	"sync/atomic"
-	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -20,6 +18,11 @@ import (
 
 // Pool holds one connection to each broker. It is safe for concurrent use.
 type Pool struct {
+	// Notify is called when a refresh is requested or a busy broker becomes idle. It must be set before the manager starts,
+	// and must not block.
+	Notify    func(broker types.NamespacedName)
+	Refreshes RefreshRequests
+
 	cluster   *kube.Cluster
 	providers map[string]osb.Provider
 	// allowlist is nil while private brokers are off.
@@ -27,8 +30,6 @@ type Pool struct {
 	// privateCalls and privateFetches limit how many workers private brokers can occupy with calls and with catalog fetches.
 	privateCalls, privateFetches *limits.PrivateBrokerLimit
 	semaphores                   *limits.Semaphores
-	refreshes                    refreshes
-	listener                     atomic.Pointer[func(types.NamespacedName)]
 	// entries maps a broker's name to its *poolEntry.
 	entries sync.Map
 }
@@ -39,17 +40,16 @@ type poolEntry struct {
 	current *Connection
 }
 
-// NewPool returns a pool that also serves the given compiled-in providers, and the private
-// brokers in the given networks.
+// NewPool returns a pool that also serves the given compiled-in providers, and private brokers in the given networks.
 func NewPool(c *kube.Cluster, providers map[string]osb.Provider, private []netip.Prefix) *Pool {
 	p := &Pool{
 		cluster:        c,
 		providers:      providers,
 		privateCalls:   limits.NewPrivateBrokerLimit(8, 48),
 		privateFetches: limits.NewPrivateBrokerLimit(2, 16),
-		refreshes:      refreshes{brokers: map[types.NamespacedName]refresh{}},
+		Refreshes:      RefreshRequests{brokers: map[types.NamespacedName]refresh{}},
 	}
-	p.semaphores = limits.NewSemaphores(p.notify)
+	p.semaphores = limits.NewSemaphores(func(broker types.NamespacedName) { p.Notify(broker) })
 	if len(private) > 0 {
 		p.allowlist = newAllowlistDialer(private)
 	}
@@ -61,8 +61,7 @@ func (p *Pool) Serves(namespace string) bool { return !p.private(namespace) || p
 
 func (p *Pool) private(namespace string) bool { return namespace != p.cluster.GlobalNamespace }
 
-// Get returns the connection to a broker. It reads only the cache unless an input has changed.
-// Every error is a *condition.Problem.
+// Get returns a broker's connection. It reads only the cache unless an input changed. Every error is a *condition.Problem.
 func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error) {
 	cacheKey, err := p.cacheKey(ctx, b)
 	if err != nil {
@@ -89,7 +88,7 @@ func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error
 
 // Forget closes a broker's connection and drops its refresh requests.
 func (p *Pool) Forget(broker types.NamespacedName) {
-	p.refreshes.forget(broker)
+	p.Refreshes.forget(broker)
 	stored, ok := p.entries.LoadAndDelete(broker)
 	if !ok {
 		return
@@ -150,30 +149,13 @@ func (p *Pool) Leave(w limits.Waiter) {
 	p.privateFetches.Leave(w)
 }
 
-// Busy reports whether any of the broker's request slots is taken. If so, the listener is called once all are free.
+// Busy reports whether any of the broker's request slots is taken. If so, Notify is called once all are free.
 func (p *Pool) Busy(broker types.NamespacedName) bool { return p.semaphores.Busy(broker) }
 
 // RequestRefresh asks for a full fetch of a catalog that seems stale. Such fetches are at least 10 seconds apart, and back
 // off while they find no change. A request may be delayed, but is never dropped.
 func (p *Pool) RequestRefresh(broker types.NamespacedName) {
-	if p.refreshes.request(broker) {
-		p.notify(broker)
-	}
-}
-
-// TakeRefresh consumes a refresh request if one is due. If one is pending but not yet due, it returns when it will be.
-func (p *Pool) TakeRefresh(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
-	return p.refreshes.take(broker, now)
-}
-
-// CatalogChanged ends the back-off of requested refreshes.
-func (p *Pool) CatalogChanged(broker types.NamespacedName) { p.refreshes.changed(broker) }
-
-// Listen sets the function that is called when a refresh is requested or a busy broker becomes idle. It must not block.
-func (p *Pool) Listen(listener func(broker types.NamespacedName)) { p.listener.Store(&listener) }
-
-func (p *Pool) notify(broker types.NamespacedName) {
-	if listener := p.listener.Load(); listener != nil {
-		(*listener)(broker)
+	if p.Refreshes.request(broker) {
+		p.Notify(broker)
 	}
 }

@@ -12,8 +12,8 @@ const (
 	maxRefreshGap = 10 * time.Minute
 )
 
-// refreshes rate-limits the requests to fetch a catalog ahead of its schedule.
-type refreshes struct {
+// RefreshRequests rate-limits the requests to fetch a catalog ahead of its schedule.
+type RefreshRequests struct {
 	mu      sync.Mutex
 	brokers map[types.NamespacedName]refresh
 }
@@ -25,7 +25,7 @@ type refresh struct {
 }
 
 // request reports whether this is the first request since the last was taken.
-func (rs *refreshes) request(broker types.NamespacedName) bool {
+func (rs *RefreshRequests) request(broker types.NamespacedName) bool {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	r := rs.brokers[broker]
@@ -35,7 +35,8 @@ func (rs *refreshes) request(broker types.NamespacedName) bool {
 	return first
 }
 
-func (rs *refreshes) take(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
+// Take consumes a request if one is due. If one is pending but not yet due, it returns when it will be.
+func (rs *RefreshRequests) Take(broker types.NamespacedName, now time.Time) (taken bool, due time.Time) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	r := rs.brokers[broker]
@@ -53,7 +54,8 @@ func (rs *refreshes) take(broker types.NamespacedName, now time.Time) (taken boo
 	return true, time.Time{}
 }
 
-func (rs *refreshes) changed(broker types.NamespacedName) {
+// CatalogChanged resets the back-off.
+func (rs *RefreshRequests) CatalogChanged(broker types.NamespacedName) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	if r, ok := rs.brokers[broker]; ok {
@@ -62,7 +64,7 @@ func (rs *refreshes) changed(broker types.NamespacedName) {
 	}
 }
 
-func (rs *refreshes) forget(broker types.NamespacedName) {
+func (rs *RefreshRequests) forget(broker types.NamespacedName) {
 	rs.mu.Lock()
 	defer rs.mu.Unlock()
 	delete(rs.brokers, broker)

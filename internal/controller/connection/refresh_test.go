@@ -9,28 +9,28 @@ import (
 )
 
 func TestRequestedRefreshesAreDeferredAndBackOffUntilAChange(t *testing.T) {
-	rs := refreshes{brokers: map[types.NamespacedName]refresh{}}
+	rs := RefreshRequests{brokers: map[types.NamespacedName]refresh{}}
 	now := time.Unix(1e9, 0)
 	var gaps []int
 	for i := range 10 {
 		if !rs.request(types.NamespacedName{Name: "one"}) || rs.request(types.NamespacedName{Name: "one"}) {
-			t.Fatal("only the first request should wake the loop")
+			t.Fatal("only the first request should enqueue the broker")
 		}
-		if taken, due := rs.take(types.NamespacedName{Name: "one"}, now); !taken {
+		if taken, due := rs.Take(types.NamespacedName{Name: "one"}, now); !taken {
 			gaps = append(gaps, int(due.Sub(now).Seconds()))
 			now = due
-			if taken, _ = rs.take(types.NamespacedName{Name: "one"}, now); !taken {
+			if taken, _ = rs.Take(types.NamespacedName{Name: "one"}, now); !taken {
 				t.Fatal("a deferred request was dropped")
 			}
 		}
 		if i == 8 {
-			rs.changed(types.NamespacedName{Name: "one"})
+			rs.CatalogChanged(types.NamespacedName{Name: "one"})
 		}
 	}
 	if diff := cmp.Diff([]int{10, 20, 40, 80, 160, 320, 600, 600, 10}, gaps); diff != "" {
 		t.Error(diff)
 	}
-	if taken, due := rs.take(types.NamespacedName{Name: "one"}, now.Add(time.Hour)); taken || !due.IsZero() {
+	if taken, due := rs.Take(types.NamespacedName{Name: "one"}, now.Add(time.Hour)); taken || !due.IsZero() {
 		t.Error("a refresh that nobody asked for")
 	}
 }

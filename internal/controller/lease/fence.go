@@ -16,8 +16,7 @@ import (
 const (
 	// Duration is how long others must see a Lease unchanged before they consider its holder dead.
 	Duration = 14 * time.Second
-	// validFor is how long the holder may work after a renewal. The rest of Duration lets a request that was sent at the
-	// last moment arrive.
+	// validFor is how long the holder may work after a renewal. The rest of Duration lets its last requests arrive.
 	validFor = 10 * time.Second
 )
 

@@ -51,8 +51,7 @@ type Config struct {
 	Stop func(error)
 }
 
-// A Lock is the resourcelock.Interface for one run of the controllers. It records no event, so that a restart writes nothing
-// but the Lease.
+// A Lock is a resourcelock.Interface for one manager. It records no event, so that a restart writes only the Lease.
 type Lock struct {
 	Fence  *Fence
 	config Config

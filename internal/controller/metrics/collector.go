@@ -113,8 +113,7 @@ func (c *stateCollector) leading() bool {
 
 type gaugeFunc func(desc *prometheus.Desc, value float64, labels ...string)
 
-// countBrokers returns the labels of the shard's brokers, and a function that reports whether this shard counts a broker's
-// instances and bindings.
+// countBrokers returns the labels of the shard's brokers, and a filter for the brokers whose users this shard counts.
 func (c *stateCollector) countBrokers(now time.Time, gauge gaugeFunc) (labels map[string]bool, serves func(types.NamespacedName) bool) {
 	labels = map[string]bool{}
 	states, ages, shards, inShard := newStateCounts(), map[string]time.Duration{}, map[string]int{}, map[types.NamespacedName]bool{}

@@ -23,8 +23,7 @@ import (
 // privateLabel is the broker label that all private brokers share. No object can have this name.
 const privateLabel = "(private)"
 
-// Metrics belongs to one run of the controller, so that a process may have several. It is safe for
-// concurrent use.
+// Metrics has its own registry, so that a process may run several controllers. It is safe for concurrent use.
 type Metrics struct {
 	globalNamespace string
 	registry        *prometheus.Registry
@@ -117,8 +116,7 @@ func (m *Metrics) CatalogFresh(broker types.NamespacedName) {
 	m.fetched[broker] = time.Now()
 }
 
-// Forget drops a broker's fetch time. Its series are deleted at each scrape instead, because a late call could recreate
-// them.
+// Forget drops a broker's fetch time. Its series are deleted at scrape time, because a late call could recreate them.
 func (m *Metrics) Forget(broker types.NamespacedName) {
 	m.mu.Lock()
 	defer m.mu.Unlock()

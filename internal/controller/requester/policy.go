@@ -33,11 +33,8 @@ type Policy struct {
 	readMu sync.Mutex
 	last   policyRead
 
-	mu sync.Mutex
-	// verified holds the namespaces in which the policy was seen to work. It is cleared when since, the policy's last
-	// change, moves.
-	verified map[string]bool
-	since    time.Time
+	// verified maps each namespace in which the policy was seen to work to the time of the policy's last change then.
+	verified sync.Map
 }
 
 // A policyRead holds when a read of the policy began, and when the policy last changed. since is zero if there is no policy.
@@ -45,8 +42,7 @@ type policyRead struct {
 	began, since time.Time
 }
 
-// Enforced reports whether the policy has applied to every write to obj since from. seen is a time by which obj already had
-// its current annotation.
+// Enforced reports whether the policy has applied to every write to obj since from. obj had its annotation by seen.
 func (p *Policy) Guarded(ctx context.Context, c *kube.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
 	since, err := p.readAfter(ctx, c, seen)
 	if err != nil || since.IsZero() || from.Before(since.Add(Margin)) {
@@ -114,26 +110,18 @@ func lastChange(obj metav1.Object) time.Time {
 // verify checks, in a dry run, that the policy overwrites a forged annotation. A policy can exist and do nothing: its
 // binding may leave namespaces out, and the API server may have the plugin turned off.
 func (p *Policy) verify(ctx context.Context, c *kube.Cluster, obj client.Object, since time.Time) (bool, error) {
-	p.mu.Lock()
-	if !p.since.Equal(since) {
-		p.since, p.verified = since, map[string]bool{}
-	}
-	verified := p.verified
-	known := verified[obj.GetNamespace()]
-	p.mu.Unlock()
-	if known {
+	if at, ok := p.verified.Load(obj.GetNamespace()); ok && since.Equal(at.(time.Time)) {
 		return true, nil
 	}
-
 	const forged = "forged"
 	probe := obj.DeepCopyObject().(client.Object)
 	patch := fmt.Appendf(nil, `{"metadata":{"annotations":{%q:%q}}}`, v1.RequesterAnnotation, forged)
 	if err := c.Client.Patch(ctx, probe, client.RawPatch(types.MergePatchType, patch), client.DryRunAll); err != nil {
 		return false, fmt.Errorf("trying the policy %s: %w", PolicyName, err)
 	}
-	undone := probe.GetAnnotations()[v1.RequesterAnnotation] != forged
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	verified[obj.GetNamespace()] = undone
-	return undone, nil
+	if probe.GetAnnotations()[v1.RequesterAnnotation] == forged {
+		return false, nil
+	}
+	p.verified.Store(obj.GetNamespace(), since)
+	return true, nil
 }

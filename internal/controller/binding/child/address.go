@@ -123,8 +123,7 @@ var defaultPorts = map[string]string{
 	"postgres": "5432", "postgresql": "5432", "redis": "6379", "rediss": "6379", "sqlserver": "1433", "ws": "80", "wss": "443",
 }
 
-// endpointsInURI avoids net/url, which refuses a list of hosts, and reads a password with an unescaped slash as a host or a
-// port.
+// endpointsInURI avoids net/url, which refuses a list of hosts and misreads a password with a slash as a host or port.
 func endpointsInURI(uri string) ([]osb.Endpoint, error) {
 	scheme, rest, ok := strings.Cut(uri, "://")
 	if !ok {

@@ -52,21 +52,19 @@ func NewExposure(owner Owner, watches *Watches, reply osb.Binding, checkIPsAllow
 	if spec := owner.Binding.Spec.Expose; spec != nil {
 		e.spec = *spec
 	}
-	e.service = &part{owner: owner, watch: watches.services, enabled: e.spec.Service != nil}
-	endpoints := &part{owner: owner, watch: watches.slices, enabled: e.spec.Service != nil}
-	ingress := &part{owner: owner, watch: watches.ingresses, enabled: e.spec.Ingress != nil}
-	monitor := &part{owner: owner, watch: watches.monitors, enabled: e.spec.ServiceMonitor != nil}
-	e.service.plan = e.planService
-	endpoints.plan = e.afterService(endpoints, e.planEndpointSlices)
-	ingress.plan = e.afterService(ingress, e.planIngress)
-	monitor.plan = e.afterService(monitor, e.planMonitor)
-	e.parts = []*part{e.service, endpoints, ingress, monitor}
+	e.service = &part{owner: owner, watch: watches.services, enabled: e.spec.Service != nil, plan: e.planService}
+	e.parts = []*part{
+		e.service,
+		{owner: owner, watch: watches.slices, enabled: e.spec.Service != nil, plan: e.afterService(e.planEndpointSlices)},
+		{owner: owner, watch: watches.ingresses, enabled: e.spec.Ingress != nil, plan: e.afterService(e.planIngress)},
+		{owner: owner, watch: watches.monitors, enabled: e.spec.ServiceMonitor != nil, plan: e.afterService(e.planMonitor)},
+	}
 	return e
 }
 
 // afterService wraps a plan so that it changes nothing until there is a Service with a usable address.
-func (e *Exposure) afterService(p *part, plan func(context.Context, *part) ([]*object, error)) func(context.Context) ([]*object, error) {
-	return func(ctx context.Context) ([]*object, error) {
+func (e *Exposure) afterService(plan planFunc) planFunc {
+	return func(ctx context.Context, p *part) ([]*object, error) {
 		if e.route == nil || e.service.find(e.serviceName) == nil {
 			return nil, errNoChange
 		}

@@ -26,6 +26,9 @@ import (
 // errNoChange is returned by a plan that must leave the objects as they are. Another part reports the reason.
 var errNoChange = errors.New("left alone")
 
+// A planFunc returns a part's desired objects. The binding's other objects of the kind are deleted.
+type planFunc func(context.Context, *part) ([]*object, error)
+
 // A readSource is where a part's objects were read from. They come from the cache until there is something to change.
 type readSource int
 
@@ -42,8 +45,7 @@ type part struct {
 	watch *kindWatch
 	// enabled is set if spec.expose asks for the part.
 	enabled bool
-	// plan returns the desired objects. The binding's other objects of the kind are deleted.
-	plan func(context.Context) ([]*object, error)
+	plan    planFunc
 
 	// name is the name of the object that messages refer to.
 	name string
@@ -54,7 +56,7 @@ type part struct {
 }
 
 func (p *part) api() dynamic.ResourceInterface {
-	return p.watch.api.Resource(p.watch.resource).Namespace(p.owner.Binding.Namespace)
+	return p.watch.api.Namespace(p.owner.Binding.Namespace)
 }
 
 // Describe implements control.Function.
@@ -122,10 +124,9 @@ func (p *part) readFromAPIServer(ctx context.Context) error {
 	}
 	p.found, p.source = nil, notRead
 	if err == nil {
-		items := list.(*unstructured.UnstructuredList).Items
-		for i := range items {
-			if !kube.Trimmed(&items[i]) {
-				p.found = append(p.found, &items[i])
+		for _, obj := range list.(*unstructured.UnstructuredList).Items {
+			if !kube.Trimmed(&obj) {
+				p.found = append(p.found, &obj)
 			}
 		}
 	}
@@ -207,7 +208,7 @@ func stallIfRefused(err error) error {
 // diff compares the plan with the objects that were found, and sets toWrite and toDelete.
 func (p *part) diff(ctx context.Context) error {
 	p.toWrite, p.toDelete = nil, nil
-	wanted, err := p.plan(ctx)
+	wanted, err := p.plan(ctx, p)
 	if errors.Is(err, errNoChange) {
 		return nil
 	} else if err != nil {

@@ -25,8 +25,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
-// These annotations list the label and annotation keys that came from the spec, to distinguish them from keys that others
-// added.
+// These annotations list the keys that came from the spec, to distinguish them from keys that others added.
 const (
 	specLabels      = "chandler.dev/labels"
 	specAnnotations = "chandler.dev/annotations"

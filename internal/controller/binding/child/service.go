@@ -65,7 +65,7 @@ func (e *Exposure) chooseServiceName() (string, error) {
 		"several Services carry the label %s=%s: %s. Take it off all but one", ownership.Label, ownership.LabelValue(e.owner.Binding), strings.Join(candidates, ", ")))
 }
 
-func (e *Exposure) planService(ctx context.Context) ([]*object, error) {
+func (e *Exposure) planService(ctx context.Context, p *part) ([]*object, error) {
 	e.route, e.serviceName, e.limitation = nil, "", nil
 	r, err := findRoute(e.reply, e.spec)
 	if err != nil {
@@ -80,7 +80,7 @@ func (e *Exposure) planService(ctx context.Context) ([]*object, error) {
 	if err != nil {
 		return nil, err
 	}
-	obj, err := e.service.prepare(ctx, name, "choose another name in spec.expose.service.name")
+	obj, err := p.prepare(ctx, name, "choose another name in spec.expose.service.name")
 	if err != nil {
 		return nil, err
 	}

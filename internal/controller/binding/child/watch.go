@@ -48,10 +48,8 @@ type Watches struct{ services, slices, ingresses, monitors *kindWatch }
 // NewWatches returns watches that start when the controller that is given their [Watches.Sources] does.
 func NewWatches(c *kube.Cluster, api dynamic.Interface) *Watches {
 	of := func(kind, group, resource string) *kindWatch {
-		return &kindWatch{
-			cluster: c, api: api, kind: kind, resource: schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource},
-			tried: make(chan struct{}), err: errNotWatched,
-		}
+		gvr := schema.GroupVersionResource{Group: group, Version: "v1", Resource: resource}
+		return &kindWatch{cluster: c, api: api.Resource(gvr), kind: kind, resource: gvr, tried: make(chan struct{}), err: errNotWatched}
 	}
 	return &Watches{
 		services:  of("Service", "", "services"),
@@ -68,7 +66,7 @@ func (w *Watches) Sources() []source.SyncingSource {
 
 type kindWatch struct {
 	cluster  *kube.Cluster
-	api      dynamic.Interface
+	api      dynamic.NamespaceableResourceInterface
 	kind     string
 	resource schema.GroupVersionResource
 	// tried is closed once the first attempt has filled the store or failed.
@@ -122,13 +120,12 @@ func (w *kindWatch) run(ctx context.Context, queue workQueue) error {
 	ctx, stop := context.WithCancelCause(ctx)
 	defer stop(nil)
 	// Try a watch first: with only the permission to list, an informer would sync before it failed.
-	probe, err := w.api.Resource(w.resource).Watch(ctx, metav1.ListOptions{LabelSelector: ownership.Label, ResourceVersion: "0"})
+	probe, err := w.api.Watch(ctx, metav1.ListOptions{LabelSelector: ownership.Label, ResourceVersion: "0"})
 	if err != nil {
 		return err
 	}
 	probe.Stop()
 
-	api := w.api.Resource(w.resource)
 	shrink := func(obj client.Object) {
 		obj.SetManagedFields(nil)
 		kube.Trim(obj)
@@ -136,11 +133,11 @@ func (w *kindWatch) run(ctx context.Context, queue workQueue) error {
 	informer := kube.NewInformer(&toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, opts metav1.ListOptions) (runtime.Object, error) {
 			opts.LabelSelector = ownership.Label
-			return api.List(ctx, opts)
+			return w.api.List(ctx, opts)
 		},
 		WatchFuncWithContext: func(ctx context.Context, opts metav1.ListOptions) (watch.Interface, error) {
 			opts.LabelSelector = ownership.Label
-			return api.Watch(ctx, opts)
+			return w.api.Watch(ctx, opts)
 		},
 	}, &object{}, 0, toolscache.Indexers{byLabel: func(item any) ([]string, error) {
 		obj := item.(*object)
