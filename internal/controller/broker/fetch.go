@@ -5,6 +5,8 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"slices"
+	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -30,135 +32,138 @@ const (
 	maxPrivateEntries = 500
 )
 
-// trigger identifies the inputs of a fetch across restarts.
-func trigger(b *v1.ServiceBroker, conn *connection.Connection) string {
+// fetchTrigger returns a digest of a fetch's inputs. The status stores it, so that a back-off survives a restart but ends
+// when an input changes.
+func fetchTrigger(b *v1.ServiceBroker, conn *connection.Connection) string {
 	sum := sha256.Sum256([]byte(conn.Version + b.Annotations[v1.RetryAnnotation]))
 	return hex.EncodeToString(sum[:8])
 }
 
-// due says whether to fetch now. If not, it sets the alarm.
-func (r *reconciler) due(b *v1.ServiceBroker, conn *connection.Connection, m *memory) bool {
+// fetchDue reports whether to fetch the catalog now, and requeues the broker for later if not. A change to the connection or
+// to the retry annotation ends any back-off.
+func (r *reconciler) fetchDue(b *v1.ServiceBroker, conn *connection.Connection, state *brokerState) bool {
 	request := b.Annotations[v1.RetryAnnotation]
-	same := conn.SameRoute(m.tried) && request == m.request
-	if m.tried == nil && m.retry != nil {
-		same = m.retry.Trigger == trigger(b, conn)
+	same := conn.SameInputs(state.lastConnection) && request == state.lastRetryRequest
+	if state.lastConnection == nil && state.retry != nil {
+		same = state.retry.Trigger == fetchTrigger(b, conn)
 	}
-	m.tried, m.request = conn, request
+	state.lastConnection, state.lastRetryRequest = conn, request
 	if !same {
-		m.next, m.validators = time.Time{}, osb.Validators{}
-		if m.retry != nil {
-			m.retry.Failures = 0
+		state.nextFetch, state.validators = time.Time{}, osb.Validators{}
+		if state.retry != nil {
+			state.retry.Failures = 0
 		}
 	}
-	if m.retry != nil {
-		m.retry.Trigger = trigger(b, conn)
-	} else if taken, at := r.pool.TakeRefresh(client.ObjectKeyFromObject(b), time.Now()); taken {
-		m.next, m.validators = time.Time{}, osb.Validators{}
+	if state.retry != nil {
+		state.retry.Trigger = fetchTrigger(b, conn)
+	} else if taken, at := r.pool.Refreshes.Take(client.ObjectKeyFromObject(b), time.Now()); taken {
+		state.nextFetch, state.validators = time.Time{}, osb.Validators{}
 	} else if !at.IsZero() {
-		r.wakeAt(b, at)
+		r.requeueAt(b, at)
 	}
-	if time.Now().Before(m.next) {
-		r.wakeAt(b, m.next)
+	if time.Now().Before(state.nextFetch) {
+		r.requeueAt(b, state.nextFetch)
 		return false
 	}
 	return true
 }
 
-// refresh fetches and stores the catalog, and leaves the outcome in memory.
-func (r *reconciler) refresh(ctx, fetchCtx context.Context, b *v1.ServiceBroker, conn *connection.Connection, m *memory) {
-	// The next reconcile sets the alarms, of which the queue keeps only the earliest.
-	defer r.Brokers.Enqueue(client.ObjectKeyFromObject(b))
-	if b.Namespace != r.GlobalNamespace {
+// fetch fetches and stores the catalog, and records the outcome in state. Only the call to the broker uses fetchCtx.
+func (r *reconciler) fetch(ctx, fetchCtx context.Context, b *v1.ServiceBroker, conn *connection.Connection, state *brokerState) {
+	name := client.ObjectKeyFromObject(b)
+	// The queue keeps only the earliest delayed request, so another reconcile must schedule the next fetch.
+	defer r.cluster.Brokers.Enqueue(name)
+	if b.Namespace != r.cluster.GlobalNamespace {
 		fetchCtx = memlimit.WithReplyLimit(fetchCtx, memlimit.PrivateCatalog)
 	}
 	started := time.Now()
-	fetched, apiVersion, err := conn.Catalog(fetchCtx, osb.CatalogRequest{Known: m.validators})
+	fetched, apiVersion, err := conn.Catalog(fetchCtx, osb.CatalogRequest{Known: state.validators})
 	if err != nil && fetchCtx.Err() != nil {
-		return
+		return // An interrupted fetch is not a failure.
 	}
-	r.metrics.Called(client.ObjectKeyFromObject(b), "catalog", time.Since(started), err)
+	r.metrics.Called(name, "catalog", time.Since(started), err)
 	var problem *condition.Problem
 	switch {
 	case err != nil:
 		problem = fetchProblem(b, err)
-	case fetched.Unchanged && m.validators == osb.Validators{}:
+	case fetched.Unchanged && state.validators == osb.Validators{}:
 		problem = condition.Wait(condition.BrokerError, "the provider called its catalog unchanged, though it was asked for all of it")
 	case !fetched.Unchanged:
-		m.apiVersion, m.validators = apiVersion, osb.Validators{}
-		problem = r.importCatalog(ctx, b, m, fetched)
+		state.apiVersion, state.validators = apiVersion, osb.Validators{}
+		problem = r.importCatalog(ctx, b, state, fetched)
 	}
 	if problem != nil {
-		m.fail(b, problem, err, r.Speedup)
+		state.recordFailure(b, problem, err, r.cluster.Speedup)
 		return
 	}
-	r.metrics.CatalogFresh(client.ObjectKeyFromObject(b))
+	r.metrics.CatalogFresh(name)
 	interval := defaultInterval
 	if b.Spec.RefreshInterval != nil {
 		interval = b.Spec.RefreshInterval.Duration
 	}
-	m.apiVersion, m.retry, m.failure, m.next = apiVersion, nil, nil, time.Now().Add(interval)
+	state.apiVersion, state.retry, state.failure, state.nextFetch = apiVersion, nil, nil, time.Now().Add(interval)
 	if !fetched.Unchanged {
-		m.validators = fetched.Validators
+		state.validators = fetched.Validators
 	}
 }
 
-func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, m *memory, fetched osb.Catalog) *condition.Problem {
+func (r *reconciler) importCatalog(ctx context.Context, b *v1.ServiceBroker, state *brokerState, fetched osb.Catalog) *condition.Problem {
 	name := client.ObjectKeyFromObject(b)
-	stored, err := r.stored(ctx, name)
+	stored, err := r.cachedEntries(ctx, name)
 	if err != nil {
 		return condition.Wait(condition.WriteFailed, "cannot read the stored catalog: %v", err)
 	}
-	if b.Namespace != r.GlobalNamespace {
+	if b.Namespace != r.cluster.GlobalNamespace {
 		n := len(fetched.Services)
 		for _, service := range fetched.Services {
 			n += len(service.Plans)
 		}
 		if n > maxPrivateEntries {
-			return condition.Stall(ReasonCatalogTooLarge, "the catalog has %d classes and plans, and a private broker may have %d; have it offer fewer", n, maxPrivateEntries)
+			return condition.Stall(ReasonCatalogTooLarge, "the catalog has %d classes and plans, and a private broker may have %d; make the catalog smaller", n, maxPrivateEntries)
 		}
 	}
 	imported, err := catalog.Import(fetched, name, stored)
 	if err != nil {
 		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
 	}
-	digest, err := r.publish(ctx, b, m, imported.Entries)
-	if errors.Is(err, errNoRoom) {
+	digest, err := r.storeWithOffers(ctx, b, state, imported.Entries)
+	if errors.Is(err, errTooLarge) {
 		return condition.Stall(ReasonCatalogTooLarge, "%v", err)
 	} else if err != nil {
 		return condition.Wait(condition.WriteFailed, "cannot store the catalog: %s", text.Clean(err.Error(), maxCause))
 	}
 	changedAt := metav1.NewTime(time.Now().Truncate(time.Second))
-	if m.catalog != nil && m.catalog.Digest == digest {
-		changedAt = m.catalog.ChangedAt
+	if state.catalog != nil && state.catalog.Digest == digest {
+		changedAt = state.catalog.ChangedAt
 	} else {
-		r.pool.CatalogChanged(name)
+		r.pool.Refreshes.CatalogChanged(name)
 	}
-	m.catalog = &v1.CatalogStatus{
+	state.catalog = &v1.CatalogStatus{
 		Classes: int32(len(imported.Classes)), Plans: int32(len(imported.Plans)), //nolint:gosec // At most catalog.MaxPlans.
 		ChangedAt: changedAt, Digest: digest, Warnings: imported.Warnings,
 	}
 	return nil
 }
 
-// fail records a failed refresh, and when to try again. cause is the broker's error, if it gave one.
-func (m *memory) fail(b *v1.ServiceBroker, problem *condition.Problem, cause error, speedup timing.Speedup) {
+// recordFailure records a failed fetch and schedules the retry. cause is the broker's error, if it returned one.
+func (state *brokerState) recordFailure(b *v1.ServiceBroker, problem *condition.Problem, cause error, speedup timing.Speedup) {
 	failures := int32(1)
-	if m.retry != nil {
-		failures += m.retry.Failures
+	if state.retry != nil {
+		failures += state.retry.Failures
 	}
 	wait := speedup.Shorten(lifecycle.BackoffDelay(problem.Stalled, int(failures), string(b.UID)))
 	if e, ok := errors.AsType[*osb.Error](cause); ok {
 		wait = max(wait, min(e.RetryAfter, maxRetryAfter))
 	}
-	// A time-out or a request to slow down says less than the error before it.
+	// A time-out or a request to slow down does not replace an earlier error that the user must fix.
 	vague := cause != nil && (osb.KindOf(cause) == osb.Busy || osb.KindOf(cause) == osb.Unknown)
-	if failures == 1 || !vague || !m.failure.Stalled {
-		m.failure = problem
+	if failures == 1 || !vague || !state.failure.Stalled {
+		state.failure = problem
 	}
-	m.next = time.Now().Add(wait)
+	state.nextFetch = time.Now().Add(wait)
 	// The status holds whole seconds, and rounding down would let a restart shorten the wait.
-	at := metav1.NewTime(m.next.Truncate(time.Second).Add(time.Second))
-	m.retry = &v1.RetryStatus{Failures: failures, At: at, Trigger: trigger(b, m.tried)}
+	at := metav1.NewTime(state.nextFetch.Truncate(time.Second).Add(time.Second))
+	state.retry = &v1.RetryStatus{Failures: failures, At: at, Trigger: fetchTrigger(b, state.lastConnection)}
 }
 
 func fetchProblem(b *v1.ServiceBroker, err error) *condition.Problem {
@@ -188,4 +193,14 @@ func fetchProblem(b *v1.ServiceBroker, err error) *condition.Problem {
 	default:
 		return condition.Wait(condition.BrokerError, "cannot fetch the catalog (%s); if this lasts, see the broker's log", cause)
 	}
+}
+
+// fetchFailureIn recovers the last fetch's failure from a status, or returns a generic one if another problem hides it.
+func fetchFailureIn(status v1.CommonStatus) *condition.Problem {
+	headline := condition.Headline(status)
+	reason := condition.Reason(headline.Reason)
+	if at := strings.LastIndex(headline.Message, nextTry); at >= 0 && slices.Contains(failureReasons, reason) {
+		return &condition.Problem{Reason: reason, Message: headline.Message[:at], Stalled: headline.Type == v1.ConditionStalled}
+	}
+	return condition.Wait(condition.BrokerError, "the last fetch of the catalog failed")
 }
