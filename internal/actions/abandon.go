@@ -45,9 +45,9 @@ func abandonmentOf(ref Ref, obj client.Object) Abandonment {
 // and fails if the object could not be deleted.
 func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) {
 	if ref.Kind == Broker {
-		return Abandonment{}, errors.New("a broker cannot be abandoned; it goes once its instances and bindings have")
+		return Abandonment{}, errors.New("a broker cannot be abandoned; it is deleted once its instances and bindings are gone")
 	}
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return Abandonment{}, err
 	}
@@ -59,7 +59,7 @@ func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) 
 
 // PlanAbandonID is [Client.PlanAbandon] for one id that is out of use, and whose delete does not end.
 func (c *Client) PlanAbandonID(ctx context.Context, ref Ref, id string) (Abandonment, error) {
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return Abandonment{}, err
 	}
@@ -119,7 +119,7 @@ func (c *Client) AwaitAbandon(ctx context.Context, plan Abandonment, deadline ti
 	waiting, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
 	for {
-		obj, err := c.get(ctx, plan.Ref)
+		obj, err := c.Get(ctx, plan.Ref)
 		if err != nil {
 			return apierrors.IsNotFound(err), client.IgnoreNotFound(err)
 		}

@@ -55,14 +55,14 @@ func (c *Client) DryRun() *Client {
 // GlobalNamespace is where global brokers and receipts live.
 func (c *Client) GlobalNamespace() string { return c.globalNamespace }
 
-// get reads the object that ref names.
-func (c *Client) get(ctx context.Context, ref Ref) (client.Object, error) {
+// Get reads an instance, a binding or a broker.
+func (c *Client) Get(ctx context.Context, ref Ref) (client.Object, error) {
 	obj := ref.Kind.object()
 	err := c.api.Get(ctx, ref.key(), obj)
 	if apierrors.IsNotFound(err) {
 		names, _ := c.Names(ctx, ref.Kind, ref.Namespace) // Without them, there is only no suggestion.
 		if len(names) == 0 {
-			if absent := c.checkNamespace(ctx, ref.Namespace); absent != nil {
+			if absent := c.CheckNamespace(ctx, ref.Namespace); absent != nil {
 				return nil, absent
 			}
 		}

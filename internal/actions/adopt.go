@@ -16,6 +16,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
@@ -32,21 +33,28 @@ type AdoptRequest struct {
 // An Adoption says what Adopt did.
 type Adoption struct {
 	Receipt receipt.Receipt
-	// Created says that the instance is new.
-	Created bool
+	Outcome AdoptOutcome
 	// MovedFrom is the namespace that lost the receipt, if any did.
 	MovedFrom string
-	// Needless says that the instance made the service itself, so nothing was changed.
-	Needless bool
 	// Caveats say what else a person should know.
 	Caveats []string
 }
 
+// An AdoptOutcome is what happened to the instance.
+type AdoptOutcome int
+
+// The outcomes. AlreadyOwned means that the instance created the service itself, so nothing was changed.
+const (
+	InstanceUpdated AdoptOutcome = iota
+	InstanceCreated
+	AlreadyOwned
+)
+
 // adoption is one run of Adopt.
 type adoption struct {
-	*Client
-	AdoptRequest
-	ref Ref
+	client *Client
+	req    AdoptRequest
+	ref    Ref
 	// instance is nil if there is none yet, and record is empty if the instance has none.
 	instance *v1.ServiceInstance
 	record   record.Record
@@ -56,7 +64,7 @@ type adoption struct {
 // Adopt grants a service to a namespace and points an instance at it. No broker is called. It
 // checks all that it can before its first write, and can be run again after a failure.
 func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) {
-	a := &adoption{Client: c, AdoptRequest: req, ref: Ref{Kind: Instance, Namespace: req.Namespace, Name: req.Name}}
+	a := &adoption{client: c, req: req, ref: Ref{Kind: Instance, Namespace: req.Namespace, Name: req.Name}}
 	if err := a.readInstance(ctx); err != nil {
 		return Adoption{}, err
 	}
@@ -83,7 +91,7 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 	}
 	// A record that the controller has not taken into the status may be waiting for a receipt to vouch for it.
 	if main := a.record.Main(); stored == nil && a.record.Live() && a.instance.Status.Record != "" && (main == nil || main.Adopted == "") {
-		return Adoption{Receipt: want, Needless: true}, nil
+		return Adoption{Receipt: want, Outcome: AlreadyOwned}, nil
 	}
 	if stored == nil {
 		if err := a.checkFree(ctx, want); err != nil {
@@ -91,7 +99,10 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 		}
 	}
 
-	done := Adoption{Created: a.instance == nil}
+	done := Adoption{Outcome: InstanceUpdated}
+	if a.instance == nil {
+		done.Outcome = InstanceCreated
+	}
 	if want.Instance != a.ref.key() {
 		if want.Instance.Namespace != req.Namespace {
 			done.MovedFrom = want.Instance.Namespace
@@ -118,7 +129,7 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 }
 
 func (a *adoption) readInstance(ctx context.Context) error {
-	obj, err := a.get(ctx, a.ref)
+	obj, err := a.client.Get(ctx, a.ref)
 	if err != nil {
 		return client.IgnoreNotFound(err)
 	}
@@ -129,7 +140,7 @@ func (a *adoption) readInstance(ctx context.Context) error {
 		return fmt.Errorf("%s is being deleted; wait until it has gone, or adopt under another name", a.ref)
 	case !ok && record.Encoded(obj) != "":
 		return fmt.Errorf("%s is a copy, or its record cannot be read; adopt under another name, or see: kubectl describe %s %s -n %s",
-			a.ref, Instance.resource(), a.Name, a.Namespace)
+			a.ref, Instance.resource(), a.req.Name, a.req.Namespace)
 	}
 	return nil
 }
@@ -140,24 +151,24 @@ func (a *adoption) chooseID(ctx context.Context) (string, error) {
 		if main := a.record.Main(); main != nil && main.Live() {
 			id = a.record.ID(main)
 		}
-		if a.ExternalID != "" && a.ExternalID != id {
-			return "", fmt.Errorf("%s holds service %s, so it cannot adopt %s; adopt under another name", a.ref, id, a.ExternalID)
+		if a.req.ExternalID != "" && a.req.ExternalID != id {
+			return "", fmt.Errorf("%s holds service %s, so it cannot adopt %s; adopt under another name", a.ref, id, a.req.ExternalID)
 		}
 		return id, nil
 	}
-	if a.ExternalID != "" {
-		return a.ExternalID, nil
+	if a.req.ExternalID != "" {
+		return a.req.ExternalID, nil
 	}
 	if a.instance != nil && a.instance.Spec.ExternalID != "" {
 		return a.instance.Spec.ExternalID, nil
 	}
-	receipts, err := a.Receipts(ctx, a.Namespace)
+	receipts, err := a.client.Receipts(ctx, a.req.Namespace)
 	if err != nil {
 		return "", err
 	}
 	var ids []string
 	for _, r := range receipts.Items {
-		if r.Instance.Name == a.Name && r.Reason != receipt.CreateFailed {
+		if r.Instance.Name == a.req.Name && r.Reason != receipt.CreateFailed {
 			ids = append(ids, r.ID)
 		}
 	}
@@ -181,14 +192,14 @@ func (a *adoption) newReceipt(id string) (receipt.Receipt, error) {
 	if a.instance != nil {
 		spec = a.instance.Spec
 	}
-	if a.Class == "" && spec.Class == "" {
+	if a.req.Class == "" && spec.Class == "" {
 		return r, fmt.Errorf("no receipt has the id %q; check it with `chandler get receipts`, or say what the service is with --class and --plan", id)
 	}
-	class, err := a.catalog.Class(cmp.Or(a.Class, spec.Class), cmp.Or(a.Broker, spec.Broker))
+	class, err := a.catalog.Class(cmp.Or(a.req.Class, spec.Class), cmp.Or(a.req.Broker, spec.Broker))
 	if err != nil {
 		return r, err
 	}
-	plan, err := a.catalog.Plan(class, cmp.Or(a.Plan, spec.Plan))
+	plan, err := a.catalog.Plan(class, cmp.Or(a.req.Plan, spec.Plan))
 	if err != nil {
 		return r, err
 	}
@@ -197,20 +208,16 @@ func (a *adoption) newReceipt(id string) (receipt.Receipt, error) {
 	return r, a.checkReceipt(r)
 }
 
-// current returns a receipt's class and plan as the catalog names them now. An entry that is not
-// there goes by its id, since its old name could have passed to another.
+// current returns a receipt's class and plan under their present names. An entry that has left the catalog
+// keeps only its id, because another entry may now have its old name.
 func (a *adoption) current(r receipt.Receipt) (class, plan v1.CatalogEntry) {
 	class, plan = v1.CatalogEntry{ID: r.Class.ID}, v1.CatalogEntry{ID: r.Plan.ID}
-	for _, c := range a.catalog.Classes {
-		if c.Namespace != r.Broker.Namespace || c.Spec.Broker != r.Broker.Name || c.Spec.ID != class.ID {
-			continue
-		}
+	c, p := findEntries(a.catalog, planKey{record.Name(r.Broker), class.ID, plan.ID})
+	if c != nil {
 		class = c.Spec.CatalogEntry
-		for _, p := range a.catalog.Plans(c) {
-			if p.Spec.ID == plan.ID {
-				plan = p.Spec.CatalogEntry
-			}
-		}
+	}
+	if p != nil {
+		plan = p.Spec.CatalogEntry
 	}
 	return class, plan
 }
@@ -219,20 +226,18 @@ func (a *adoption) current(r receipt.Receipt) (class, plan v1.CatalogEntry) {
 func (a *adoption) checkReceipt(r receipt.Receipt) error {
 	class, plan := a.current(r)
 	fits := func(ref string, was, is v1.CatalogEntry) bool {
-		return slices.Contains([]string{"", was.ID, was.Name, is.Name}, ref)
+		return ref == "" || rules.Names(ref, was) || rules.Names(ref, is)
 	}
-	fitsBroker := func(ref *v1.Reference) bool {
-		return ref == nil || ref.Name == r.Broker.Name && (ref.Namespace == "" || ref.Namespace == r.Broker.Namespace)
-	}
+	fitsBroker := func(ref *v1.Reference) bool { return rules.NamesBroker(ref, record.Name(r.Broker)) }
 	what := fmt.Sprintf("service %s is of class %q and plan %q at broker %s", r.ID, cmp.Or(r.Class.Name, r.Class.ID), cmp.Or(r.Plan.Name, r.Plan.ID), r.Broker)
 	switch {
-	case !slices.Contains(a.servingNamespaces(a.Namespace), r.Broker.Namespace):
-		return fmt.Errorf("%s, which does not serve namespace %s; adopt it in namespace %s", what, a.Namespace, r.Broker.Namespace)
-	case r.Instance.Namespace != a.Namespace && a.ExternalID == "":
+	case !slices.Contains(a.client.servingNamespaces(a.req.Namespace), r.Broker.Namespace):
+		return fmt.Errorf("%s, which does not serve namespace %s; adopt it in namespace %s", what, a.req.Namespace, r.Broker.Namespace)
+	case r.Instance.Namespace != a.req.Namespace && a.req.ExternalID == "":
 		// The id came from a manifest, and a team must not get another's data by naming it.
 		return fmt.Errorf("service %s is granted to namespace %s. To take it from there and give its data to namespace %s, add: --external-id %s",
-			r.ID, r.Instance.Namespace, a.Namespace, r.ID)
-	case !fits(a.Class, r.Class, class) || !fits(a.Plan, r.Plan, plan) || !fitsBroker(a.Broker):
+			r.ID, r.Instance.Namespace, a.req.Namespace, r.ID)
+	case !fits(a.req.Class, r.Class, class) || !fits(a.req.Plan, r.Plan, plan) || !fitsBroker(a.req.Broker):
 		return fmt.Errorf("%s; leave out --class, --plan and --broker, or discard its receipt if that is wrong", what)
 	case a.instance != nil && !a.record.Live() && (!fits(a.instance.Spec.Class, r.Class, class) || !fitsBroker(a.instance.Spec.Broker)):
 		return fmt.Errorf("%s; set spec.class and spec.broker of %s to match, or adopt under another name", what, a.ref)
@@ -243,12 +248,12 @@ func (a *adoption) checkReceipt(r receipt.Receipt) error {
 // checkFree refuses a service that another instance has, in any namespace.
 func (a *adoption) checkFree(ctx context.Context, r receipt.Receipt) error {
 	var all v1.ServiceInstanceList
-	if err := a.api.List(ctx, &all); err != nil {
+	if err := a.client.api.List(ctx, &all); err != nil {
 		return explain(err, "check every namespace for an instance that holds "+r.ID, "an operator")
 	}
 	for i := range all.Items {
 		other := &all.Items[i]
-		if ref := refTo(Instance, other); ref != a.ref && (holds(other, r.ID) || adoptedBy(r, other)) {
+		if ref := RefOf(other); ref != a.ref && (holds(other, r.ID) || adoptedBy(r, other)) {
 			return fmt.Errorf("service %s is held by %s; use that one, or set its deletionPolicy to Retain and delete it first", r.ID, ref)
 		}
 	}
@@ -258,10 +263,10 @@ func (a *adoption) checkFree(ctx context.Context, r receipt.Receipt) error {
 func (a *adoption) writeReceipt(ctx context.Context, r receipt.Receipt, stored *corev1.ConfigMap) error {
 	do := "grant service " + r.ID
 	if stored == nil {
-		return explain(a.api.Create(ctx, r.ConfigMap(a.globalNamespace)), do, a.operator())
+		return explain(a.client.api.Create(ctx, r.ConfigMap(a.client.globalNamespace)), do, a.client.operator())
 	}
 	r.Overwrite(stored)
-	return explain(a.api.Update(ctx, stored), do, a.operator())
+	return explain(a.client.api.Update(ctx, stored), do, a.client.operator())
 }
 
 func (a *adoption) writeInstance(ctx context.Context, api client.Client, r receipt.Receipt) error {
@@ -271,18 +276,18 @@ func (a *adoption) writeInstance(ctx context.Context, api client.Client, r recei
 		}
 		edited := a.instance.DeepCopy()
 		edited.Spec.ExternalID = r.ID
-		return explain(api.Patch(ctx, edited, client.MergeFrom(a.instance)), "change "+a.ref.String(), a.keeperOf(a.ref))
+		return explain(api.Patch(ctx, edited, client.MergeFrom(a.instance)), "change "+a.ref.String(), a.client.keeperOf(a.ref))
 	}
 	class, plan := a.current(r)
 	err := api.Create(ctx, &v1.ServiceInstance{
-		ObjectMeta: metav1.ObjectMeta{Namespace: a.Namespace, Name: a.Name},
+		ObjectMeta: metav1.ObjectMeta{Namespace: a.req.Namespace, Name: a.req.Name},
 		Spec: v1.ServiceInstanceSpec{
 			Class: cmp.Or(class.Name, class.ID), Plan: cmp.Or(plan.Name, plan.ID), ExternalID: r.ID,
 			Broker: &v1.Reference{Namespace: r.Broker.Namespace, Name: r.Broker.Name},
 		},
 	})
 	if apierrors.IsNotFound(err) {
-		return reword(err, "namespace %s does not exist; create it first", a.Namespace)
+		return reword(err, "namespace %s does not exist; create it first", a.req.Namespace)
 	}
-	return explain(err, "create "+a.ref.String(), a.keeperOf(a.ref))
+	return explain(err, "create "+a.ref.String(), a.client.keeperOf(a.ref))
 }

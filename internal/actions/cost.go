@@ -68,7 +68,7 @@ func (c *Client) Costs(ctx context.Context, namespace, selector string) (Costs, 
 	costs := Costs{Items: []CostLine{}}
 	tally, err := c.tallyServices(ctx, namespace, selector, &costs.Caveats)
 	if err == nil && len(tally) == 0 {
-		err = c.checkNamespace(ctx, namespace)
+		err = c.CheckNamespace(ctx, namespace)
 	}
 	if err != nil {
 		return Costs{}, err
@@ -115,7 +115,7 @@ func (c *Client) tallyServices(ctx context.Context, namespace, selector string, 
 	for _, instance := range instances {
 		rec, ok := record.Of(instance)
 		if !ok && record.Unreadable(instance) {
-			*caveats = append(*caveats, refTo(Instance, instance).String()+" is left out, since its record cannot be read")
+			*caveats = append(*caveats, RefOf(instance).String()+" is left out, since its record cannot be read")
 		}
 		for i := range rec.Resources {
 			if r := &rec.Resources[i]; r.State == record.Exists || r.State == record.MayExist {

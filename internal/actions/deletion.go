@@ -3,7 +3,6 @@ package actions
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -13,6 +12,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // A Deletion is what deleting an instance, a binding or a broker would do.
@@ -31,7 +31,7 @@ type Deletion struct {
 // PlanDeletion says what deleting an object would do. It changes nothing, and fails if the object
 // could not be deleted.
 func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return Deletion{}, err
 	}
@@ -96,15 +96,11 @@ func (d Deletion) Consequence() string {
 
 // ListRefs names the first few objects, and counts the rest.
 func ListRefs(refs []Ref) string {
-	const most = 5
 	var names []string
-	for _, ref := range refs[:min(len(refs), most)] {
+	for _, ref := range refs {
 		names = append(names, ref.String())
 	}
-	if len(refs) > most {
-		return fmt.Sprintf("%s and %d more", strings.Join(names, ", "), len(refs)-most)
-	}
-	return strings.Join(names, ", ")
+	return text.ShortList(names)
 }
 
 // Delete deletes the planned object, unless its spec has changed since, and does not wait.

@@ -2,11 +2,11 @@ package actions
 
 import (
 	"cmp"
-	"encoding/json"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 )
 
 // A Brochure is what a broker gives for a page about a class. None of it is checked.
@@ -16,18 +16,15 @@ type Brochure struct{ Title, Provider, LongDescription, ImageURL, SupportURL str
 func (c ClassOffer) Brochure() Brochure {
 	m := membersOf(c.Object.Spec.Metadata)
 	return Brochure{
-		Title: cmp.Or(c.DisplayName, c.Name, c.ID), Provider: scalarText(m["providerDisplayName"]),
-		LongDescription: scalarText(m["longDescription"]), ImageURL: scalarText(m["imageUrl"]), SupportURL: scalarText(m["supportUrl"]),
+		Title: cmp.Or(c.DisplayName, c.Name, c.ID), Provider: rawjson.Scalar(m["providerDisplayName"]),
+		LongDescription: rawjson.Scalar(m["longDescription"]), ImageURL: rawjson.Scalar(m["imageUrl"]), SupportURL: rawjson.Scalar(m["supportUrl"]),
 	}
 }
 
 // Title is the plan's name for display.
 func (p PlanOffer) Title() string {
-	return cmp.Or(scalarText(membersOf(p.Object.Spec.Metadata)["displayName"]), p.Name, p.ID)
+	return cmp.Or(rawjson.Scalar(membersOf(p.Object.Spec.Metadata)["displayName"]), p.Name, p.ID)
 }
-
-// Secret reports whether what is entered for the field goes to a Secret, and not into the spec.
-func (f Field) Secret() bool { return f.holdsPassword() }
 
 // JSONFault says what keeps an input's JSON from being read.
 func (in Input) JSONFault() error {
@@ -45,12 +42,12 @@ func NameFault(name string) error {
 // unlike the field itself, spares what is kept in a Secret.
 func (e *Editor) InlinePointers(pointer string) (pointers []string) {
 	value := e.Value(pointer)
-	members := documentOf(value)
+	members := rawjson.ObjectOf(value)
 	if value != nil && len(members) == 0 {
 		return []string{pointer}
 	}
-	members.leaves(nil, func(keys []string, _ json.RawMessage) {
-		pointers = append(pointers, pointer+pointerTo(keys))
-	})
+	for inner := range members.Leaves() {
+		pointers = append(pointers, pointer+inner)
+	}
 	return pointers
 }

@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -68,9 +69,9 @@ type Examination struct {
 }
 
 type doctor struct {
-	*Client
-	Examination
-	now time.Time
+	client *Client
+	opts   Examination
+	now    time.Time
 	// used holds the brokers of the instances that were examined.
 	used map[Ref]bool
 	// examined are the instances, once their check has run.
@@ -79,8 +80,8 @@ type doctor struct {
 
 // Diagnose examines the installation and its objects. A check that the caller's rights do not cover is skipped.
 func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
-	d := &doctor{Client: c, Examination: e, now: time.Now(), used: map[Ref]bool{}}
-	if err := c.checkNamespace(ctx, e.Namespace); err != nil {
+	d := &doctor{client: c, opts: e, now: time.Now(), used: map[Ref]bool{}}
+	if err := c.CheckNamespace(ctx, e.Namespace); err != nil {
 		return nil, err
 	}
 	var checks []Check
@@ -114,10 +115,10 @@ func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
 }
 
 func (d *doctor) instances(ctx context.Context, check *Check) error {
-	instances, err := d.Instances(ctx, d.Namespace, "")
-	if apierrors.IsForbidden(err) && d.Namespace == "" {
-		d.Namespace = d.Fallback
-		instances, err = d.Instances(ctx, d.Namespace, "")
+	instances, err := d.client.Instances(ctx, d.opts.Namespace, "")
+	if apierrors.IsForbidden(err) && d.opts.Namespace == "" {
+		d.opts.Namespace = d.opts.Fallback
+		instances, err = d.client.Instances(ctx, d.opts.Namespace, "")
 	}
 	d.examined = instances
 	examine(d, check, instances, func(instance *v1.ServiceInstance) []Finding {
@@ -135,7 +136,7 @@ func (d *doctor) instances(ctx context.Context, check *Check) error {
 const expiryNotice = 72 * time.Hour
 
 func (d *doctor) bindings(ctx context.Context, check *Check) error {
-	bindings, err := d.Bindings(ctx, d.Namespace, "")
+	bindings, err := d.client.Bindings(ctx, d.opts.Namespace, "")
 	examine(d, check, bindings, func(binding *v1.ServiceBinding) []Finding {
 		expiry, rotate := binding.Status.ExpiresAt, "Replace them: "+command("rotate", binding)
 		switch {
@@ -151,12 +152,12 @@ func (d *doctor) bindings(ctx context.Context, check *Check) error {
 }
 
 func (d *doctor) brokers(ctx context.Context, check *Check) error {
-	brokers, err := d.Brokers(ctx, d.Namespace, "")
+	brokers, err := d.client.Brokers(ctx, d.opts.Namespace, "")
 	if err != nil {
 		return err
 	}
-	if d.Namespace != "" && d.Namespace != d.globalNamespace {
-		global, err := d.Brokers(ctx, d.globalNamespace, "")
+	if d.opts.Namespace != "" && d.opts.Namespace != d.client.globalNamespace {
+		global, err := d.client.Brokers(ctx, d.client.globalNamespace, "")
 		if err != nil && (len(brokers) == 0 || !apierrors.IsForbidden(err)) {
 			return err
 		}
@@ -180,24 +181,21 @@ func (d *doctor) brokers(ctx context.Context, check *Check) error {
 		}
 		return findings
 	})
-	if len(brokers) == 0 && d.Namespace == "" {
+	if len(brokers) == 0 && d.opts.Namespace == "" {
 		check.Findings = append(check.Findings, Finding{
-			Warning, "Namespace", "", d.globalNamespace, "NoBrokers", "no broker is registered, so nothing can be ordered", RegisterCommand,
+			Warning, "Namespace", "", d.client.globalNamespace, "NoBrokers", "no broker is registered, so nothing can be ordered", RegisterCommand,
 		})
 	}
 	return nil
 }
 
 func (d *doctor) receipts(ctx context.Context, check *Check) error {
-	list, err := d.Receipts(ctx, d.Namespace)
+	list, err := d.client.Receipts(ctx, d.opts.Namespace)
 	for _, r := range list.Items {
 		if r.Adopted {
 			continue
 		}
-		name, id := r.Instance.Name, catalog.ShellWord(r.ID)
-		if name == "" {
-			name = "NAME"
-		}
+		name, id := cmp.Or(r.Instance.Name, "NAME"), catalog.ShellWord(r.ID)
 		message := fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name)
 		cure := fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id)
 		if r.Reason == receipt.CreateFailed {
@@ -211,7 +209,7 @@ func (d *doctor) receipts(ctx context.Context, check *Check) error {
 	}
 	for _, unreadable := range list.Unreadable {
 		check.Findings = append(check.Findings, Finding{
-			Warning, "Namespace", "", d.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
+			Warning, "Namespace", "", d.client.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
 		})
 	}
 	if err == nil {
@@ -230,10 +228,8 @@ func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T)
 		findings := slices.Concat(d.holdUp(obj), more(obj))
 		findings = slices.CompactFunc(findings, func(a, b Finding) bool { return a.Reason == b.Reason })
 		for _, finding := range append(findings, failedIDFindings(obj)...) {
-			if finding.Severity == "" {
-				finding.Severity = Warning
-			}
-			gvk, _ := d.api.GroupVersionKindFor(obj) // It has just been listed.
+			finding.Severity = cmp.Or(finding.Severity, Warning)
+			gvk, _ := d.client.api.GroupVersionKindFor(obj) // It has just been listed.
 			finding.Kind, finding.Namespace, finding.Name = gvk.Kind, obj.GetNamespace(), obj.GetName()
 			check.Findings = append(check.Findings, finding)
 		}
@@ -241,8 +237,8 @@ func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T)
 	if check.Summary = fmt.Sprintf("%d of %d ready", ready, len(objects)); len(objects) == 0 {
 		check.Summary = "none"
 	}
-	if d.Namespace != "" {
-		check.Summary += " for namespace " + d.Namespace
+	if d.opts.Namespace != "" {
+		check.Summary += " for namespace " + d.opts.Namespace
 	}
 }
 
@@ -265,26 +261,19 @@ func (d *doctor) holdUp(obj client.Object) []Finding {
 		finding.Severity = Error
 	case state.Reason == ReasonPending:
 		waited := d.now.Sub(lastEdit(obj))
-		if waited < min(d.StuckAfter, controllerPatience) {
+		if waited < min(d.opts.StuckAfter, controllerPatience) {
 			return nil
 		}
 		finding.Severity, finding.Cure = Error, "See that the controller runs. "+seePods
 		finding.Message = "the controller has not looked at it since it changed, " + duration.HumanDuration(waited) + " ago"
 	default:
-		busy := d.now.Sub(headlineOf(obj).LastTransitionTime.Time)
-		if busy < d.StuckAfter && !slices.Contains(brokersFaults, condition.Reason(state.Reason)) {
+		busy := d.now.Sub(condition.Headline(commonStatus(obj)).LastTransitionTime.Time)
+		if busy < d.opts.StuckAfter && !slices.Contains(brokersFaults, condition.Reason(state.Reason)) {
 			return nil
 		}
 		finding.Message = "unsettled for " + duration.HumanDuration(busy) + ": " + state.Message
 	}
 	return []Finding{finding}
-}
-
-func headlineOf(obj client.Object) metav1.Condition {
-	if broker, ok := obj.(*v1.ServiceBroker); ok {
-		return condition.Headline(broker.Status.CommonStatus)
-	}
-	return condition.Headline(record.StatusOf(obj).CommonStatus)
 }
 
 func lastEdit(obj client.Object) time.Time {
@@ -307,7 +296,7 @@ func lastEdit(obj client.Object) time.Time {
 func cure(obj client.Object, state State) string {
 	switch reason := condition.Reason(state.Reason); {
 	case reason == condition.HeldElsewhere:
-		return "Once the other cluster has let go of it: " + command("claim", obj)
+		return "Once the other cluster no longer manages it: " + command("claim", obj)
 	case slices.Contains(brokersFaults, reason) && state.Deleting && RefOf(obj).Kind != Broker:
 		return fmt.Sprintf("Repair the broker, and then: %s. If it is gone for good: %s", command("retry", obj), command("abandon", obj))
 	case slices.Contains(brokersFaults, reason):
@@ -317,9 +306,9 @@ func cure(obj client.Object, state State) string {
 	}, reason):
 		return "Remove the cause, and then: " + command("retry", obj)
 	case state.Phase == Stalled:
-		return "Do as the message says; it then goes on unaided. For more: " + command("describe", obj)
+		return "Do as the message says; Chandler then continues by itself. For more: " + command("describe", obj)
 	}
-	return "It ends unaided, once what it waits for is there. For more: " + command("describe", obj)
+	return "No action is needed: it continues once what it waits for is ready. For more: " + command("describe", obj)
 }
 
 func command(verb string, obj client.Object) string {

@@ -19,6 +19,7 @@ import (
 	"sigs.k8s.io/yaml"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
@@ -65,7 +66,7 @@ func (d *Draft) Manifest() (string, error) {
 
 // keep puts secret parameters in a new Secret, and returns the source that reads them. A new name
 // each time makes a change of them one edit of the spec, and so one update at the broker.
-func (d *Draft) keep(secret document) []v1.ParameterSource {
+func (d *Draft) keep(secret rawjson.Object) []v1.ParameterSource {
 	if len(secret) == 0 {
 		return nil
 	}
@@ -73,16 +74,20 @@ func (d *Draft) keep(secret document) []v1.ParameterSource {
 	d.Secret = &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: d.Ref.Namespace, Name: name, Labels: map[string]string{parametersLabel: parametersVersion}},
-		Data:       map[string][]byte{parametersKey: secret.json()},
+		Data:       map[string][]byte{parametersKey: secret.JSON()},
 	}
 	return []v1.ParameterSource{{SecretKeyRef: &v1.KeyReference{LocalReference: v1.LocalReference{Name: name}, Key: parametersKey}}}
 }
 
-func (d document) inline() *runtime.RawExtension {
-	if len(d) == 0 {
+func extensionOf(values rawjson.Object) *runtime.RawExtension {
+	if len(values) == 0 {
 		return nil
 	}
-	return &runtime.RawExtension{Raw: d.json()}
+	return &runtime.RawExtension{Raw: values.JSON()}
+}
+
+func membersOf(extension *runtime.RawExtension) rawjson.Object {
+	return rawjson.ObjectOf(rawOf(extension))
 }
 
 func rawOf(inline *runtime.RawExtension) json.RawMessage {
@@ -210,7 +215,7 @@ func (c *Client) patchSpec(ctx context.Context, d *Draft, instance *v1.ServiceIn
 
 // checkUnchanged fails if an object's spec is no longer the one that a person decided on.
 func (c *Client) checkUnchanged(ctx context.Context, was client.Object) error {
-	is, err := c.get(ctx, RefOf(was))
+	is, err := c.Get(ctx, RefOf(was))
 	if err == nil && (is.GetUID() != was.GetUID() || is.GetGeneration() != was.GetGeneration()) {
 		return fmt.Errorf("%s changed meanwhile, so nothing was done; try again", RefOf(was))
 	}

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"maps"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
@@ -77,25 +79,21 @@ type formReader struct {
 	fields  int
 }
 
-// keywords is one object of a schema.
-type keywords map[string]json.RawMessage
-
 var (
 	beyondForms  = []string{"oneOf", "anyOf", "not", "if", "dependencies", "dependentSchemas", "patternProperties", "prefixItems", "$dynamicRef"}
 	passwordName = regexp.MustCompile(`(?i)(password|passwd|passphrase|secret|token|(api|private|secret|access)[-_]?key)$`)
-	unescapeKey  = strings.NewReplacer("~1", "/", "~0", "~")
 )
 
 // parts returns a schema with all that it takes in by $ref and allOf, and the references now open.
-func (r *formReader) parts(schema json.RawMessage, open []string) (parts []keywords, opened []string, whole bool) {
+func (r *formReader) parts(schema json.RawMessage, open []string) (parts []rawjson.Object, opened []string, whole bool) {
 	opened, whole = slices.Clone(open), true
 	for queue := []json.RawMessage{schema}; len(queue) > 0; queue = queue[1:] {
-		var part keywords
+		var part rawjson.Object
 		if json.Unmarshal(queue[0], &part) != nil || len(parts) == maxFormParts {
 			return parts, opened, false
 		}
-		parts, queue = append(parts, part), append(queue, oneOrMany(part["allOf"])...)
-		if ref := scalarText(part["$ref"]); slices.Contains(open, ref) {
+		parts, queue = append(parts, part), append(queue, rawjson.List(part["allOf"])...)
+		if ref := rawjson.Scalar(part["$ref"]); slices.Contains(open, ref) {
 			whole = false
 		} else if ref != "" && !slices.Contains(opened, ref) {
 			opened, queue = append(opened, ref), append(queue, r.target(ref))
@@ -108,12 +106,7 @@ func (r *formReader) parts(schema json.RawMessage, open []string) (parts []keywo
 func (r *formReader) target(ref string) json.RawMessage {
 	node, known := r.targets[ref]
 	if pointer, err := url.PathUnescape(ref); !known && err == nil && (pointer == "#" || strings.HasPrefix(pointer, "#/")) {
-		node = r.root
-		for _, key := range keysOf(pointer[1:]) {
-			var members keywords
-			_ = json.Unmarshal(node, &members) // What is not an object has no members.
-			node = members[key]
-		}
+		node = rawjson.Get(r.root, pointer[1:])
 		r.targets[ref] = node
 	}
 	return node
@@ -126,13 +119,11 @@ func (r *formReader) field(f Field, schema json.RawMessage, open []string, depth
 	}
 	parts, open, whole := r.parts(schema, open)
 	var required []string
-	merged := keywords{}
+	merged := rawjson.Object{}
 	for _, part := range slices.Backward(parts) {
-		for keyword, value := range part {
-			merged[keyword] = value
-		}
-		for _, name := range oneOrMany(part["required"]) {
-			required = append(required, scalarText(name))
+		maps.Copy(merged, part)
+		for _, name := range rawjson.List(part["required"]) {
+			required = append(required, rawjson.Scalar(name))
 		}
 	}
 	f.describe(merged)
@@ -156,15 +147,15 @@ func (r *formReader) field(f Field, schema json.RawMessage, open []string, depth
 }
 
 // describe fills in what a schema says of the field itself.
-func (f *Field) describe(k keywords) {
-	f.Title, f.Description = scalarText(k["title"]), scalarText(k["description"])
-	f.Pattern, f.Format, f.Default = scalarText(k["pattern"]), scalarText(k["format"]), k["default"]
-	if f.Enum = oneOrMany(k["enum"]); k["const"] != nil {
+func (f *Field) describe(k rawjson.Object) {
+	f.Title, f.Description = rawjson.Scalar(k["title"]), rawjson.Scalar(k["description"])
+	f.Pattern, f.Format, f.Default = rawjson.Scalar(k["pattern"]), rawjson.Scalar(k["format"]), k["default"]
+	if f.Enum = rawjson.List(k["enum"]); k["const"] != nil {
 		f.Enum = []json.RawMessage{k["const"]}
 	}
-	switch types := slices.DeleteFunc(oneOrMany(k["type"]), func(t json.RawMessage) bool { return scalarText(t) == "null" }); {
+	switch types := slices.DeleteFunc(rawjson.List(k["type"]), func(t json.RawMessage) bool { return rawjson.Scalar(t) == "null" }); {
 	case len(types) == 1:
-		if t := FieldType(scalarText(types[0])); slices.Contains([]FieldType{TypeString, TypeInteger, TypeNumber, TypeBoolean, TypeObject, TypeArray}, t) {
+		if t := FieldType(rawjson.Scalar(types[0])); slices.Contains([]FieldType{TypeString, TypeInteger, TypeNumber, TypeBoolean, TypeObject, TypeArray}, t) {
 			f.Type = t
 		}
 	case len(types) == 0 && k["properties"] != nil:
@@ -214,14 +205,6 @@ func orderedMembers(object json.RawMessage) (members []member) {
 	return members
 }
 
-func keysOf(pointer string) []string {
-	keys := strings.Split(pointer, "/")[1:]
-	for i, key := range keys {
-		keys[i] = unescapeKey.Replace(key)
-	}
-	return keys
-}
-
 func (f *Field) child(name string) *Field {
 	if i := slices.IndexFunc(f.Fields, func(child Field) bool { return child.Name == name }); i >= 0 {
 		return &f.Fields[i]
@@ -240,7 +223,7 @@ func (f Field) All() (all []Field) {
 // At returns the field of a form that has a pointer. One that the schema does not declare is of any type.
 func (f Field) At(pointer string) (field Field, declared bool) {
 	node := &f
-	for _, key := range keysOf(pointer) {
+	for _, key := range rawjson.Keys(pointer) {
 		if node = node.child(key); node == nil {
 			return Field{Name: key, Pointer: pointer}, false
 		}
@@ -249,7 +232,7 @@ func (f Field) At(pointer string) (field Field, declared bool) {
 }
 
 // Path names a field as the command line does: admin.password.
-func (f Field) Path() string { return strings.Join(keysOf(f.Pointer), ".") }
+func (f Field) Path() string { return strings.Join(rawjson.Keys(f.Pointer), ".") }
 
 // PointerOf reads a parameter's name as it is given on a command line. A dot leads into an object
 // only where the schema declares that object, since names such as log.level are common. A name that
@@ -304,7 +287,7 @@ func (f Field) Allowed() string {
 func ValueText(value json.RawMessage) string {
 	var compact bytes.Buffer
 	if bytes.HasPrefix(value, []byte(`"`)) || json.Compact(&compact, value) != nil {
-		return scalarText(value)
+		return rawjson.Scalar(value)
 	}
 	return compact.String()
 }

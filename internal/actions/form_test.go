@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
@@ -93,7 +94,7 @@ func TestValuesTakeTheirTypesAndSecretsAreSetApart(t *testing.T) {
 			in.Values = append(in.Values, Value{Pointer: form.PointerOf(name), Text: text})
 		}
 		plain, secret, faults, err := in.read(form)
-		if got, want := []string{string(plain.json()), string(secret.json()), faults.Error()}, []string{c.plain, c.secret, c.faults}; err != nil || !cmp.Equal(got, want) {
+		if got, want := []string{string(plain.JSON()), string(secret.JSON()), faults.Error()}, []string{c.plain, c.secret, c.faults}; err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%s: got %q, %v; want %q", c.values, got, err, want)
 		}
 	}
@@ -147,7 +148,7 @@ func TestEveryCorpusParameterHasAFieldThatTakesItsOwnChoices(t *testing.T) {
 			for _, plan := range service.Plans {
 				schema := plan.Schemas["service_instance"]["create"].Parameters
 				form := FormOf(string(schema))
-				if want := len(documentOf(documentOf(schema)["properties"])); len(form.Fields) != want {
+				if want := len(rawjson.ObjectOf(rawjson.ObjectOf(schema)["properties"])); len(form.Fields) != want {
 					t.Errorf("%s: a form has %d fields, want %d", file, len(form.Fields), want)
 				}
 				for _, field := range form.All() {

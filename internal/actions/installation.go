@@ -57,7 +57,7 @@ func (d *doctor) roles(ctx context.Context, check *Check) error {
 }
 
 func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
-	parts, err := install.Survey(ctx, d.api, files)
+	parts, err := install.Survey(ctx, d.client.api, files)
 	if err != nil {
 		return explain(err, "read the cluster's "+check.Name, "a cluster admin")
 	}
@@ -86,18 +86,18 @@ func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, con
 
 func (d *doctor) namespace(ctx context.Context, check *Check) error {
 	var global corev1.Namespace
-	finding := Finding{Severity: Error, Kind: "Namespace", Name: d.globalNamespace}
-	switch err := d.api.Get(ctx, types.NamespacedName{Name: d.globalNamespace}, &global); {
+	finding := Finding{Severity: Error, Kind: "Namespace", Name: d.client.globalNamespace}
+	switch err := d.client.api.Get(ctx, types.NamespacedName{Name: d.client.globalNamespace}, &global); {
 	case apierrors.IsNotFound(err):
 		finding.Reason, finding.Message = notInstalled, "the global namespace does not exist"
-		finding.Cure = "If the controller uses another, pass --global-namespace. If not: kubectl create namespace " + d.globalNamespace
+		finding.Cure = "If the controller uses another, pass --global-namespace. If not: kubectl create namespace " + d.client.globalNamespace
 	case err != nil:
-		return explain(err, "read namespace "+d.globalNamespace, "an operator")
+		return explain(err, "read namespace "+d.client.globalNamespace, "an operator")
 	case global.DeletionTimestamp != nil:
 		finding.Reason, finding.Message = "Terminating", "the global namespace is being deleted, with its brokers and receipts"
 		finding.Cure = "Its brokers stay while they have instances. See them with: chandler tree -A"
 	default:
-		check.Summary = d.globalNamespace
+		check.Summary = d.client.globalNamespace
 		return nil
 	}
 	check.Findings = append(check.Findings, finding)
@@ -147,7 +147,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 	}
 	check.Summary = "led by " + strings.Join(slices.Sorted(maps.Values(leaders)), ", ")
 	// A shard that has handed over all of its brokers leaves its lease behind.
-	brokers, _ := d.Brokers(ctx, "", "") // The check of brokers reports a failure.
+	brokers, _ := d.client.Brokers(ctx, "", "") // The check of brokers reports a failure.
 	check.Findings = slices.DeleteFunc(check.Findings, func(f Finding) bool {
 		_, led := leaders[f.Name]
 		return led || !slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool {
@@ -176,6 +176,6 @@ func (d *doctor) everywhere(ctx context.Context, apiVersion, kind string, filter
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion(apiVersion)
 	list.SetKind(kind + "List")
-	err := d.api.List(ctx, list, filter)
+	err := d.client.api.List(ctx, list, filter)
 	return list.Items, explain(err, "list each "+kind+" in the cluster", "a cluster admin")
 }

@@ -3,7 +3,6 @@ package actions
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 
@@ -15,8 +14,10 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // A Marketplace is what one namespace may order, as far as the caller's rights can tell.
@@ -28,9 +29,7 @@ type Marketplace struct {
 	Caveats []string `json:"caveats,omitempty"`
 
 	listing catalog.Listing
-	// labels are the namespace's. If they cannot be read, they hold only the one for its name.
-	labels      map[string]string
-	labelsKnown bool
+	labels  namespaceLabels
 }
 
 // A ClassOffer is a class with its plans on offer.
@@ -76,8 +75,8 @@ type Quota struct {
 // DescribePlan returns what a plan says of itself, with no namespace's terms.
 func DescribePlan(plan *v1.ServicePlan) PlanOffer {
 	p := PlanOffer{CatalogEntry: plan.Spec.CatalogEntry, Description: plan.Spec.Description, Free: plan.Spec.Free, Prices: Prices(plan.Spec), Object: plan}
-	for _, raw := range oneOrMany(membersOf(plan.Spec.Metadata)["bullets"]) {
-		if bullet := scalarText(raw); bullet != "" {
+	for _, raw := range rawjson.List(membersOf(plan.Spec.Metadata)["bullets"]) {
+		if bullet := rawjson.Scalar(raw); bullet != "" {
 			p.Bullets = append(p.Bullets, bullet)
 		}
 	}
@@ -116,17 +115,10 @@ func (p PlanOffer) rank() (rank float64) {
 	return rank
 }
 
-func membersOf(metadata *runtime.RawExtension) (members map[string]json.RawMessage) {
-	if metadata != nil {
-		_ = json.Unmarshal(metadata.Raw, &members) // What is not an object has no members.
-	}
-	return members
-}
-
 // Marketplace returns what a namespace may order. It needs only the right to read the global
 // classes and plans, and says in its caveats what more it could not read.
 func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplace, error) {
-	m := &Marketplace{Namespace: namespace, Classes: []ClassOffer{}, labels: map[string]string{corev1.LabelMetadataName: namespace}}
+	m := &Marketplace{Namespace: namespace, Classes: []ClassOffer{}, labels: namespaceLabels{labels: map[string]string{corev1.LabelMetadataName: namespace}}}
 	var err error
 	if m.listing, m.Caveats, err = c.readableListing(ctx, namespace); err != nil {
 		return nil, err
@@ -134,16 +126,13 @@ func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplac
 	var own corev1.Namespace
 	switch err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &own); {
 	case err == nil:
-		m.labels, m.labelsKnown = own.Labels, true
+		m.labels = namespaceLabels{labels: own.Labels, known: true}
 	case apierrors.IsNotFound(err):
 		return nil, c.noNamespace(ctx, err, namespace)
 	case !apierrors.IsForbidden(err):
 		return nil, explain(err, "read namespace "+namespace, "an operator")
 	}
-	m.listing.Offer = func(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
-		offer, ok, _ := m.offer(plan)
-		return offer, ok
-	}
+	m.listing.Offer = m.labels.possibleOffer
 
 	var limited, unconfirmed bool
 	for _, class := range m.listing.Classes {
@@ -168,20 +157,20 @@ func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplac
 
 // offer applies a plan's rules. Without the namespace's labels it may have to answer for every
 // set of them: then the plan is on offer if it could be, on no known terms.
-func (m *Marketplace) offer(plan *v1.ServicePlan) (offer v1.PlanOffer, ok, sure bool) {
+func (n namespaceLabels) offer(plan *v1.ServicePlan) (offer v1.PlanOffer, ok, sure bool) {
 	known, sure, possible := plan.Status, true, false
 	known.Offers = nil
 	for _, rule := range plan.Status.Offers {
-		if m.labelsKnown || selectsByNameOnly(rule.NamespaceSelector) {
+		if n.known || selectsByNameOnly(rule.NamespaceSelector) {
 			known.Offers = append(known.Offers, rule)
 			continue
 		}
-		if decided, ok := catalog.OfferTo(known, m.labels); ok || decided.Exclude {
+		if decided, ok := catalog.OfferTo(known, n.labels); ok || decided.Exclude {
 			break
 		}
 		sure, possible = false, possible || !rule.Exclude
 	}
-	if offer, ok = catalog.OfferTo(known, m.labels); sure {
+	if offer, ok = catalog.OfferTo(known, n.labels); sure {
 		return offer, ok, true
 	}
 	return v1.PlanOffer{}, ok || possible, false
@@ -203,13 +192,13 @@ func (m *Marketplace) describe(class *v1.ServiceClass) ClassOffer {
 	metadata := membersOf(class.Spec.Metadata)
 	c := ClassOffer{
 		CatalogEntry: class.Spec.CatalogEntry, Broker: v1.Reference{Namespace: class.Namespace, Name: class.Spec.Broker},
-		DisplayName: scalarText(metadata["displayName"]), DocumentationURL: scalarText(metadata["documentationUrl"]),
+		DisplayName: rawjson.Scalar(metadata["displayName"]), DocumentationURL: rawjson.Scalar(metadata["documentationUrl"]),
 		Description: class.Spec.Description, Tags: class.Spec.Tags, Object: class,
 	}
 	unnamed, _ := m.listing.Plan(class, "") // It is nil where there is no default.
 	for _, plan := range m.listing.Orderable(class) {
 		p := DescribePlan(plan)
-		offer, _, sure := m.offer(plan)
+		offer, _, sure := m.labels.offer(plan)
 		p.Default, p.DefaultParameters, p.Unconfirmed = offer.Default && plan == unnamed, offer.DefaultParameters, !sure
 		if limit := offer.MaxInstances; limit != nil {
 			p.Quota = &Quota{Limit: int(*limit), Left: int(*limit)}
@@ -228,10 +217,15 @@ type planKey struct {
 
 // countQuotas takes the namespace's services off each quota.
 func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
-	services, complete, err := c.servicesOf(ctx, m.Namespace)
-	if err != nil {
-		return err
+	var instances v1.ServiceInstanceList
+	instancesErr := explain(c.api.List(ctx, &instances, client.InNamespace(m.Namespace)), "list instances", "an operator")
+	receipts, receiptsErr := c.Receipts(ctx, m.Namespace)
+	for _, err := range []error{instancesErr, receiptsErr} {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
 	}
+	complete := instancesErr == nil && receiptsErr == nil
 	type ruleKey struct {
 		broker record.Name
 		rule   int32
@@ -239,7 +233,7 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 	ruleOf, unsure := map[planKey]ruleKey{}, map[planKey]bool{}
 	for _, class := range m.listing.Classes {
 		for _, plan := range m.listing.Plans(class) {
-			offer, ok, sure := m.offer(plan)
+			offer, ok, sure := m.labels.offer(plan)
 			if key := keyOfPlan(plan); !sure {
 				unsure[key] = true
 			} else if ok {
@@ -248,9 +242,10 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 		}
 	}
 	used := map[ruleKey]int{}
-	for _, plans := range services {
+	for _, uses := range rules.NamespaceUsage(instances.Items, receipts.Items) {
 		var counted []ruleKey
-		for _, plan := range plans {
+		for _, use := range uses {
+			plan := planKey{use.Broker, use.Class.ID, use.Plan.ID}
 			complete = complete && !unsure[plan]
 			if rule, ok := ruleOf[plan]; ok && !slices.Contains(counted, rule) {
 				used[rule]++
@@ -271,41 +266,6 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 
 func keyOfPlan(plan *v1.ServicePlan) planKey {
 	return planKey{record.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
-}
-
-// servicesOf returns the plans that each of a namespace's instances and receipts has or is moving
-// to, as the controller counts them, and whether the caller could read them all.
-func (c *Client) servicesOf(ctx context.Context, namespace string) (services map[string][]planKey, complete bool, err error) {
-	var instances v1.ServiceInstanceList
-	unlisted := c.api.List(ctx, &instances, client.InNamespace(namespace))
-	receipts, unread := c.Receipts(ctx, namespace)
-	for _, err := range []error{explain(unlisted, "list instances", "an operator"), unread} {
-		if err != nil && !apierrors.IsForbidden(err) {
-			return nil, false, err
-		}
-	}
-	services = map[string][]planKey{}
-	for i := range instances.Items {
-		name := instances.Items[i].Name
-		rec, ok := record.Of(&instances.Items[i])
-		if !ok {
-			continue
-		}
-		for _, r := range rec.Resources {
-			if r.State == record.MayExist || r.State == record.Exists {
-				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, rec.Plan.ID})
-			}
-			if r.Change != nil {
-				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, r.Change.Plan.ID})
-			}
-		}
-	}
-	for _, r := range receipts.Items {
-		if !r.Adopted || len(services[r.Instance.Name]) == 0 {
-			services["receipt "+r.ID] = []planKey{{record.Name(r.Broker), r.Class.ID, r.Plan.ID}}
-		}
-	}
-	return services, unlisted == nil && unread == nil, nil
 }
 
 // Class finds a class by its name or id, as the controller would. It may have no plan on offer.

@@ -20,14 +20,6 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// Get reads an instance, a binding or a broker.
-func (c *Client) Get(ctx context.Context, ref Ref) (client.Object, error) { return c.get(ctx, ref) }
-
-// CheckNamespace fails if a namespace is known not to exist.
-func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
-	return c.checkNamespace(ctx, namespace)
-}
-
 // listOf reads a namespace's objects, or all for the empty name, in the order of namespace and name.
 func listOf[T client.Object](ctx context.Context, c *Client, list client.ObjectList, what, namespace, selector string) ([]T, error) {
 	matching, err := labels.Parse(selector)
@@ -81,13 +73,16 @@ func (c *Client) Plans(ctx context.Context, namespace, selector string) ([]*v1.S
 func (c *Client) BindingsTo(ctx context.Context, namespace string, instance v1.Reference) ([]*v1.ServiceBinding, error) {
 	all, err := c.Bindings(ctx, namespace, "")
 	return slices.DeleteFunc(all, func(b *v1.ServiceBinding) bool {
-		bound := naming.InstanceOf(b)
-		// An edit of the spec does not move credentials that exist.
-		if rec, ok := record.Of(b); ok && rec.Live() {
-			bound = types.NamespacedName(rec.Instance.Name)
-		}
-		return bound != types.NamespacedName{Namespace: cmp.Or(instance.Namespace, namespace), Name: instance.Name}
+		return boundInstance(b) != types.NamespacedName{Namespace: cmp.Or(instance.Namespace, namespace), Name: instance.Name}
 	}), err
+}
+
+// boundInstance prefers the record to the spec, because editing the spec does not move existing credentials.
+func boundInstance(b *v1.ServiceBinding) types.NamespacedName {
+	if rec, ok := record.Of(b); ok && rec.Live() {
+		return types.NamespacedName(rec.Instance.Name)
+	}
+	return naming.InstanceOf(b)
 }
 
 // BindingsOf lists an instance's bindings: in its own namespace, and in those that it is shared
@@ -123,6 +118,7 @@ func (c *Client) InstancesOf(ctx context.Context, broker Ref) ([]*v1.ServiceInst
 
 // An Event is something that happened to an object.
 type Event struct {
+	About Ref
 	// Time is when it last happened, and Count how often.
 	Time            time.Time
 	Count           int32
@@ -139,7 +135,7 @@ func (c *Client) Events(ctx context.Context, obj client.Object) ([]Event, error)
 	events := make([]Event, len(list.Items))
 	for i := range list.Items {
 		e := &list.Items[i]
-		events[i] = Event{e.EventTime.Time, max(e.Count, 1), e.Type == corev1.EventTypeWarning, e.Reason, e.Message}
+		events[i] = Event{RefOf(obj), e.EventTime.Time, max(e.Count, 1), e.Type == corev1.EventTypeWarning, e.Reason, e.Message}
 		if e.Series != nil {
 			events[i].Time, events[i].Count = e.Series.LastObservedTime.Time, e.Series.Count
 		} else if e.EventTime.IsZero() {

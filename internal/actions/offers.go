@@ -58,26 +58,31 @@ func OffersIn(entries catalog.Entries, globalNamespace, namespace string, labels
 }
 
 func offersTo(listing catalog.Listing, namespace string, labels map[string]string) Offers {
-	m := &Marketplace{labels: map[string]string{corev1.LabelMetadataName: namespace}, labelsKnown: labels != nil}
-	maps.Copy(m.labels, labels)
+	ns := namespaceLabels{labels: map[string]string{corev1.LabelMetadataName: namespace}, known: labels != nil}
+	maps.Copy(ns.labels, labels)
+	listing.Offer = ns.possibleOffer
 	offers := Offers{Listing: listing}
-	offers.Offer = func(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
-		offer, ok, _ := m.offer(plan)
-		return offer, ok
-	}
 	unsure := func(plan *v1.ServicePlan) bool {
-		_, _, sure := m.offer(plan)
+		_, _, sure := ns.offer(plan)
 		return !sure
 	}
-	if !m.labelsKnown && slices.ContainsFunc(listing.Classes, func(class *v1.ServiceClass) bool { return slices.ContainsFunc(listing.Plans(class), unsure) }) {
+	if !ns.known && slices.ContainsFunc(listing.Classes, func(class *v1.ServiceClass) bool { return slices.ContainsFunc(listing.Plans(class), unsure) }) {
 		offers.Caveats = []string{"some offers and defaults depend on the labels of namespace " + namespace + ", which are not known; add its manifest to the files"}
 	}
 	return offers
 }
 
-// EntriesOf returns the class and plan that an instance has, or else that it asks for. Either may be nil.
-func EntriesOf(listing catalog.Listing, instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
-	return (&Marketplace{listing: listing}).entriesOf(instance)
+// namespaceLabels are what the rules in a broker's spec.offers select by.
+type namespaceLabels struct {
+	labels map[string]string
+	// known is false if the labels could not be read. They then hold only the label for the namespace's name.
+	known bool
+}
+
+// possibleOffer is offer in the form that [catalog.Listing] takes.
+func (n namespaceLabels) possibleOffer(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
+	offer, ok, _ := n.offer(plan)
+	return offer, ok
 }
 
 // FindInstance returns an instance, or nil if there is none of that name.

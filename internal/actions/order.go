@@ -9,11 +9,12 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // An Order asks for a new instance of a plan in a marketplace.
@@ -33,14 +34,14 @@ type Order struct {
 // default, and is not required.
 func (p PlanOffer) Form() Field {
 	form := FormOf(p.Object.Spec.Schemas.Create)
-	form.takeDefaults(documentOf(rawOf(p.DefaultParameters)))
+	form.takeDefaults(membersOf(p.DefaultParameters))
 	return form
 }
 
-func (f *Field) takeDefaults(defaults document) {
+func (f *Field) takeDefaults(defaults rawjson.Object) {
 	for name, value := range defaults {
 		if child := f.child(name); child != nil && len(child.Fields) > 0 {
-			child.takeDefaults(documentOf(value))
+			child.takeDefaults(rawjson.ObjectOf(value))
 		} else if child != nil {
 			child.Default, child.Required = value, false
 		}
@@ -99,7 +100,7 @@ func (c *Client) enter(ctx context.Context, d *Draft, in Input, schema string, d
 	if err != nil {
 		return nil, nil, err
 	}
-	inline, from := plain.inline(), slices.Concat(in.From, d.keep(secret))
+	inline, from := extensionOf(plain), slices.Concat(in.From, d.keep(secret))
 	set, known, err := c.merged(ctx, d, inline, from)
 	if known && check {
 		if set, err = set.WithDefaults(rawOf(defaults)); err == nil {
@@ -137,7 +138,7 @@ func (c *Client) BindPlan(ctx context.Context, req BindRequest) (*v1.ServicePlan
 	if err != nil {
 		return nil, err
 	}
-	_, plan := m.entriesOf(instance)
+	_, plan := EntriesOf(m.listing, instance)
 	return plan, nil
 }
 
@@ -157,7 +158,8 @@ func (c *Client) DraftBinding(ctx context.Context, req BindRequest) (*Draft, err
 	}
 	var schema string
 	if plan != nil {
-		if schema = plan.Spec.Schemas.Bind; !plan.Spec.Bindable {
+		schema = plan.Spec.Schemas.Bind
+		if req.ExternalID == "" && rules.CheckBindable(plan) != nil {
 			return nil, fmt.Errorf("plan %q of class %q gives no credentials, so instance %s cannot be bound", plan.Spec.Name, plan.Spec.Class.Name, req.Instance.Name)
 		}
 	}
@@ -175,7 +177,7 @@ func DraftBroker(namespace, name string, spec v1.ServiceBrokerSpec) (*Draft, err
 // liveInstance reads an instance that is not being deleted.
 func (c *Client) liveInstance(ctx context.Context, ref Ref) (*v1.ServiceInstance, error) {
 	ref.Kind = Instance
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -185,23 +187,27 @@ func (c *Client) liveInstance(ctx context.Context, ref Ref) (*v1.ServiceInstance
 	return obj.(*v1.ServiceInstance), nil
 }
 
-// entriesOf returns the class and plan that an instance has, or else that it asks for. Either may be nil.
-func (m *Marketplace) entriesOf(instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
-	use := record.UseOf(instance)
-	if use.Broker.Name == "" {
-		class, err := m.listing.Class(instance.Spec.Class, instance.Spec.Broker)
-		if err != nil {
-			return nil, nil
-		}
-		plan, _ := m.listing.Plan(class, instance.Spec.Plan) // The instance's status says why there is none.
-		return class, plan
+// EntriesOf returns the class and plan that an instance has, or else those that it asks for. Either may be nil.
+func EntriesOf(listing catalog.Listing, instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
+	if use := record.UseOf(instance); use.Broker.Name != "" {
+		return findEntries(listing, planKey{use.Broker, use.Service.ID, use.Plan.ID})
 	}
-	for _, class := range m.listing.Classes {
-		if (client.ObjectKey{Namespace: class.Namespace, Name: class.Spec.Broker}) != client.ObjectKey(use.Broker) || class.Spec.ID != use.Service.ID {
+	class, err := listing.Class(instance.Spec.Class, instance.Spec.Broker)
+	if err != nil {
+		return nil, nil
+	}
+	plan, _ := listing.Plan(class, instance.Spec.Plan) // If there is none, the instance's status gives the reason.
+	return class, plan
+}
+
+// findEntries looks up a class and a plan by their ids. Either may be nil.
+func findEntries(listing catalog.Listing, key planKey) (*v1.ServiceClass, *v1.ServicePlan) {
+	for _, class := range listing.Classes {
+		if class.Namespace != key.broker.Namespace || class.Spec.Broker != key.broker.Name || class.Spec.ID != key.classID {
 			continue
 		}
-		for _, plan := range m.listing.Plans(class) {
-			if plan.Spec.ID == use.Plan.ID {
+		for _, plan := range listing.Plans(class) {
+			if plan.Spec.ID == key.planID {
 				return class, plan
 			}
 		}

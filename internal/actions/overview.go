@@ -23,7 +23,7 @@ type Overview struct {
 	BrokerState State
 	Bindings    []BindingOverview
 	// History holds the events of the instance and of its first few bindings, newest first.
-	History []Happening
+	History []Event
 	Caveats []string
 }
 
@@ -38,19 +38,13 @@ type BindingOverview struct {
 	SecretState State
 }
 
-// A Happening is an event, and the object that it is about.
-type Happening struct {
-	Event
-	About Ref
-}
-
 // Each binding costs two requests, so only so many get their events and the state of their Secret.
 const overviewBindings = 12
 
 // Overview reads an instance and what surrounds it. It needs only the right to read the instance.
 func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 	ref.Kind = Instance
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +83,9 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 		if err = o.tolerate(err); err != nil {
 			return nil, err
 		}
-		for _, event := range events {
-			o.History = append(o.History, Happening{event, RefOf(subject)})
-		}
+		o.History = append(o.History, events...)
 	}
-	slices.SortStableFunc(o.History, func(a, b Happening) int { return a.Time.Compare(b.Time) })
+	slices.SortStableFunc(o.History, func(a, b Event) int { return a.Time.Compare(b.Time) })
 	slices.Reverse(o.History)
 	return o, nil
 }

@@ -10,6 +10,7 @@ import (
 	"unicode"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 )
 
 // A Price is one charge of a plan, in one currency. Its texts are the broker's.
@@ -25,19 +26,19 @@ type Price struct {
 // currencies gives one price: in USD if it has that, or else in the first by name.
 func Prices(plan v1.ServicePlanSpec) []Price {
 	var prices []Price
-	for _, raw := range oneOrMany(membersOf(plan.Metadata)["costs"]) {
+	for _, raw := range rawjson.List(membersOf(plan.Metadata)["costs"]) {
 		var cost struct{ Amount, Currency, Unit json.RawMessage }
 		if json.Unmarshal(raw, &cost) != nil {
 			continue
 		}
 		var given map[string]json.RawMessage
 		if json.Unmarshal(cost.Amount, &given) != nil {
-			given = map[string]json.RawMessage{scalarText(cost.Currency): cost.Amount}
+			given = map[string]json.RawMessage{rawjson.Scalar(cost.Currency): cost.Amount}
 		}
 		amounts := map[string]float64{}
 		for _, currency := range slices.Sorted(maps.Keys(given)) {
 			// The comparisons also keep out NaN and infinity, which ParseFloat reads.
-			if n, err := strconv.ParseFloat(strings.TrimSpace(scalarText(given[currency])), 64); err == nil && n >= 0 && n < 1e15 {
+			if n, err := strconv.ParseFloat(strings.TrimSpace(rawjson.Scalar(given[currency])), 64); err == nil && n >= 0 && n < 1e15 {
 				amounts[strings.ToUpper(currency)] = n
 			}
 		}
@@ -48,7 +49,7 @@ func Prices(plan v1.ServicePlanSpec) []Price {
 		if _, ok := amounts[currency]; !ok {
 			currency = slices.Min(slices.Collect(maps.Keys(amounts)))
 		}
-		prices = append(prices, Price{amounts[currency], currency, strings.TrimSpace(scalarText(cost.Unit))})
+		prices = append(prices, Price{amounts[currency], currency, strings.TrimSpace(rawjson.Scalar(cost.Unit))})
 	}
 	return prices
 }
@@ -103,22 +104,4 @@ func (p Price) String() string {
 		return s + " (" + p.Unit + ")"
 	}
 	return s
-}
-
-// oneOrMany reads a JSON list, or takes any other value for a list of one.
-func oneOrMany(raw json.RawMessage) []json.RawMessage {
-	var items []json.RawMessage
-	if len(raw) > 0 && json.Unmarshal(raw, &items) != nil {
-		return []json.RawMessage{raw}
-	}
-	return items
-}
-
-// scalarText returns a JSON string's content, or a number or a boolean as written. For the rest it is empty.
-func scalarText(raw json.RawMessage) string {
-	var s string
-	if len(raw) == 0 || json.Unmarshal(raw, &s) == nil || raw[0] == '{' || raw[0] == '[' {
-		return s
-	}
-	return string(raw)
 }

@@ -100,7 +100,7 @@ func (c *Client) Discard(ctx context.Context, id string) (receipt.Receipt, error
 		return r, c.noReceipt(ctx, id)
 	}
 	if r.Adopted && r.Instance.Name != "" {
-		holder, err := c.get(ctx, Ref{Kind: Instance, Namespace: r.Instance.Namespace, Name: r.Instance.Name})
+		holder, err := c.Get(ctx, Ref{Kind: Instance, Namespace: r.Instance.Namespace, Name: r.Instance.Name})
 		if err != nil && !apierrors.IsNotFound(err) {
 			return r, err
 		}

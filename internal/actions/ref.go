@@ -62,17 +62,14 @@ func (r Ref) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
 }
 
-func refTo(kind Kind, obj client.Object) Ref {
-	return Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
-}
-
 // RefOf names an instance, a binding or a broker.
 func RefOf(obj client.Object) Ref {
+	kind := Broker
 	switch obj.(type) {
 	case *v1.ServiceInstance:
-		return refTo(Instance, obj)
+		kind = Instance
 	case *v1.ServiceBinding:
-		return refTo(Binding, obj)
+		kind = Binding
 	}
-	return refTo(Broker, obj)
+	return Ref{kind, obj.GetNamespace(), obj.GetName()}
 }

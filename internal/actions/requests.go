@@ -32,17 +32,17 @@ func (c *Client) annotate(ctx context.Context, obj client.Object, key string, va
 // FindBroker returns the broker of a name that serves a namespace: its own, or else the global one.
 func (c *Client) FindBroker(ctx context.Context, namespace, name string) (Ref, error) {
 	ref := Ref{Kind: Broker, Namespace: namespace, Name: name}
-	_, err := c.get(ctx, ref)
+	_, err := c.Get(ctx, ref)
 	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
 		ref.Namespace = c.globalNamespace
-		_, err = c.get(ctx, ref)
+		_, err = c.Get(ctx, ref)
 	}
 	return ref, err
 }
 
 // Retry ends whatever wait an object is in. For a broker, it refreshes the catalog.
 func (c *Client) Retry(ctx context.Context, ref Ref) error {
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return err
 	}
@@ -69,7 +69,7 @@ func (c *Client) Claim(ctx context.Context, ref Ref) (bool, error) {
 	if ref.Kind == Broker {
 		return false, errors.New("a broker needs no claim; it works in any cluster")
 	}
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return false, err
 	}
@@ -84,41 +84,24 @@ func (c *Client) Claim(ctx context.Context, ref Ref) (bool, error) {
 	return err == nil, err
 }
 
-// ClaimAll claims what waits for it in a namespace, or in all for the empty name. It stops at the
-// first failure, and returns what it claimed until then.
-func (c *Client) ClaimAll(ctx context.Context, namespace string) ([]Ref, error) {
-	var (
-		instances v1.ServiceInstanceList
-		bindings  v1.ServiceBindingList
-		claimed   []Ref
-	)
-	do, who := "list the instances and bindings of every namespace", "an operator"
-	if namespace != "" {
-		do, who = "list the instances and bindings of namespace "+namespace, c.keeperOf(Ref{Namespace: namespace})
-	}
-	for _, list := range []client.ObjectList{&instances, &bindings} {
-		if err := c.api.List(ctx, list, client.InNamespace(namespace)); err != nil {
-			return nil, explain(err, do, who)
+// ClaimAll claims every object that needs it in a namespace, or in all namespaces if the name is empty.
+// It stops at the first failure, and returns what it has claimed until then.
+func (c *Client) ClaimAll(ctx context.Context, namespace string) (claimed []Ref, err error) {
+	var objects []client.Object
+	for _, list := range []client.ObjectList{&v1.ServiceInstanceList{}, &v1.ServiceBindingList{}} {
+		items, err := listOf[client.Object](ctx, c, list, "instances and bindings", namespace, "")
+		if err != nil {
+			return nil, err
 		}
+		objects = append(objects, items...)
 	}
-	claim := func(kind Kind, obj client.Object) error {
+	for _, obj := range objects {
 		if !claimable(obj) {
-			return nil
+			continue
 		}
-		ref := refTo(kind, obj)
-		err := c.claim(ctx, ref, obj)
-		if err == nil {
-			claimed = append(claimed, ref)
-		}
-		return client.IgnoreNotFound(err)
-	}
-	for i := range instances.Items {
-		if err := claim(Instance, &instances.Items[i]); err != nil {
-			return claimed, err
-		}
-	}
-	for i := range bindings.Items {
-		if err := claim(Binding, &bindings.Items[i]); err != nil {
+		if err := c.claim(ctx, RefOf(obj), obj); err == nil {
+			claimed = append(claimed, RefOf(obj))
+		} else if !apierrors.IsNotFound(err) {
 			return claimed, err
 		}
 	}

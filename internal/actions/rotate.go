@@ -13,7 +13,7 @@ func (c *Client) Rotate(ctx context.Context, ref Ref) error {
 	if ref.Kind != Binding {
 		return fmt.Errorf("%s has no credentials to rotate; name a binding", ref)
 	}
-	obj, err := c.get(ctx, ref)
+	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return err
 	}

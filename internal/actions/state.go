@@ -31,6 +31,10 @@ const (
 	Stalled Phase = "Stalled"
 	// Gone means that the object no longer exists.
 	Gone Phase = "Gone"
+	// Missing means that the object is referred to, and does not exist.
+	Missing Phase = "Missing"
+	// Unknown means that the caller may not read the object, or that it is in another namespace.
+	Unknown Phase = "Unknown"
 )
 
 // ReasonPending is the reason of an object whose latest change the controller has yet to see.
@@ -45,14 +49,16 @@ type State struct {
 	Deleting bool
 }
 
+func commonStatus(obj client.Object) v1.CommonStatus {
+	if broker, ok := obj.(*v1.ServiceBroker); ok {
+		return broker.Status.CommonStatus
+	}
+	return record.StatusOf(obj).CommonStatus
+}
+
 // StateOf returns the state of an instance, a binding or a broker.
 func StateOf(obj client.Object) State {
-	var status v1.CommonStatus
-	if broker, ok := obj.(*v1.ServiceBroker); ok {
-		status = broker.Status.CommonStatus
-	} else {
-		status = record.StatusOf(obj).CommonStatus
-	}
+	status := commonStatus(obj)
 	headline := condition.Headline(status)
 	s := State{Working, headline.Reason, headline.Message, condition.IsReady(status), obj.GetDeletionTimestamp() != nil}
 	switch {

@@ -12,20 +12,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/store/ownership"
 )
 
-// What only a tree shows.
-const (
-	// SecretKind is that of a binding's child.
-	SecretKind Kind = "secret"
-	// Missing is the phase of something that is named, and does not exist.
-	Missing Phase = "Missing"
-	// Unknown is the phase of something that the caller may not read, or that is in another namespace.
-	Unknown Phase = "Unknown"
-)
+// SecretKind is the kind of a binding's child in a tree.
+const SecretKind Kind = "secret"
 
 // A Tree holds brokers, with their instances, those instances' bindings, and the bindings' Secrets.
 type Tree struct {
@@ -64,9 +56,8 @@ func nodeOf(obj client.Object) *Node {
 	return node
 }
 
-// forest is a tree as it grows.
 type forest struct {
-	Tree
+	tree  Tree
 	nodes map[Ref]*Node
 }
 
@@ -81,7 +72,7 @@ func (f *forest) parent(kind Kind, name types.NamespacedName, absent Phase) *Nod
 
 func (f *forest) add(parent, node *Node) {
 	if f.nodes[node.Ref()] = node; parent == nil {
-		f.Roots = append(f.Roots, node)
+		f.tree.Roots = append(f.tree.Roots, node)
 	} else {
 		parent.Children = append(parent.Children, node)
 	}
@@ -116,20 +107,20 @@ func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, er
 	if err := c.hangBindings(ctx, f, bindings, namespace, selector); err != nil {
 		return Tree{}, err
 	}
-	f.Roots = slices.DeleteFunc(f.Roots, func(n *Node) bool {
+	f.tree.Roots = slices.DeleteFunc(f.tree.Roots, func(n *Node) bool {
 		return n.Kind == Broker && len(n.Children) == 0 && (selector != "" || namespace != "" && n.Namespace != namespace)
 	})
-	slices.SortFunc(f.Roots, func(a, b *Node) int {
+	slices.SortFunc(f.tree.Roots, func(a, b *Node) int {
 		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
-	if len(f.Roots) == 0 {
-		err = c.checkNamespace(ctx, namespace)
+	if len(f.tree.Roots) == 0 {
+		err = c.CheckNamespace(ctx, namespace)
 	}
-	return f.Tree, err
+	return f.tree, err
 }
 
-// checkNamespace keeps a misspelt namespace from passing for an empty one, where the caller may tell them apart.
-func (c *Client) checkNamespace(ctx context.Context, namespace string) error {
+// CheckNamespace keeps a misspelt namespace from passing for an empty one, where the caller may tell them apart.
+func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
 	if namespace == "" {
 		return nil
 	}
@@ -164,7 +155,7 @@ func (c *Client) plantBrokers(ctx context.Context, f *forest, namespace string) 
 		}
 	}
 	if len(hidden) > 0 {
-		f.Caveats = append(f.Caveats, "you may not read the brokers in namespace "+strings.Join(hidden, " or ")+", so their state is unknown")
+		f.tree.Caveats = append(f.tree.Caveats, "you may not read the brokers in namespace "+strings.Join(hidden, " or ")+", so their state is unknown")
 	}
 	return hidden, nil
 }
@@ -177,7 +168,7 @@ func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.Ser
 	secrets := &metav1.PartialObjectMetadataList{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "SecretList"}}
 	unlisted := c.api.List(ctx, secrets, client.InNamespace(namespace), client.HasLabels{ownership.Label})
 	if apierrors.IsForbidden(unlisted) {
-		f.Caveats = append(f.Caveats, "you may not list Secrets, so their state is unknown")
+		f.tree.Caveats = append(f.tree.Caveats, "you may not list Secrets, so their state is unknown")
 	} else if unlisted != nil {
 		return explain(unlisted, "list Secrets", "an operator")
 	}
@@ -186,10 +177,7 @@ func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.Ser
 		present[client.ObjectKeyFromObject(&secrets.Items[i])] = true
 	}
 	for _, binding := range bindings {
-		bound := naming.InstanceOf(binding)
-		if rec, ok := record.Of(binding); ok && rec.Live() {
-			bound = types.NamespacedName(rec.Instance.Name)
-		}
+		bound := boundInstance(binding)
 		if selector != "" && f.nodes[Ref{Instance, bound.Namespace, bound.Name}] == nil {
 			continue
 		}

@@ -11,9 +11,11 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // An Editor is an instance with the catalog entries that say how it may change.
@@ -46,7 +48,7 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 	if main := rec.Main(); main != nil {
 		e.exists = main.Role == record.Current || main.Operation != nil
 	}
-	class, current := m.entriesOf(instance)
+	class, current := EntriesOf(m.listing, instance)
 	e.Current, e.Target = current, current
 	if class == nil {
 		if plan != "" {
@@ -61,7 +63,7 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 		if asked, _ := m.listing.Plan(class, e.plan); asked != nil && e.plan != "" && e.plan != rec.Requested.Plan {
 			e.Target = asked
 		}
-	case current != nil && (plan == current.Spec.Name || plan == current.Spec.ID):
+	case current != nil && rules.Names(plan, current.Spec.CatalogEntry):
 		if e.plan != "" && e.plan != current.Spec.ID {
 			e.plan = plan
 		}
@@ -69,13 +71,13 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 		if e.Target, err = m.listing.Plan(class, plan); err != nil {
 			return nil, err
 		}
-		if e.exists && current != nil && !current.Spec.Updateable {
+		if e.exists && current != nil && rules.CheckPlanChange(current, plan) != nil {
 			return nil, fmt.Errorf("the broker does not let an instance of plan %q change its plan; order a second instance of plan %q", current.Spec.Name, e.Target.Spec.Name)
 		}
 		e.plan = planWord(m.listing, class, e.Target)
 	}
 	if !e.exists && e.Target != nil {
-		offer, _, _ := m.offer(e.Target)
+		offer, _, _ := m.labels.offer(e.Target)
 		e.defaults = rawOf(offer.DefaultParameters)
 	}
 	return e, nil
@@ -108,11 +110,7 @@ func (e *Editor) Form() Field {
 
 // Value returns the instance's inline value for a field, or nil.
 func (e *Editor) Value(pointer string) json.RawMessage {
-	value := rawOf(e.Instance.Spec.Parameters)
-	for _, key := range keysOf(pointer) {
-		value = documentOf(value)[key]
-	}
-	return value
+	return rawjson.Get(rawOf(e.Instance.Spec.Parameters), pointer)
 }
 
 // A Change is what to alter in an instance, besides its plan. What it leaves out stays as it is.
@@ -170,31 +168,31 @@ func (c *Client) changeParameters(ctx context.Context, d *Draft, form Field, cha
 	if err != nil {
 		return nil, err
 	}
-	plain, secret := document{}, document{}
-	if maps.Copy(plain, documentOf(rawOf(spec.Parameters))); kept != nil {
-		maps.Copy(secret, documentOf(kept.Data[parametersKey]))
+	plain, secret := rawjson.Object{}, rawjson.Object{}
+	if maps.Copy(plain, membersOf(spec.Parameters)); kept != nil {
+		maps.Copy(secret, rawjson.ObjectOf(kept.Data[parametersKey]))
 	}
-	oldPlain, oldSecret := plain.json(), secret.json()
+	oldPlain, oldSecret := plain.JSON(), secret.JSON()
 	for _, pointer := range change.Unset {
-		if keys := keysOf(pointer); len(keys) == 0 || len(plain.take(keys))+len(secret.take(keys)) == 0 {
-			faults = append(faults, FieldError{pointer, "is not set on the instance, so it cannot be removed"})
+		if pointer == "" || len(plain.Take(pointer))+len(secret.Take(pointer)) == 0 {
+			faults = append(faults, FieldError{Pointer: pointer, Message: "is not set on the instance, so it cannot be removed"})
 		}
 	}
-	newSecret.leaves(nil, func(keys []string, value json.RawMessage) {
-		plain.take(keys)
-		secret.set(keys, value)
-	})
-	newPlain.leaves(nil, func(keys []string, value json.RawMessage) {
-		if secret.take(keys) != nil {
-			secret.set(keys, value) // What was once secret stays so.
+	for pointer, value := range newSecret.Leaves() {
+		plain.Take(pointer)
+		secret.Set(pointer, value)
+	}
+	for pointer, value := range newPlain.Leaves() {
+		if secret.Take(pointer) != nil {
+			secret.Set(pointer, value) // A parameter that was secret stays secret.
 		} else {
-			plain.set(keys, value)
+			plain.Set(pointer, value)
 		}
-	})
-	if !bytes.Equal(oldPlain, plain.json()) {
-		spec.Parameters = plain.inline()
 	}
-	if !bytes.Equal(oldSecret, secret.json()) {
+	if !bytes.Equal(oldPlain, plain.JSON()) {
+		spec.Parameters = extensionOf(plain)
+	}
+	if !bytes.Equal(oldSecret, secret.JSON()) {
 		if kept != nil {
 			if spec.ParametersFrom = slices.Delete(spec.ParametersFrom, at, at+1); owns(d.before, kept) {
 				d.replaces = kept
@@ -226,21 +224,18 @@ func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
 	}
 	old, known, _ := c.merged(ctx, &Draft{Ref: d.Ref}, e.Instance.Spec.Parameters, e.Instance.Spec.ParametersFrom)
 	old, _ = old.WithDefaults(e.defaults) // Old parameters with a fault are not in effect.
-	var fixed []string
+	oldInEffect := known && StateOf(e.Instance).Phase == Ready
+	send, changed := rules.UpdateParameters(schemas.Update, set, func(name string) bool {
+		return !oldInEffect || bytes.Equal(old.Values[name], set.Values[name])
+	})
+	if len(changed) == 0 {
+		return catalog.CheckUpdateParameters(schemas.Update, send.JSON(), send.IsSecret)
+	}
 	var refused ParametersError
-	for _, name := range slices.Sorted(maps.Keys(set.Values)) {
-		if catalog.Updatable(schemas.Update, name) {
-			continue
-		}
-		fixed = append(fixed, name)
-		if known && StateOf(e.Instance).Phase == Ready && !bytes.Equal(old.Values[name], set.Values[name]) {
-			refused = append(refused, FieldError{parameters.Pointer(name), "is not among the parameters that can be changed once the service exists"})
-		}
+	for _, name := range changed {
+		refused = append(refused, FieldError{Pointer: parameters.Pointer(name), Message: "is not among the parameters that can be changed once the service exists"})
 	}
-	if set = set.Without(fixed...); len(refused) > 0 {
-		return refused
-	}
-	return catalog.CheckUpdateParameters(schemas.Update, set.JSON(), set.IsSecret)
+	return refused
 }
 
 // DraftUpgrade asks for the version that an instance's plan offers now. If version is not empty,

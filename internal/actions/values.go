@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
@@ -153,81 +154,15 @@ func (f Field) parseAll(texts []string) (json.RawMessage, error) {
 	return json.Marshal(items)
 }
 
-// A document is parameters, as a JSON object whose members are decoded only when they are entered.
-type document map[string]json.RawMessage
-
-// documentOf returns nil for what is not an object.
-func documentOf(raw json.RawMessage) (d document) {
-	if bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) {
-		_ = json.Unmarshal(raw, &d) // All that gets here has been read as JSON before.
-	}
-	return d
-}
-
-// json returns nil for an empty document.
-func (d document) json() json.RawMessage {
-	if len(d) == 0 {
-		return nil
-	}
-	return parameters.Set{Values: d}.JSON()
-}
-
-// set puts a value at a path, and makes the objects on the way.
-func (d document) set(keys []string, value json.RawMessage) {
-	if len(keys) > 1 {
-		inner := document{}
-		maps.Copy(inner, documentOf(d[keys[0]]))
-		inner.set(keys[1:], value)
-		value = inner.json()
-	}
-	d[keys[0]] = value
-}
-
-// take removes and returns the value at a path, and removes the objects that this empties.
-func (d document) take(keys []string) json.RawMessage {
-	value := d[keys[0]]
-	if len(keys) > 1 {
-		inner := documentOf(value)
-		if value = inner.take(keys[1:]); value == nil {
-			return nil
-		}
-		if len(inner) > 0 {
-			d[keys[0]] = inner.json()
-			return value
-		}
-	}
-	delete(d, keys[0])
-	return value
-}
-
-// leaves calls visit with the path of each value that is not an object with members.
-func (d document) leaves(at []string, visit func(keys []string, value json.RawMessage)) {
-	for name, value := range d {
-		keys := append(slices.Clone(at), name)
-		if inner := documentOf(value); len(inner) > 0 {
-			inner.leaves(keys, visit)
-		} else {
-			visit(keys, value)
-		}
-	}
-}
-
-func pointerTo(keys []string) (pointer string) {
-	for _, key := range keys {
-		pointer += parameters.Pointer(key)
-	}
-	return pointer
-}
-
-// holdsPassword reports whether a field is kept in a Secret as a whole. A list cannot be split.
-func (f Field) holdsPassword() bool {
-	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.holdsPassword)
+// Secret reports whether a field is kept in a Secret as a whole. A list cannot be split.
+func (f Field) Secret() bool {
+	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.Secret)
 }
 
 // read types an input by a form, and parts what anyone may read from what belongs in a Secret.
 // It leaves out the values that have faults.
-func (in Input) read(form Field) (plain, secret document, faults ParametersError, err error) {
-	plain, secret = document{}, document{}
+func (in Input) read(form Field) (plain, secret rawjson.Object, faults ParametersError, err error) {
+	plain, secret = rawjson.Object{}, rawjson.Object{}
 	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON), File: true}})
 	if err != nil {
 		return nil, nil, nil, err
@@ -256,24 +191,24 @@ func (in Input) read(form Field) (plain, secret document, faults ParametersError
 		} else if err != nil {
 			return nil, nil, nil, err
 		} else {
-			plain.set(keysOf(pointer), value)
+			plain.Set(pointer, value)
 		}
 	}
 	for _, field := range form.All() {
-		if field.holdsPassword() {
+		if field.Secret() {
 			hidden = append(hidden, field.Pointer)
 		}
 	}
 	// Many plans have no schema, and then a name is all that tells.
-	plain.leaves(nil, func(keys []string, value json.RawMessage) {
-		pointer := pointerTo(keys)
+	for pointer, value := range plain.Leaves() {
+		keys := rawjson.Keys(pointer)
 		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
 			hidden = append(hidden, pointer)
 		}
-	})
+	}
 	for _, pointer := range hidden {
-		if value := plain.take(keysOf(pointer)); value != nil {
-			secret.set(keysOf(pointer), value)
+		if value := plain.Take(pointer); value != nil {
+			secret.Set(pointer, value)
 		}
 	}
 	return plain, secret, faults, nil

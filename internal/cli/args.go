@@ -14,26 +14,21 @@ import (
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
-// parseRef reads "KIND NAME" or "KIND/NAME", for one of the given kinds. It leaves the namespace empty.
-func parseRef(cmd *cobra.Command, args []string, kinds ...actions.Kind) (actions.Ref, error) {
-	if len(args) == 1 {
-		args = strings.Split(args[0], "/")
-	}
-	if len(args) != 2 || args[1] == "" || strings.Contains(args[1], "/") {
-		return actions.Ref{}, usageError(cmd, "name one object")
-	}
-	kind, _ := actions.ParseKind(args[0])
-	if !slices.Contains(kinds, kind) {
-		return actions.Ref{}, kindError(cmd, args[0], kindWords(kinds))
-	}
-	return actions.Ref{Kind: kind, Name: args[1]}, nil
-}
-
-// refInto checks a command's arguments before any connection is made, and stores what they name.
+// refInto parses "KIND NAME" or "KIND/NAME" into ref, before any connection is made. It leaves the namespace empty.
 func refInto(ref *actions.Ref, kinds ...actions.Kind) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		*ref, err = parseRef(cmd, args, kinds...)
-		return err
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			args = strings.Split(args[0], "/")
+		}
+		if len(args) != 2 || args[1] == "" || strings.Contains(args[1], "/") {
+			return usageError(cmd, "name one object")
+		}
+		kind, _ := actions.ParseKind(args[0])
+		if !slices.Contains(kinds, kind) {
+			return kindError(cmd, args[0], kindWords(kinds))
+		}
+		*ref = actions.Ref{Kind: kind, Name: args[1]}
+		return nil
 	}
 }
 
@@ -55,6 +50,15 @@ func noArgs(cmd *cobra.Command, args []string) error {
 		return fmt.Errorf("%s takes only flags, and not %q. See: %s --help", cmd.Name(), args[0], cmd.CommandPath())
 	}
 	return nil
+}
+
+func oneArg(problem string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usageError(cmd, problem)
+		}
+		return nil
+	}
 }
 
 func kindWords(kinds []actions.Kind) []string {

@@ -12,16 +12,15 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
 	"github.com/chandler-catalog/chandler/internal/check"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // checkFlags are the flags of broker check.
 type checkFlags struct {
-	check.Options
+	opts                       check.Options
 	order                      check.Lifecycle
 	lifecycle, strict          bool
 	parameters, bindParameters string
@@ -39,12 +38,7 @@ func checkCommand() *cobra.Command {
 			"The exit code is 0 if the check ran to its end, found no error and left nothing behind.",
 		Example: "  chandler broker check https://broker.example.com\n" +
 			"  chandler broker check http://127.0.0.1:8642 --lifecycle --plan small --second-plan medium",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, "give the broker's URL")
-			}
-			return nil
-		},
+		Args:              oneArg("give the broker's URL"),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := cmd.Flags()
@@ -57,18 +51,18 @@ func checkCommand() *cobra.Command {
 	flags.StringVar(&f.caFile, "ca-file", "", "A PEM `file` with the certificates to trust, in place of the system's")
 	flags.StringVar(&f.certFile, "cert-file", "", "A PEM `file` with a client certificate, for mutual TLS")
 	flags.StringVar(&f.keyFile, "key-file", "", "A PEM `file` with that certificate's key")
-	flags.StringVar(&f.APIVersion, "api-version", "", "The API version to use (default: the newest that the broker accepts)")
-	flags.DurationVar(&f.Timeout, "timeout", check.DefaultTimeout, "How long one call may take")
-	flags.DurationVar(&f.Wait, "wait", check.DefaultWait, "How long one asynchronous operation may take")
+	flags.StringVar(&f.opts.APIVersion, "api-version", "", "The API version to use (default: the newest that the broker accepts)")
+	flags.DurationVar(&f.opts.Timeout, "timeout", check.DefaultTimeout, "How long one call may take")
+	flags.DurationVar(&f.opts.Wait, "wait", check.DefaultWait, "How long one asynchronous operation may take")
 	flags.BoolVar(&f.strict, "strict", false, "Fail on warnings too")
 	output := outputFlag(cmd, "text", "json", "yaml")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		f.URL = args[0]
+		f.opts.URL = args[0]
 		if err := errors.Join(f.readLogin(), f.readTLS(), f.readOrder(cmd)); err != nil {
 			return err
 		}
-		if f.Timeout <= 0 || f.Wait <= 0 {
+		if f.opts.Timeout <= 0 || f.opts.Wait <= 0 {
 			return errors.New("--timeout and --wait must be above zero, such as 90s")
 		}
 		report, err := f.run(cmd)
@@ -86,29 +80,29 @@ func checkCommand() *cobra.Command {
 }
 
 func (f *checkFlags) run(cmd *cobra.Command) (check.Report, error) {
-	f.Progress = func(format string, args ...any) { writeLine(cmd.ErrOrStderr(), format, args...) }
+	f.opts.Progress = func(format string, args ...any) { writeLine(cmd.ErrOrStderr(), format, args...) }
 	// Neither a closed terminal nor a closed pipe may end the process before it has cleaned up.
 	ctx, stop := signal.NotifyContext(cmd.Context(), syscall.SIGHUP, syscall.SIGPIPE)
 	defer stop()
 	if f.lifecycle {
 		defer context.AfterFunc(ctx, func() {
-			f.Progress("Interrupted; deleting what was made. Interrupt again to leave the ids above at the broker")
+			f.opts.Progress("Interrupted; deleting what was made. Interrupt again to leave the ids above at the broker")
 		})()
 	}
-	return check.Run(ctx, f.Options)
+	return check.Run(ctx, f.opts)
 }
 
 func (f *checkFlags) readLogin() error {
 	l := check.Login{
 		Username: os.Getenv("CHANDLER_BROKER_USERNAME"), Password: os.Getenv("CHANDLER_BROKER_PASSWORD"), Token: os.Getenv("CHANDLER_BROKER_TOKEN"),
 	}
-	switch f.Login = l; {
+	switch f.opts.Login = l; {
 	case l.Token != "" && l.Username+l.Password != "":
 		return errors.New("there are two logins; unset CHANDLER_BROKER_TOKEN, or CHANDLER_BROKER_USERNAME and CHANDLER_BROKER_PASSWORD")
 	case (l.Username == "") != (l.Password == ""):
 		return errors.New("the login is half set; set both CHANDLER_BROKER_USERNAME and CHANDLER_BROKER_PASSWORD")
 	}
-	if u, err := url.Parse(f.URL); err == nil && u.User != nil {
+	if u, err := url.Parse(f.opts.URL); err == nil && u.User != nil {
 		return errors.New("the URL holds a login; put it in CHANDLER_BROKER_USERNAME and CHANDLER_BROKER_PASSWORD instead")
 	}
 	return nil
@@ -124,16 +118,14 @@ func (f *checkFlags) readTLS() error {
 			continue
 		}
 		data, err := os.ReadFile(file.path)
-		if err == nil {
-			*file.into, _, err = transform.Bytes(unicode.BOMOverride(transform.Nop), data)
-		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", file.flag, err)
 		}
+		*file.into = text.Decode(data)
 	}
-	f.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
+	f.opts.TLS = &tls.Config{MinVersion: tls.VersionTLS12}
 	if f.caFile != "" {
-		if f.TLS.RootCAs = x509.NewCertPool(); !f.TLS.RootCAs.AppendCertsFromPEM(ca) {
+		if f.opts.TLS.RootCAs = x509.NewCertPool(); !f.opts.TLS.RootCAs.AppendCertsFromPEM(ca) {
 			return fmt.Errorf("--ca-file %s holds no certificate in PEM form", f.caFile)
 		}
 	}
@@ -142,7 +134,7 @@ func (f *checkFlags) readTLS() error {
 		if err != nil {
 			return fmt.Errorf("--cert-file and --key-file must hold a certificate and its key in PEM form: %w", err)
 		}
-		f.TLS.Certificates = []tls.Certificate{pair}
+		f.opts.TLS.Certificates = []tls.Certificate{pair}
 	}
 	return nil
 }
@@ -159,7 +151,7 @@ func (f *checkFlags) readOrder(cmd *cobra.Command) (err error) {
 	if f.order.Plan == "" {
 		return errors.New("--lifecycle makes a real instance; name its plan with --plan")
 	}
-	f.Lifecycle = &f.order
+	f.opts.Lifecycle = &f.order
 	if f.order.Parameters, err = readCheckParameters("--parameters", f.parameters); err != nil {
 		return err
 	}

@@ -85,7 +85,8 @@ func Root() *cobra.Command {
 	}
 	group("Use services", marketplaceCommand(), provisionCommand(), bindCommand(), updateCommand(), upgradeCommand(),
 		rotateCommand(), unbindCommand(), deprovisionCommand())
-	group("Look and check", append([]*cobra.Command{getCommand(), describeCommand(), consoleCommand()}, insightCommands()...)...)
+	group("Look and check", getCommand(), describeCommand(), consoleCommand(), treeCommand(), doctorCommand(), costCommand(),
+		validateCommand(), runCommand())
 	group("Get unstuck", retryCommand(), touchCommand(), abandonCommand(), adoptCommand(), discardCommand(), claimCommand())
 	group("Run the catalog", registerCommand(), syncCommand(), deregisterCommand(), controllerCommand(), brokerCommand(), migrateCommand())
 	root.AddCommand(versionCommand())

@@ -10,6 +10,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
@@ -52,9 +53,9 @@ func completeContexts(cmd *cobra.Command, _ []string, typed string) ([]string, c
 
 // namesOf lists the objects of a kind. Brokers include the global ones.
 func (s *session) namesOf(ctx context.Context, kind actions.Kind) ([]string, error) {
-	names, err := s.Names(ctx, kind, s.namespace)
+	names, err := s.client.Names(ctx, kind, s.namespace)
 	if kind == actions.Broker {
-		global, _ := s.Names(ctx, kind, s.GlobalNamespace()) // Tenants may not read them.
+		global, _ := s.client.Names(ctx, kind, s.client.GlobalNamespace()) // Tenants may not read them.
 		names = append(names, global...)
 	}
 	return names, err
@@ -91,7 +92,7 @@ func completeKindThen(kinds []string, names wordLister) cobra.CompletionFunc {
 }
 
 func classWords(ctx context.Context, s *session, _ []string) (words []string, err error) {
-	m, err := s.Marketplace(ctx, s.namespace)
+	m, err := s.client.Marketplace(ctx, s.namespace)
 	if err != nil {
 		return nil, err
 	}
@@ -118,12 +119,12 @@ func completeCatalogFlags(cmd *cobra.Command) {
 func completeOfferFlags(cmd *cobra.Command, classOf func(s *session, args []string) string) {
 	offers := func(words func(actions.ClassOffer) []string) cobra.CompletionFunc {
 		return live(func(ctx context.Context, s *session, args []string) (all []string, err error) {
-			m, err := s.Marketplace(ctx, s.namespace)
+			m, err := s.client.Marketplace(ctx, s.namespace)
 			if err != nil {
 				return nil, err
 			}
 			for _, class := range m.Classes {
-				if slices.Contains([]string{"", class.Name, class.ID}, classOf(s, args)) {
+				if named := classOf(s, args); named == "" || rules.Names(named, class.CatalogEntry) {
 					all = append(all, words(class)...)
 				}
 			}

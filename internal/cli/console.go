@@ -28,7 +28,7 @@ func consoleCommand() *cobra.Command {
 	cmd.Flags().BoolVar(&open, "open", true, "Open the console in your browser")
 	return withCluster(cmd, func(ctx context.Context, s *session, _ []string) error {
 		// A wrong cluster is better told here than in the browser.
-		if _, err := s.Classes(ctx, s.GlobalNamespace(), ""); err != nil && !apierrors.IsForbidden(err) {
+		if _, err := s.client.Classes(ctx, s.client.GlobalNamespace(), ""); err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}
 		kubeconfig, _ := kubeconfigOf(cmd).RawConfig() // The session has read it without fault.
@@ -37,7 +37,7 @@ func consoleCommand() *cobra.Command {
 			s.note("A browser came with an address that was used already. This one is new:")
 			s.say("%s", address)
 		}
-		server, err := console.Listen(ctx, s.Client, opts)
+		server, err := console.Listen(ctx, s.client, opts)
 		if err != nil {
 			return err
 		}

@@ -29,7 +29,7 @@ func costCommand() *cobra.Command {
 		Example: "  chandler cost -n shop\n  chandler cost -A -o csv > cost.csv",
 		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
-		costs, err := s.Costs(ctx, among.namespace(s), among.selector)
+		costs, err := s.client.Costs(ctx, among.namespace(s), among.selector)
 		switch {
 		case err != nil:
 			return err

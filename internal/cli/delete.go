@@ -45,7 +45,7 @@ func (r *removal) remove(ctx context.Context, s *session, refs ...actions.Ref) e
 	var err error
 	if r.abandon {
 		// Scripts for svcat answer this question through a pipe.
-		err = s.abandon(ctx, s.PlanAbandon, r.yes, s.ask, refs...)
+		err = s.abandon(ctx, s.client.PlanAbandon, r.yes, s.ask, refs...)
 	} else {
 		err = r.delete(ctx, s, refs)
 	}
@@ -61,7 +61,7 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 		consequences, holds []string
 	)
 	for _, ref := range refs {
-		plan, err := s.PlanDeletion(ctx, ref)
+		plan, err := s.client.PlanDeletion(ctx, ref)
 		if apierrors.IsNotFound(err) && slices.Contains(r.listed, ref) {
 			continue
 		} else if err != nil {
@@ -69,7 +69,7 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 		}
 		plans, consequences = append(plans, plan), append(consequences, plan.Consequence())
 		if holders := slices.DeleteFunc(plan.Holders, func(h actions.Ref) bool { return slices.Contains(refs, h) }); len(holders) > 0 {
-			hold := ref.String() + " goes only after " + actions.ListRefs(holders)
+			hold := ref.String() + " is deleted only after " + actions.ListRefs(holders)
 			if ref.Kind == actions.Instance {
 				hold += ". To delete its bindings: chandler unbind " + ref.Name + " -n " + ref.Namespace
 			}
@@ -87,7 +87,7 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 		return err
 	}
 	for _, plan := range plans {
-		if err := s.Delete(ctx, plan); err != nil {
+		if err := s.client.Delete(ctx, plan); err != nil {
 			return err
 		}
 		if plan.Retained {
@@ -101,7 +101,7 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 
 // bindingsOf returns the bindings to an instance that are in the session's namespace. The instance may be gone.
 func (s *session) bindingsOf(ctx context.Context, instance v1.Reference) (refs []actions.Ref, err error) {
-	bindings, err := s.BindingsTo(ctx, s.namespace, instance)
+	bindings, err := s.client.BindingsTo(ctx, s.namespace, instance)
 	for _, binding := range bindings {
 		refs = append(refs, actions.RefOf(binding))
 	}
@@ -180,7 +180,7 @@ func unbindCommand() *cobra.Command {
 			return r.remove(ctx, s, refs...)
 		}
 		ref := actions.Ref{Kind: actions.Instance, Namespace: cmp.Or(instance.Namespace, s.namespace), Name: instance.Name}
-		if _, err = s.Get(ctx, ref); err == nil {
+		if _, err = s.client.Get(ctx, ref); err == nil {
 			s.note("%s has no bindings in namespace %s", ref, s.namespace)
 		}
 		return err

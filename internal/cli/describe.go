@@ -3,7 +3,6 @@ package cli
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -17,6 +16,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/rules"
@@ -25,7 +25,7 @@ import (
 
 // A describer writes the pages of describe. A part that it may not read is a warning.
 type describer struct {
-	*session
+	session                  *session
 	page                     screen
 	showSecrets, showSchemas bool
 }
@@ -55,7 +55,7 @@ func describeCommand() *cobra.Command {
 			found, err := q.findInstances(ctx, s)
 			return describeEach(ctx, &d, found, err, d.instance)
 		case bindingsKind:
-			found, err := namespaced(ctx, s, &q, s.Bindings)
+			found, err := namespaced(ctx, s, &q, s.client.Bindings)
 			return describeEach(ctx, &d, found, err, d.binding)
 		case brokersKind:
 			found, err := q.findBrokers(ctx, s)
@@ -116,7 +116,7 @@ func addResourceFacts(t *table, status v1.ResourceStatus) {
 // section writes a table under a heading, less some columns. It writes nothing for one with no rows.
 func (d *describer) section(title string, t *table, err error, without ...string) {
 	if err != nil {
-		d.warn(err.Error())
+		d.session.warn(err.Error())
 	}
 	if len(t.rows) > 0 {
 		t.drop(without...)
@@ -128,8 +128,7 @@ func (d *describer) section(title string, t *table, err error, without ...string
 }
 
 func (d *describer) parameters(inline *runtime.RawExtension, from []v1.ParameterSource) {
-	var values map[string]json.RawMessage
-	_ = json.Unmarshal(valueOf(inline).Raw, &values) // There may be none.
+	values := rawjson.ObjectOf(valueOf(inline).Raw)
 	t := newTable()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
 		t.field(name, cmp.Or(actions.ValueText(values[name]), `""`))
@@ -146,7 +145,7 @@ func (d *describer) parameters(inline *runtime.RawExtension, from []v1.Parameter
 
 func (d *describer) events(ctx context.Context, obj client.Object) {
 	const latest = 20
-	events, err := d.Events(ctx, obj)
+	events, err := d.session.client.Events(ctx, obj)
 	t := newTable("AGE", "REASON", "MESSAGE")
 	for _, e := range events[max(len(events)-latest, 0):] {
 		if e.Count > 1 {
@@ -162,7 +161,7 @@ func (d *describer) events(ctx context.Context, obj client.Object) {
 func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 	t, plan := head(i), valueOf(i.Status.Plan)
 	t.field("Class", cmp.Or(valueOf(i.Status.Class).Name, i.Spec.Class))
-	if asked := i.Spec.Plan; plan.Name != "" && !slices.Contains([]string{"", plan.Name, plan.ID}, asked) {
+	if asked := i.Spec.Plan; plan.Name != "" && asked != "" && !rules.Names(asked, plan) {
 		plan.Name += " (asked for: " + asked + ")"
 	}
 	t.field("Plan", cmp.Or(plan.Name, i.Spec.Plan))
@@ -195,7 +194,7 @@ func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 		}
 	}
 	d.section("From the broker", details, nil)
-	bindings, err := d.BindingsOf(ctx, i)
+	bindings, err := d.session.client.BindingsOf(ctx, i)
 	without := []string{"INSTANCE", "EXPIRES", "ROTATES", "ID"}
 	if len(shared) == 0 {
 		without = append(without, "NAMESPACE")
@@ -218,11 +217,11 @@ func (d *describer) binding(ctx context.Context, b *v1.ServiceBinding) error {
 	d.page.table(t)
 	d.parameters(b.Spec.Parameters, b.Spec.ParametersFrom)
 	if b.Status.Binding != nil || d.showSecrets {
-		data, err := d.Credentials(ctx, b)
+		data, err := d.session.client.Credentials(ctx, b)
 		if err != nil && d.showSecrets {
 			return err
 		} else if err != nil {
-			d.warn(err.Error())
+			d.session.warn(err.Error())
 		}
 		d.credentials(data)
 	}
@@ -252,7 +251,7 @@ func (d *describer) credentials(data map[string][]byte) {
 
 func (d *describer) broker(ctx context.Context, b *v1.ServiceBroker) error {
 	t := head(b)
-	t.field("Serves", map[bool]string{true: "the whole cluster", false: "namespace " + b.Namespace}[b.Namespace == d.GlobalNamespace()])
+	t.field("Serves", map[bool]string{true: "the whole cluster", false: "namespace " + b.Namespace}[b.Namespace == d.session.client.GlobalNamespace()])
 	if t.field("URL", b.Spec.URL); b.Spec.URL == "" {
 		t.field("Provider", b.Spec.Provider)
 	}
@@ -268,7 +267,7 @@ func (d *describer) broker(ctx context.Context, b *v1.ServiceBroker) error {
 		}
 	}
 	d.page.table(t)
-	classes, err := d.Classes(ctx, b.Namespace, "")
+	classes, err := d.session.client.Classes(ctx, b.Namespace, "")
 	classes = slices.DeleteFunc(classes, func(c *v1.ServiceClass) bool { return c.Spec.Broker != b.Name })
 	d.section("Classes", classTable(classes), err, "NAMESPACE", "BROKER", "ID", "OBJECT")
 	d.events(ctx, b)
@@ -289,7 +288,7 @@ func (d *describer) class(ctx context.Context, c *v1.ServiceClass) error {
 	t := entryHead(c, c.Spec.CatalogEntry, c.Spec.Broker, c.Spec.Description, c.Status.Removed)
 	t.field("Tags", strings.Join(c.Spec.Tags, ", "))
 	d.page.table(t)
-	plans, err := d.Plans(ctx, c.Namespace, "")
+	plans, err := d.session.client.Plans(ctx, c.Namespace, "")
 	plans = slices.DeleteFunc(plans, func(p *v1.ServicePlan) bool { return !planOfClass(p, c) })
 	d.section("Plans", planTable(plans), err, "NAMESPACE", "CLASS", "BROKER", "ID", "OBJECT")
 	return nil
@@ -305,12 +304,12 @@ func (d *describer) plan(ctx context.Context, p *v1.ServicePlan) error {
 	t.field("Can change plan", yesNo[p.Spec.Updateable])
 	t.field("Version", valueOf(p.Spec.Maintenance).Version)
 	d.page.table(t)
-	instances, err := d.Instances(ctx, d.namespace, "")
+	instances, err := d.session.client.Instances(ctx, d.session.namespace, "")
 	instances = slices.DeleteFunc(instances, func(i *v1.ServiceInstance) bool {
 		use := record.UseOf(i)
 		return use.Broker.Namespace != p.Namespace || use.Broker.Name != p.Spec.Broker || use.Service.ID != p.Spec.Class.ID || use.Plan.ID != p.Spec.ID
 	})
-	d.section("Instances in namespace "+d.namespace, instanceTable(instances), err, "NAMESPACE", "CLASS", "PLAN", "BROKER", "VERSION", "ID")
+	d.section("Instances in namespace "+d.session.namespace, instanceTable(instances), err, "NAMESPACE", "CLASS", "PLAN", "BROKER", "VERSION", "ID")
 	if d.showSchemas {
 		d.page.parameters("Parameters of provision", actions.FormOf(p.Spec.Schemas.Create))
 		d.page.parameters("Parameters of update", actions.FormOf(p.Spec.Schemas.Update))

@@ -28,7 +28,7 @@ func doctorCommand() *cobra.Command {
 		if exam.Fallback = s.namespace; s.named && !everywhere {
 			exam.Namespace = s.namespace
 		}
-		checks, err := s.Diagnose(ctx, exam)
+		checks, err := s.client.Diagnose(ctx, exam)
 		if err != nil {
 			return err
 		}

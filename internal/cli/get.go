@@ -37,7 +37,7 @@ func getCommand() *cobra.Command {
 			found, err := q.findInstances(ctx, s)
 			return printList(ctx, s, &q, found, err, instanceTable, "BROKER", "VERSION", "ID")
 		case bindingsKind:
-			found, err := namespaced(ctx, s, &q, s.Bindings)
+			found, err := namespaced(ctx, s, &q, s.client.Bindings)
 			return printList(ctx, s, &q, found, err, bindingTable, "EXPIRES", "ROTATES", "ID")
 		case brokersKind:
 			found, err := q.findBrokers(ctx, s)
@@ -79,7 +79,7 @@ func printList[T client.Object](ctx context.Context, s *session, q *query, found
 	case len(found) == 0:
 		// As in kubectl, an empty list is no failure: scripts ask for one while a namespace goes.
 		if s.note("no %s for namespace %s", q.kind.many, s.namespace); s.named {
-			if err := s.CheckNamespace(ctx, s.namespace); err != nil {
+			if err := s.client.CheckNamespace(ctx, s.namespace); err != nil {
 				s.warn(err.Error())
 			}
 		}
@@ -96,14 +96,17 @@ func printList[T client.Object](ctx context.Context, s *session, q *query, found
 	return nil
 }
 
-// statusOf sums up an object in a word, with what a person should know beyond it.
+// notableReasons are those whose message is shown even though the object is ready.
+var notableReasons = []condition.Reason{condition.ChangedOutside, condition.Unverified, condition.Suspended}
+
+// statusOf returns an object's status in one word, with a message if the user needs to know more.
 func statusOf(obj client.Object) (word string, with tone, message string) {
 	switch state := actions.StateOf(obj); {
 	case state.Phase == actions.Stalled:
 		return string(state.Phase), toneBad, state.Reason + ": " + state.Message
 	case state.Phase == actions.Working:
 		return state.Reason, toneBusy, state.Message
-	case slices.Contains([]condition.Reason{condition.ChangedOutside, condition.Unverified, condition.Suspended}, condition.Reason(state.Reason)):
+	case slices.Contains(notableReasons, condition.Reason(state.Reason)):
 		return string(state.Phase), toneBusy, state.Message
 	default:
 		return string(state.Phase), toneGood, ""

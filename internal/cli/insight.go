@@ -8,10 +8,6 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 )
 
-func insightCommands() []*cobra.Command {
-	return []*cobra.Command{treeCommand(), doctorCommand(), costCommand(), validateCommand(), runCommand()}
-}
-
 // An instanceFilter is the flags -A and -l.
 type instanceFilter struct {
 	everywhere bool

@@ -48,7 +48,7 @@ func marketplaceCommand() *cobra.Command {
 		if everywhere {
 			return q.classes(ctx, s)
 		}
-		m, err := s.Marketplace(ctx, s.namespace)
+		m, err := s.client.Marketplace(ctx, s.namespace)
 		if err != nil {
 			return err
 		}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/manifest"
 	"github.com/chandler-catalog/chandler/internal/migrate"
 )
@@ -48,7 +47,7 @@ func migrateCommand() *cobra.Command {
 
 	inCluster := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		m.options.DeletionPolicy = map[string]v1.DeletionPolicy{"retain": v1.DeletionPolicyRetain, "delete": v1.DeletionPolicyDelete}[policy.value]
+		m.options.DeletionPolicy = deletionPolicies[policy.value]
 		if m.fromCluster {
 			return inCluster(cmd, args)
 		}
@@ -76,12 +75,8 @@ func (m *migration) checkFlags(cmd *cobra.Command, args []string) error {
 }
 
 func (m *migration) convert(cmd *cobra.Command) error {
-	global, err := cmd.Flags().GetString("global-namespace")
-	if err != nil {
-		return err
-	}
 	objects, unread := manifest.Read(m.files, cmd.InOrStdin())
-	result := migrate.Convert(objects, global, m.options.DeletionPolicy)
+	result := migrate.Convert(objects, flagText(cmd, "global-namespace"), m.options.DeletionPolicy)
 	if unread != nil {
 		result.Faults = append(strings.Split(unread.Error(), "\n"), result.Faults...)
 	}
@@ -99,12 +94,12 @@ func (m *migration) convert(cmd *cobra.Command) error {
 	case result.Orders > 0:
 		writeLine(cmd.ErrOrStderr(), "note: an instance with no id orders a new service. If Service Catalog has made it already, run `chandler migrate --from-cluster` before you apply this")
 	}
-	_, err = cmd.OutOrStdout().Write(result.YAML)
+	_, err := cmd.OutOrStdout().Write(result.YAML)
 	return err
 }
 
 func (m *migration) takeOver(ctx context.Context, s *session) error {
-	plan, err := s.Migration().Plan(ctx, m.options)
+	plan, err := s.client.Migration().Plan(ctx, m.options)
 	if err != nil {
 		return err
 	}

@@ -20,6 +20,7 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/log"
 
 	"github.com/chandler-catalog/chandler/internal/brokers/postgres"
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -99,7 +100,7 @@ func (f postgresFlags) readConfig() (config postgres.Config, err error) {
 }
 
 func (f postgresFlags) readDSN() (*pgxpool.Config, error) {
-	dsn := strings.TrimPrefix(cmp.Or(f.dsn, os.Getenv("CHANDLER_BROKER_DSN")), "\uFEFF")
+	dsn := text.TrimCredential(cmp.Or(f.dsn, os.Getenv("CHANDLER_BROKER_DSN")))
 	admin, err := pgxpool.ParseConfig(strings.TrimSpace(dsn))
 	if unreadable, ok := errors.AsType[*fs.PathError](err); ok {
 		return nil, fmt.Errorf("the DSN names a file that cannot be read: %w", unreadable)

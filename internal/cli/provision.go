@@ -68,21 +68,20 @@ func labelsFlag(cmd *cobra.Command, labels *map[string]string) {
 	cmd.Flags().StringToStringVarP(labels, "labels", "l", nil, "Labels for the new object, as `KEY=VALUE,...`")
 }
 
-func deletionPolicyFlag(cmd *cobra.Command) func() v1.DeletionPolicy {
-	flag := choiceFlag(cmd, "deletion-policy", "", "What deleting the instance does to the service", "delete", "retain")
-	return func() v1.DeletionPolicy {
-		return map[string]v1.DeletionPolicy{"delete": v1.DeletionPolicyDelete, "retain": v1.DeletionPolicyRetain}[flag.value]
-	}
+var deletionPolicies = map[string]v1.DeletionPolicy{"delete": v1.DeletionPolicyDelete, "retain": v1.DeletionPolicyRetain}
+
+func deletionPolicyFlag(cmd *cobra.Command) *choice {
+	return choiceFlag(cmd, "deletion-policy", "", "What deleting the instance does to the service", "delete", "retain")
 }
 
 func provisionCommand() *cobra.Command {
 	var (
 		ref    actions.Ref
-		choice offerChoice
+		wanted offerChoice
 		order  actions.Order
 		params parameterFlags
 		out    submission
-		policy func() v1.DeletionPolicy
+		policy *choice
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:        "provision NAME --class CLASS [--plan PLAN]",
@@ -95,17 +94,17 @@ func provisionCommand() *cobra.Command {
 			"  chandler provision orders --class postgresql --dry-run -o yaml > orders.yaml",
 		Args: nameInto(&ref, actions.Instance),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		m, err := s.Marketplace(ctx, s.namespace)
+		m, err := s.client.Marketplace(ctx, s.namespace)
 		if err != nil {
 			return err
 		}
-		if order.Class, order.Plan, err = choice.find(ctx, s, m, s.canPrompt()); err != nil {
+		if order.Class, order.Plan, err = wanted.find(ctx, s, m, s.canPrompt()); err != nil {
 			return err
 		}
-		order.Name, order.DeletionPolicy = ref.Name, policy()
+		order.Name, order.DeletionPolicy = ref.Name, deletionPolicies[policy.value]
 		d, err := s.draftAsking(ctx, &params, order.Plan.Form(), func(in actions.Input) (*actions.Draft, error) {
 			order.Input = in
-			return s.DraftOrder(ctx, m, order)
+			return s.client.DraftOrder(ctx, m, order)
 		})
 		if err != nil {
 			return seeAlso(err, "chandler marketplace "+entryWord(order.Class.CatalogEntry))
@@ -116,21 +115,21 @@ func provisionCommand() *cobra.Command {
 		return out.submit(ctx, s, d, "is ordered: %s, plan %s, %s", order.Class.Name, order.Plan.Name, order.Plan.Price())
 	})
 	flags := cmd.Flags()
-	flags.StringVar(&choice.class, "class", "", "The class, by name or id")
-	flags.StringVar(&choice.plan, "plan", "", "The plan, by name or id (default: the operator's choice, or the only one)")
-	flags.StringVar(&choice.broker, "broker", "", "The broker, as NAME or NAMESPACE/NAME, if several offer the class")
-	flags.BoolVarP(&choice.byObjectName, "kube-name", "k", false, "Also know the class and plan by the names of their objects")
+	flags.StringVar(&wanted.class, "class", "", "The class, by name or id")
+	flags.StringVar(&wanted.plan, "plan", "", "The plan, by name or id (default: the operator's choice, or the only one)")
+	flags.StringVar(&wanted.broker, "broker", "", "The broker, as NAME or NAMESPACE/NAME, if several offer the class")
+	flags.BoolVarP(&wanted.byObjectName, "kube-name", "k", false, "Also know the class and plan by the names of their objects")
 	flags.StringVar(&order.ExternalID, "external-id", "", "Adopt the service of this id, for which the namespace has a receipt")
 	flags.BoolVar(&order.DeletionProtection, "deletion-protection", false, "Refuse to delete the instance")
 	policy = deletionPolicyFlag(cmd)
 	labelsFlag(cmd, &order.Labels)
 	completeCatalogFlags(cmd)
 	params.addFlags(cmd, func(ctx context.Context, s *session, _ []string) (form actions.Field, err error) {
-		m, err := s.Marketplace(ctx, s.namespace)
+		m, err := s.client.Marketplace(ctx, s.namespace)
 		if err != nil {
 			return form, err
 		}
-		_, plan, err := choice.find(ctx, s, m, false)
+		_, plan, err := wanted.find(ctx, s, m, false)
 		if err != nil {
 			return form, err
 		}
@@ -167,7 +166,7 @@ func bindCommand() *cobra.Command {
 			return nil, actions.Field{}, usageError(s.cmd, "name one instance")
 		}
 		req.Namespace, req.Instance = s.namespace, *parseReference(args[0])
-		plan, err := s.BindPlan(ctx, req)
+		plan, err := s.client.BindPlan(ctx, req)
 		if plan == nil {
 			return nil, actions.FormOf(""), err
 		}
@@ -187,7 +186,7 @@ func bindCommand() *cobra.Command {
 		req.Secret.Format = map[string]v1.SecretFormat{"keys": v1.FormatKeys, "json": v1.FormatJSON, "vcap": v1.FormatVCAP}[layout.value]
 		d, err := s.draftAsking(ctx, &params, form, func(in actions.Input) (*actions.Draft, error) {
 			req.Input = in
-			return s.DraftBinding(ctx, req)
+			return s.client.DraftBinding(ctx, req)
 		})
 		if err != nil {
 			return seeAlso(err, describePlanCommand(plan))

@@ -168,7 +168,7 @@ func namespaced[T client.Object](ctx context.Context, s *session, q *query, list
 		return pick(q, found, ownName)
 	}
 	for _, name := range q.names {
-		obj, err := s.Get(ctx, actions.Ref{Kind: actions.Kind(q.kind.one), Namespace: s.namespace, Name: name})
+		obj, err := s.client.Get(ctx, actions.Ref{Kind: actions.Kind(q.kind.one), Namespace: s.namespace, Name: name})
 		if err != nil {
 			return nil, err
 		}
@@ -180,7 +180,7 @@ func namespaced[T client.Object](ctx context.Context, s *session, q *query, list
 // scoped lists brokers, classes or plans: the cluster's and then the namespace's. Where it may read
 // only one of the two, it says so and goes on.
 func scoped[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) ([]T, error) {
-	global, own := s.GlobalNamespace(), s.namespace
+	global, own := s.client.GlobalNamespace(), s.namespace
 	if q.everywhere {
 		own = ""
 	}
@@ -206,7 +206,7 @@ func scoped[T client.Object](ctx context.Context, s *session, q *query, list lis
 }
 
 func (q *query) findInstances(ctx context.Context, s *session) ([]*v1.ServiceInstance, error) {
-	found, err := namespaced(ctx, s, q, s.Instances)
+	found, err := namespaced(ctx, s, q, s.client.Instances)
 	names := func(asked string, is *v1.CatalogEntry) []string {
 		if is == nil {
 			return []string{asked}
@@ -220,7 +220,7 @@ func (q *query) findInstances(ctx context.Context, s *session) ([]*v1.ServiceIns
 }
 
 func (q *query) findBrokers(ctx context.Context, s *session) ([]*v1.ServiceBroker, error) {
-	found, err := scoped(ctx, s, q, s.Brokers)
+	found, err := scoped(ctx, s, q, s.client.Brokers)
 	if err != nil {
 		return nil, err
 	}
@@ -228,7 +228,7 @@ func (q *query) findBrokers(ctx context.Context, s *session) ([]*v1.ServiceBroke
 }
 
 func (q *query) findClasses(ctx context.Context, s *session) ([]*v1.ServiceClass, error) {
-	found, err := scoped(ctx, s, q, s.Classes)
+	found, err := scoped(ctx, s, q, s.client.Classes)
 	if err != nil {
 		return nil, err
 	}
@@ -239,13 +239,13 @@ func (q *query) findClasses(ctx context.Context, s *session) ([]*v1.ServiceClass
 
 // findPlans knows a plan as PLAN and as CLASS/PLAN.
 func (q *query) findPlans(ctx context.Context, s *session) ([]*v1.ServicePlan, error) {
-	found, err := scoped(ctx, s, q, s.Plans)
+	found, err := scoped(ctx, s, q, s.client.Plans)
 	if err != nil {
 		return nil, err
 	}
 	var classes []*v1.ServiceClass
 	if q.byObjectName {
-		if classes, err = scoped(ctx, s, &query{scope: q.scope, everywhere: q.everywhere}, s.Classes); err != nil {
+		if classes, err = scoped(ctx, s, &query{scope: q.scope, everywhere: q.everywhere}, s.client.Classes); err != nil {
 			return nil, err
 		}
 	}

@@ -37,7 +37,7 @@ func adoptCommand() *cobra.Command {
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
 		req.Namespace, req.Name, req.Broker = ref.Namespace, ref.Name, parseReference(broker)
-		done, err := s.Adopt(ctx, req)
+		done, err := s.client.Adopt(ctx, req)
 		if err != nil {
 			return err
 		}
@@ -46,10 +46,10 @@ func adoptCommand() *cobra.Command {
 		if done.MovedFrom != "" {
 			s.did("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
 		}
-		switch {
-		case done.Needless:
+		switch done.Outcome {
+		case actions.AlreadyOwned:
 			s.say("instance %s holds service %s already", r.Instance, r.ID)
-		case done.Created:
+		case actions.InstanceCreated:
 			s.did("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		default:
 			s.did("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
@@ -74,15 +74,10 @@ func discardCommand() *cobra.Command {
 		Long: "Delete the receipt for a service. The service stays at its broker, and its name is free for a new instance.\n" +
 			"To delete the service instead, adopt it, set the instance's deletionPolicy to Delete, and delete the instance.\n" +
 			"A terminal is asked first.",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, "name one id from `chandler get receipts`")
-			}
-			return nil
-		},
+		Args:              oneArg("name one id from `chandler get receipts`"),
 		ValidArgsFunction: completeReceipts(func(_ *session, r receipt.Receipt) string { return r.ID + "\t" + r.Instance.String() }),
 	}, func(ctx context.Context, s *session, args []string) error {
-		r, err := s.DryRun().Discard(ctx, args[0])
+		r, err := s.client.DryRun().Discard(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -91,7 +86,7 @@ func discardCommand() *cobra.Command {
 		if err := s.confirmOnTerminal(ctx, yes, consequence); err != nil {
 			return err
 		}
-		if _, err := s.Discard(ctx, args[0]); err != nil {
+		if _, err := s.client.Discard(ctx, args[0]); err != nil {
 			return err
 		}
 		s.did("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
@@ -119,16 +114,16 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 	if s.named && !q.everywhere {
 		namespace = s.namespace
 	}
-	list, err := s.Receipts(ctx, namespace)
+	list, err := s.client.Receipts(ctx, namespace)
 	if err != nil {
 		return err
 	}
 	// Receipts are ConfigMaps, so the wrong cluster or the wrong global namespace would pass for one that has none.
 	if len(list.Items) == 0 {
-		if _, err := s.Names(ctx, actions.Broker, s.GlobalNamespace()); meta.IsNoMatchError(err) {
+		if _, err := s.client.Names(ctx, actions.Broker, s.client.GlobalNamespace()); meta.IsNoMatchError(err) {
 			return err
 		}
-		if err := s.CheckNamespace(ctx, s.GlobalNamespace()); err != nil {
+		if err := s.client.CheckNamespace(ctx, s.client.GlobalNamespace()); err != nil {
 			return err
 		}
 	}
@@ -166,7 +161,7 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 // completeReceipts offers one word for each receipt that is not adopted.
 func completeReceipts(word func(*session, receipt.Receipt) string) cobra.CompletionFunc {
 	return live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
-		list, err := s.Receipts(ctx, "")
+		list, err := s.client.Receipts(ctx, "")
 		for _, r := range list.Items {
 			if len(args) == 0 && !r.Adopted {
 				words = append(words, word(s, r))

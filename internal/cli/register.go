@@ -10,16 +10,16 @@ import (
 	"os"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/migrate"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // The values of --scope. A broker of the cluster is one in the global namespace.
@@ -33,11 +33,11 @@ const (
 func (s *session) brokerIn(ctx context.Context, scope, name string) (actions.Ref, error) {
 	switch scope {
 	case scopeCluster:
-		return actions.Ref{Kind: actions.Broker, Namespace: s.GlobalNamespace(), Name: name}, nil
+		return actions.Ref{Kind: actions.Broker, Namespace: s.client.GlobalNamespace(), Name: name}, nil
 	case scopeNamespace:
 		return actions.Ref{Kind: actions.Broker, Namespace: s.namespace, Name: name}, nil
 	}
-	return s.FindBroker(ctx, s.namespace, name)
+	return s.client.FindBroker(ctx, s.namespace, name)
 }
 
 // A registration is the flags that describe a broker.
@@ -96,9 +96,9 @@ func readCertificates(path string) (string, error) {
 	if _, err := x509.ParseCertificate(data); err == nil {
 		return string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: data})), nil
 	}
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // What is not text holds no PEM.
+	// PEM is ASCII, so any other character ends a line. Bundles that were joined with cat can have some between blocks.
 	var lines, bundle strings.Builder
-	for line := range strings.FieldsFuncSeq(string(data), func(r rune) bool { return r == '\n' || r == '\r' || r == '\uFEFF' }) {
+	for line := range strings.FieldsFuncSeq(string(text.Decode(data)), func(r rune) bool { return r == '\n' || r == '\r' || r >= utf8.RuneSelf }) {
 		lines.WriteString(strings.TrimSpace(line) + "\n")
 	}
 	for block, rest := pem.Decode([]byte(lines.String())); block != nil; block, rest = pem.Decode(rest) {
@@ -110,6 +110,10 @@ func readCertificates(path string) (string, error) {
 		return "", fmt.Errorf("--ca: %s holds no certificate; give a file in PEM or DER", path)
 	}
 	return bundle.String(), nil
+}
+
+func scopeFlag(cmd *cobra.Command) *choice {
+	return choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
 }
 
 func registerCommand() *cobra.Command {
@@ -138,10 +142,10 @@ func registerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if login := cmp.Or(r.basic, r.bearer); login != "" && s.LacksSecret(ctx, ref.Namespace, login) {
+		if login := cmp.Or(r.basic, r.bearer); login != "" && s.client.LacksSecret(ctx, ref.Namespace, login) {
 			d.Caveats = append(d.Caveats, fmt.Sprintf("namespace %s has no Secret %q; a broker's login must be in its own namespace, so create it there", ref.Namespace, login))
 		}
-		if ref.Namespace == s.GlobalNamespace() {
+		if ref.Namespace == s.client.GlobalNamespace() {
 			return out.submit(ctx, s, d, "is registered for the whole cluster")
 		}
 		if scope.value == "" {
@@ -159,7 +163,7 @@ func registerCommand() *cobra.Command {
 	flags.StringArrayVar(&r.classes, "class-restrictions", nil, "Offer only the classes that fit a `SELECTOR`, such as 'spec.externalName in (mysql,redis)'")
 	flags.StringArrayVar(&r.plans, "plan-restrictions", nil, "Offer only the plans that fit a `SELECTOR`, such as spec.free=true")
 	r.relist = choiceFlag(cmd, "relist-behavior", "", "Whether the catalog is fetched on a timer", "duration", "manual")
-	scope = choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
+	scope = scopeFlag(cmd)
 	out.addFlags(cmd)
 	return cmd
 }
@@ -174,7 +178,7 @@ func deregisterCommand() *cobra.Command {
 		Use:               "deregister NAME",
 		SuggestFor:        []string{"unregister"},
 		Short:             "Remove a broker",
-		Long:              "Delete a broker. No service is deleted: one that is in use takes no new orders, and goes with its last instance.",
+		Long:              "Delete a broker. No service is deleted: one that is in use takes no new orders, and is removed with its last instance.",
 		Example:           "  chandler deregister data --scope cluster",
 		Args:              nameInto(&ref, actions.Broker),
 		ValidArgsFunction: completeName(actions.Broker),
@@ -183,13 +187,13 @@ func deregisterCommand() *cobra.Command {
 			return err
 		}
 		if err = r.remove(ctx, s, ref); apierrors.IsNotFound(err) && scope.value == "" {
-			if global, absent := s.FindBroker(ctx, s.namespace, ref.Name); absent == nil {
+			if global, absent := s.client.FindBroker(ctx, s.namespace, ref.Name); absent == nil {
 				return fmt.Errorf("%s serves the whole cluster; to remove it, add --scope cluster", global)
 			}
 		}
 		return err
 	})
-	scope = choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
+	scope = scopeFlag(cmd)
 	r.addFlags(cmd)
 	return cmd
 }
@@ -211,13 +215,13 @@ func syncCommand() *cobra.Command {
 		if ref, err = s.brokerIn(ctx, scope.value, ref.Name); err != nil {
 			return err
 		}
-		if err := s.Retry(ctx, ref); err != nil {
+		if err := s.client.Retry(ctx, ref); err != nil {
 			return err
 		}
 		s.did("%s is asked for its catalog", ref)
 		return nil
 	})
-	scope = choiceFlag(cmd, "scope", "", "Whom the broker serves", scopeNamespace, scopeCluster)
+	scope = scopeFlag(cmd)
 	dryRunFlag(cmd)
 	return cmd
 }

@@ -22,8 +22,9 @@ func TestACertificateReadsTheSameHoweverItWasSaved(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "ca")
 	for name, content := range map[string]string{
 		"DER": string(block.Bytes), "UTF-16": wide, "marked": "\uFEFF" + want, "CRLF": strings.ReplaceAll(want, "\n", "\r\n"),
-		"indented":   "  " + strings.ReplaceAll(want, "\n", " \n  "),
-		"with a key": "Subject: caf\xe9\n" + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("key")})) + strings.TrimSpace(want),
+		"joined to a marked file": "# Root\n\uFEFF" + want,
+		"indented":                "  " + strings.ReplaceAll(want, "\n", " \n  "),
+		"with a key":              "Subject: caf\xe9\n" + string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: []byte("key")})) + strings.TrimSpace(want),
 	} {
 		if err := os.WriteFile(path, []byte(content), 0o600); err != nil {
 			t.Fatal(err)

@@ -45,11 +45,11 @@ func retrying(ref *actions.Ref, cmd *cobra.Command) *cobra.Command {
 			return errors.New("--wait cannot follow a broker's refresh, since one that finds no change leaves no trace; leave it out")
 		}
 		if ref.Namespace = s.namespace; ref.Kind == actions.Broker && !s.named {
-			if *ref, err = s.FindBroker(ctx, s.namespace, ref.Name); err != nil {
+			if *ref, err = s.client.FindBroker(ctx, s.namespace, ref.Name); err != nil {
 				return err
 			}
 		}
-		if err := s.Retry(ctx, *ref); err != nil {
+		if err := s.client.Retry(ctx, *ref); err != nil {
 			return err
 		}
 		s.did("%s is being tried again", ref)
@@ -78,10 +78,10 @@ func abandonCommand() *cobra.Command {
 		ValidArgsFunction: completeRef(actions.Instance, actions.Binding),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
-		plan := s.PlanAbandon
+		plan := s.client.PlanAbandon
 		if s.cmd.Flags().Changed("id") {
 			plan = func(ctx context.Context, ref actions.Ref) (actions.Abandonment, error) {
-				return s.PlanAbandonID(ctx, ref, id)
+				return s.client.PlanAbandonID(ctx, ref, id)
 			}
 		}
 		if err := s.abandon(ctx, plan, yes, s.confirm, ref); err != nil {
@@ -123,7 +123,7 @@ func (s *session) abandon(ctx context.Context, planFor func(context.Context, act
 	var failures []error
 	for i, plan := range plans {
 		var err error
-		if plans[i], err = s.Abandon(ctx, plan); err != nil {
+		if plans[i], err = s.client.Abandon(ctx, plan); err != nil {
 			plans, failures = plans[:i], append(failures, err)
 			break
 		}
@@ -139,7 +139,7 @@ func (s *session) abandon(ctx context.Context, planFor func(context.Context, act
 func (s *session) sayAbandoned(ctx context.Context, left actions.Abandonment, deadline time.Time) (err error) {
 	done := s.dryRun()
 	if !done {
-		done, err = s.AwaitAbandon(ctx, left, deadline)
+		done, err = s.client.AwaitAbandon(ctx, left, deadline)
 	}
 	switch {
 	case err != nil:
@@ -199,7 +199,7 @@ func claimCommand() *cobra.Command {
 			ref.Namespace = ""
 		}
 		if all {
-			claimed, err := s.ClaimAll(ctx, ref.Namespace)
+			claimed, err := s.client.ClaimAll(ctx, ref.Namespace)
 			for _, ref := range claimed {
 				s.did("%s is claimed", ref)
 			}
@@ -208,7 +208,7 @@ func claimCommand() *cobra.Command {
 			}
 			return err
 		}
-		claimed, err := s.Claim(ctx, ref)
+		claimed, err := s.client.Claim(ctx, ref)
 		if claimed {
 			s.did("%s is claimed", ref)
 		} else if err == nil {

@@ -23,7 +23,7 @@ func rotateCommand() *cobra.Command {
 		ValidArgsFunction: completeName(actions.Binding),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
-		if err := s.Rotate(ctx, ref); err != nil {
+		if err := s.client.Rotate(ctx, ref); err != nil {
 			return err
 		}
 		s.did("%s is asked to rotate", ref)

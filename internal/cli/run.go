@@ -70,12 +70,12 @@ func runCommand() *cobra.Command {
 
 // export sets a binding's credentials in this process's environment.
 func (s *session) export(ctx context.Context, ref actions.Ref, naming actions.Naming) error {
-	obj, err := s.Get(ctx, ref)
+	obj, err := s.client.Get(ctx, ref)
 	if err != nil {
 		return err
 	}
 	binding := obj.(*v1.ServiceBinding)
-	data, err := s.Credentials(ctx, binding)
+	data, err := s.client.Credentials(ctx, binding)
 	if err != nil {
 		return err
 	}

@@ -29,8 +29,8 @@ import (
 
 // A session is one command's connection to a cluster.
 type session struct {
-	*actions.Client
-	cmd *cobra.Command
+	client *actions.Client
+	cmd    *cobra.Command
 	// namespace is that of -n, or else of the kubeconfig's context. named says that -n gave it.
 	namespace string
 	named     bool
@@ -53,7 +53,7 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 	flags.Bool("logtostderr", true, "As in svcat; it has no effect")
 	flags.Lookup("v").Hidden, flags.Lookup("logtostderr").Hidden = true, true
 	completeFlag(cmd, "context", completeContexts)
-	completeFlag(cmd, "namespace", live(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.Namespaces(ctx) }))
+	completeFlag(cmd, "namespace", live(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.client.Namespaces(ctx) }))
 	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
@@ -120,11 +120,11 @@ func connect(cmd *cobra.Command) (*session, error) {
 	if s.namespace, s.named, err = loader.Namespace(); err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
-	if s.Client, err = actions.New(config, flagText(cmd, "global-namespace")); err != nil {
+	if s.client, err = actions.New(config, flagText(cmd, "global-namespace")); err != nil {
 		return nil, err
 	}
 	if s.dryRun() {
-		s.Client = s.DryRun()
+		s.client = s.client.DryRun()
 	}
 	return s, nil
 }

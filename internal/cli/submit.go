@@ -51,7 +51,7 @@ func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, f
 		shown = []client.Object{d.Secret, shown[0]}
 	}
 	if flagText(s.cmd, "dry-run") != "client" && !d.Unchanged() {
-		if err := s.Submit(ctx, d); err != nil {
+		if err := s.client.Submit(ctx, d); err != nil {
 			return err
 		}
 	}
@@ -69,7 +69,7 @@ func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, f
 		s.warn("the output holds Secret " + d.Secret.Name + " with the secret parameters; keep it out of version control")
 	}
 	if !s.dryRun() {
-		obj, err := s.Get(ctx, d.Ref)
+		obj, err := s.client.Get(ctx, d.Ref)
 		if err != nil {
 			return err
 		}

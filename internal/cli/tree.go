@@ -24,7 +24,7 @@ func treeCommand() *cobra.Command {
 		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
 		namespace := among.namespace(s)
-		tree, err := s.Tree(ctx, namespace, among.selector)
+		tree, err := s.client.Tree(ctx, namespace, among.selector)
 		switch {
 		case err != nil:
 			return err
@@ -34,9 +34,9 @@ func treeCommand() *cobra.Command {
 			among.noteNone(s, "instances")
 			return nil
 		default:
-			rows := treeRows{newTable("NAME", "SERVICE", "STATUS", "MESSAGE"), namespace, s.GlobalNamespace(), format.wide()}
+			rows := treeRows{newTable("NAME", "SERVICE", "STATUS", "MESSAGE"), namespace, s.client.GlobalNamespace(), format.wide()}
 			if rows.wide {
-				rows.header = []string{"NAME", "SERVICE", "STATUS", "ID", "MESSAGE"}
+				rows.table.header = []string{"NAME", "SERVICE", "STATUS", "ID", "MESSAGE"}
 			}
 			for _, root := range tree.Roots {
 				rows.addNode(root, "", "")
@@ -52,7 +52,7 @@ func treeCommand() *cobra.Command {
 }
 
 type treeRows struct {
-	*table
+	table             *table
 	namespace, global string
 	wide              bool
 }
@@ -84,14 +84,14 @@ func (t treeRows) addNode(node *actions.Node, branch, trunk string) {
 		message = node.Reason + ": " + message
 	case node.Phase == actions.Working:
 		status = node.Reason
-	case !slices.Contains([]condition.Reason{condition.ChangedOutside, condition.Unverified, condition.Suspended}, condition.Reason(node.Reason)):
+	case !slices.Contains(notableReasons, condition.Reason(node.Reason)):
 		message = ""
 	}
 	cells := []string{strings.ReplaceAll(branch, " ", blank) + string(node.Kind) + " " + name, strings.TrimSuffix(node.Class+"/"+node.Plan, "/"), status}
 	if t.wide {
 		cells = append(cells, node.ExternalID)
 	}
-	t.add(append(cells, message)...).tint(2, nodeTones[node.Phase])
+	t.table.add(append(cells, message)...).tint(2, nodeTones[node.Phase])
 	for i, child := range node.Children {
 		if i < len(node.Children)-1 {
 			t.addNode(child, trunk+"├─ ", trunk+"│  ")

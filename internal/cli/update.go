@@ -21,14 +21,14 @@ func updateCommand() *cobra.Command {
 		protect bool
 		params  parameterFlags
 		out     submission
-		policy  func() v1.DeletionPolicy
+		policy  *choice
 	)
 	edit := func(ctx context.Context, s *session, args []string, plan string) (*actions.Editor, error) {
 		if err := nameInto(&ref, actions.Instance)(s.cmd, args); err != nil {
 			return nil, err
 		}
 		ref.Namespace = s.namespace
-		e, err := s.Edit(ctx, ref, plan)
+		e, err := s.client.Edit(ctx, ref, plan)
 		return e, inFlags(err)
 	}
 	cmd := withCluster(&cobra.Command{
@@ -49,7 +49,7 @@ func updateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		form, change := e.Form(), actions.Change{DeletionPolicy: policy()}
+		form, change := e.Form(), actions.Change{DeletionPolicy: deletionPolicies[policy.value]}
 		for _, name := range unset {
 			change.Unset = append(change.Unset, form.PointerOf(name))
 		}
@@ -58,7 +58,7 @@ func updateCommand() *cobra.Command {
 		}
 		d, err := s.draftAsking(ctx, &params, form, func(in actions.Input) (*actions.Draft, error) {
 			change.Input = in
-			return s.DraftChange(ctx, e, change)
+			return s.client.DraftChange(ctx, e, change)
 		})
 		switch {
 		case err != nil:
@@ -109,7 +109,7 @@ func upgradeCommand() *cobra.Command {
 		ValidArgsFunction: completeName(actions.Instance),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
-		d, err := s.DraftUpgrade(ctx, ref, version)
+		d, err := s.client.DraftUpgrade(ctx, ref, version)
 		if err != nil {
 			return err
 		}

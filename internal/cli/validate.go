@@ -16,7 +16,7 @@ import (
 )
 
 type validation struct {
-	validate.Options
+	opts   validate.Options
 	files  []string
 	strict bool
 	format outputFormat
@@ -41,22 +41,22 @@ func validateCommand() *cobra.Command {
 		},
 		ValidArgsFunction: cobra.FixedCompletions(nil, cobra.ShellCompDirectiveDefault),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		v.Cluster, v.Namespace = s.Client, s.namespace
+		v.opts.Cluster, v.opts.Namespace = s.client, s.namespace
 		return v.run(ctx, s.cmd)
 	})
 	inCluster := cmd.RunE
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		named := flagText(cmd, "namespace")
-		v.GlobalNamespace, v.OnlyNamespace = flagText(cmd, "global-namespace"), named != ""
-		if len(v.CatalogFiles) == 0 {
+		v.opts.GlobalNamespace, v.opts.OnlyNamespace = flagText(cmd, "global-namespace"), named != ""
+		if len(v.opts.CatalogFiles) == 0 {
 			return inCluster(cmd, args)
 		}
-		v.Namespace = cmp.Or(named, metav1.NamespaceDefault)
+		v.opts.Namespace = cmp.Or(named, metav1.NamespaceDefault)
 		return v.run(cmd.Context(), cmd)
 	}
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&v.files, "filename", "f", nil, "A file, a folder at any depth, or - for standard input; may be repeated")
-	flags.StringArrayVar(&v.CatalogFiles, "catalog", nil, "A broker's catalog as JSON, or exported classes and plans, in place of the cluster; may be repeated")
+	flags.StringArrayVar(&v.opts.CatalogFiles, "catalog", nil, "A broker's catalog as JSON, or exported classes and plans, in place of the cluster; may be repeated")
 	flags.BoolVar(&v.strict, "strict", false, "Fail on warnings too")
 	flags.BoolP("recursive", "R", true, "Folders are always read at any depth")
 	flags.Lookup("recursive").Hidden = true
@@ -70,7 +70,7 @@ func (v *validation) run(ctx context.Context, cmd *cobra.Command) error {
 	if len(objects) == 0 && unread == nil {
 		return errors.New("the input holds no objects; check -f, or the command that feeds it")
 	}
-	report, err := validate.Check(ctx, objects, unread, v.Options)
+	report, err := validate.Check(ctx, objects, unread, v.opts)
 	if err != nil {
 		return err
 	}

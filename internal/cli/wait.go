@@ -49,8 +49,6 @@ func (w *waiting) addFlags(cmd *cobra.Command) {
 	flags.Lookup("interval").Hidden = true
 }
 
-func (w *waiting) wanted(s *session) bool { return w.on && !s.dryRun() }
-
 // untilReady waits, if that is wanted, and fails unless the object becomes ready.
 func (w *waiting) untilReady(ctx context.Context, s *session, ref actions.Ref) error {
 	return w.until(ctx, s, false, ref)
@@ -62,7 +60,7 @@ func (w *waiting) untilSettled(ctx context.Context, s *session, refs ...actions.
 }
 
 func (w *waiting) until(ctx context.Context, s *session, mayGo bool, refs ...actions.Ref) error {
-	if !w.wanted(s) {
+	if !w.on || s.dryRun() {
 		return nil
 	}
 	if w.timeout.limit > 0 {
@@ -110,7 +108,7 @@ func follow(ctx context.Context, s *session, ref actions.Ref) (final actions.Sta
 	)
 	go func() {
 		defer close(states)
-		final, err = s.Await(ctx, ref, func(state actions.State) { states <- state })
+		final, err = s.client.Await(ctx, ref, func(state actions.State) { states <- state })
 	}()
 	erase := func() {}
 	if screen.width > 0 {

@@ -32,12 +32,12 @@ type Options struct {
 
 // A Server is a console that listens.
 type Server struct {
-	client   *actions.Client
-	opts     Options
-	listener net.Listener
-	gate     *gate
-	pages    map[string]*template.Template
-	roster   *actions.Roster
+	client        *actions.Client
+	opts          Options
+	listener      net.Listener
+	gate          *gate
+	pages         map[string]*template.Template
+	instanceCache *actions.InstanceCache
 	// warnings are those of the last change, until the page that follows it has shown them.
 	warnings atomic.Pointer[[]string]
 }
@@ -75,7 +75,7 @@ const (
 func (s *Server) Serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s.roster = s.client.Roster(ctx)
+	s.instanceCache = s.client.InstanceCache(ctx)
 	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: headerTimeout}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()

@@ -24,7 +24,7 @@ type instancesView struct {
 	Scopes         []link
 	Phases         []chip
 	Loading        bool
-	Lines          []actions.InstanceLine
+	Lines          []*actions.InstanceLine
 	Total, Matches int
 	// First and Last number the lines that are shown.
 	First, Last    int
@@ -45,7 +45,7 @@ func (s *Server) instances(v visit) error {
 		ctx, cancel = context.WithTimeout(ctx, listPatience)
 	}
 	defer cancel()
-	lines, err := s.roster.Lines(ctx, namespace)
+	lines, err := s.instanceCache.List(ctx, namespace)
 	if page.Loading = err != nil && ctx.Err() != nil; err != nil && !page.Loading {
 		return err
 	}
@@ -54,9 +54,9 @@ func (s *Server) instances(v visit) error {
 }
 
 // fill filters the lines, and takes the page that the visit asks for.
-func (page *instancesView) fill(v visit, lines []actions.InstanceLine) {
+func (page *instancesView) fill(v visit, lines []*actions.InstanceLine) {
 	terms, found, inPhase := strings.Fields(strings.ToLower(page.Query)), 0, map[actions.Phase]int{}
-	var matches []actions.InstanceLine
+	var matches []*actions.InstanceLine
 	for _, line := range lines {
 		about := line.Name + " " + line.Class + " " + line.Plan
 		if page.All {

@@ -1,7 +1,6 @@
 package console
 
 import (
-	"cmp"
 	"encoding/base64"
 	"fmt"
 	"maps"
@@ -13,13 +12,14 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
 // instanceOf returns an instance itself, or the one that a binding names.
 func instanceOf(obj client.Object) actions.Ref {
 	if binding, ok := obj.(*v1.ServiceBinding); ok {
-		to := binding.Spec.InstanceRef
-		return actions.Ref{Kind: actions.Instance, Namespace: cmp.Or(to.Namespace, binding.Namespace), Name: to.Name}
+		to := naming.InstanceOf(binding)
+		return actions.Ref{Kind: actions.Instance, Namespace: to.Namespace, Name: to.Name}
 	}
 	return actions.RefOf(obj)
 }

@@ -165,7 +165,7 @@ func TestAScriptForSvcatRunsAsItIs(t *testing.T) {
 	typed(e, "unbind --abandon --name kept").Fails("--yes")
 	e.Run("y\n", harness.Binary(t), wordsOf(e, "unbind --abandon --name kept --wait")...).OK()
 	typed(e, "deregister $CLASS").Fails("add --scope cluster")
-	wantWords(t, typed(e, "deprovision db").Stderr, "goes only after binding "+e.Namespace+"/db")
+	wantWords(t, typed(e, "deprovision db").Stderr, "is deleted only after binding "+e.Namespace+"/db")
 	typed(e, "unbind db --wait").OK()
 	e.WaitGone(e.Instance("db"))
 	if calls := e.WantCalls(fb.Unbind, 1); calls[0].BindingID == kept.Status.ExternalID {
