@@ -16,16 +16,16 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// An Abandonment is what giving up on an object would leave at its broker.
+// An Abandonment describes what would be left at the broker if an object were abandoned.
 type Abandonment struct {
 	Ref Ref
 	// IDs may still exist at the broker.
 	IDs []string
-	// Broker and, for a binding, InstanceID say where. They are empty if the record does not tell.
+	// Broker and, for a binding, InstanceID locate the ids. They are empty if the record does not have them.
 	Broker, InstanceID string
-	// Unreadable says that the record cannot be read, so that IDs may be incomplete.
+	// Unreadable means that the record cannot be read, so IDs may be incomplete.
 	Unreadable bool
-	// OneID says that the object stays, with all that it has but the one id in IDs.
+	// OneID means that only the id in IDs is abandoned. The object and its other ids stay.
 	OneID bool
 
 	object client.Object
@@ -41,8 +41,8 @@ func abandonmentOf(ref Ref, obj client.Object) Abandonment {
 	return a
 }
 
-// PlanAbandon says what abandoning an instance or a binding would leave behind. It changes nothing,
-// and fails if the object could not be deleted.
+// PlanAbandon reports what abandoning an instance or a binding would leave at the broker. It changes nothing, and fails if
+// the object could not be deleted.
 func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) {
 	if ref.Kind == Broker {
 		return Abandonment{}, errors.New("a broker cannot be abandoned; it is deleted once its instances and bindings are gone")
@@ -54,10 +54,10 @@ func (c *Client) PlanAbandon(ctx context.Context, ref Ref) (Abandonment, error) 
 	if obj.GetDeletionTimestamp() == nil {
 		err = c.api.Delete(ctx, obj, client.DryRunAll)
 	}
-	return abandonmentOf(ref, obj), explain(err, "abandon "+ref.String(), c.keeperOf(ref))
+	return abandonmentOf(ref, obj), explain(err, "abandon "+ref.String(), c.adminOf(ref))
 }
 
-// PlanAbandonID is [Client.PlanAbandon] for one id that is out of use, and whose delete does not end.
+// PlanAbandonID is [Client.PlanAbandon] for one failed or replaced id, which the broker keeps failing to delete.
 func (c *Client) PlanAbandonID(ctx context.Context, ref Ref, id string) (Abandonment, error) {
 	obj, err := c.Get(ctx, ref)
 	if err != nil {
@@ -82,7 +82,7 @@ func (c *Client) PlanAbandonID(ctx context.Context, ref Ref, id string) (Abandon
 	return plan, nil
 }
 
-// Abandon asks for the planned object or id to go with no call to its broker, and returns what is left there.
+// Abandon asks the controller to drop the planned object or id without calling the broker. It returns what is left there.
 func (c *Client) Abandon(ctx context.Context, plan Abandonment) (Abandonment, error) {
 	obj, do := plan.object, "abandon "+plan.Ref.String()
 	uid := obj.GetUID()
@@ -90,7 +90,7 @@ func (c *Client) Abandon(ctx context.Context, plan Abandonment) (Abandonment, er
 	if plan.OneID {
 		request += "/" + plan.IDs[0]
 	}
-	// The request goes first: a deletion without it would reach the broker.
+	// Annotate before deleting, because a deletion without the annotation would reach the broker.
 	if err := c.annotate(ctx, obj, v1.AbandonAnnotation, &request); err != nil || plan.OneID {
 		return plan, explain(err, do, "someone who may patch and abandon "+plan.Ref.Kind.resource()+", such as an operator,")
 	}
@@ -102,16 +102,16 @@ func (c *Client) Abandon(ctx context.Context, plan Abandonment) (Abandonment, er
 	if err == nil {
 		return left, nil
 	}
-	// Left in place, the request would turn a later, ordinary deletion into a leak.
-	err = explain(err, do, c.keeperOf(plan.Ref))
+	// Remove the annotation, which would otherwise make a later, ordinary deletion leak the service.
+	err = explain(err, do, c.adminOf(plan.Ref))
 	if client.IgnoreNotFound(c.annotate(context.WithoutCancel(ctx), obj, v1.AbandonAnnotation, nil)) != nil {
 		err = fmt.Errorf("%w. Its annotation %s is still set; run the command again, or remove that", err, v1.AbandonAnnotation)
 	}
 	return left, err
 }
 
-// AbandonPatience is how long [Client.AwaitAbandon] should be given. A controller that runs needs far less.
-const AbandonPatience = 5 * time.Second
+// AbandonTimeout is how long to wait in [Client.AwaitAbandon]. A running controller needs far less.
+const AbandonTimeout = 5 * time.Second
 
 // AwaitAbandon reports whether the controller has carried out an abandonment by the deadline. It
 // fails if the controller has tried and cannot.

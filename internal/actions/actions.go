@@ -1,30 +1,27 @@
-// Package actions is what a person can do to the catalog. The command line and the console are
-// both built on it, so it prints nothing and asks nothing. It acts with the caller's own rights.
+// Package actions implements what a user can do with the catalog. The command line and the console are both
+// built on it, so it never prints or prompts. It acts with the caller's own rights.
+//
+// To order or change something, a caller reads a [Marketplace] or an [Editor], fills in a form of package forms,
+// gets a validated [Draft], and passes it to [Client.Submit]. To inspect, it uses [Client.Overview], [Client.Tree],
+// [Client.Costs] or [Client.Diagnose]. Each other action, such as adopting or deleting, has a file of its own.
 package actions
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"net/url"
-	"strings"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"k8s.io/apimachinery/pkg/api/meta"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/migrate"
 )
 
-// A Client acts on one cluster. Its errors name the cause and the way out, and still answer to
-// the tests of package apierrors. They may quote users' text, so a caller cleans what it shows.
+// A Client acts on one cluster. Its errors name the cause and the fix, and work with checks such as apierrors.IsNotFound.
+// They may quote text from users, so the caller must clean them before showing them.
 type Client struct {
 	api             client.Client
 	watcher         client.WithWatch
@@ -45,126 +42,20 @@ func New(config *rest.Config, globalNamespace string) (*Client, error) {
 	return &Client{api: client.WithFieldOwner(api, "chandler-cli"), watcher: api, globalNamespace: globalNamespace}, nil
 }
 
-// DryRun returns a client whose writes the cluster checks and does not store.
+// DryRun returns a client whose writes the API server validates but does not store.
 func (c *Client) DryRun() *Client {
 	dry := *c
 	dry.api, dry.dryRun = client.NewDryRunClient(c.api), true
 	return &dry
 }
 
-// GlobalNamespace is where global brokers and receipts live.
+// GlobalNamespace returns the namespace that holds global brokers and receipts.
 func (c *Client) GlobalNamespace() string { return c.globalNamespace }
 
-// Get reads an instance, a binding or a broker.
-func (c *Client) Get(ctx context.Context, ref Ref) (client.Object, error) {
-	obj := ref.Kind.object()
-	err := c.api.Get(ctx, ref.key(), obj)
-	if apierrors.IsNotFound(err) {
-		names, _ := c.Names(ctx, ref.Kind, ref.Namespace) // Without them, there is only no suggestion.
-		if len(names) == 0 {
-			if absent := c.CheckNamespace(ctx, ref.Namespace); absent != nil {
-				return nil, absent
-			}
-		}
-		return nil, reword(err, "namespace %s has no %s %q%s See: chandler get %ss -n %s",
-			ref.Namespace, ref.Kind, ref.Name, catalog.Suggestion(ref.Name, names), ref.Kind, ref.Namespace)
+// Migration returns the cluster access that a migration from Service Catalog needs.
+func (c *Client) Migration() migrate.Cluster {
+	return migrate.Cluster{
+		API: c.api, GlobalNamespace: c.globalNamespace,
+		Explain: func(err error, do string) error { return explain(err, do, "a cluster administrator") },
 	}
-	return obj, explain(err, "read "+ref.String(), c.keeperOf(ref))
-}
-
-// Names lists the objects of a kind in a namespace.
-func (c *Client) Names(ctx context.Context, kind Kind, namespace string) ([]string, error) {
-	gvk, err := c.api.GroupVersionKindFor(kind.object())
-	if err != nil {
-		return nil, err
-	}
-	return c.namesOf(ctx, gvk, namespace)
-}
-
-// Namespaces lists the cluster's namespaces.
-func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
-	return c.namesOf(ctx, corev1.SchemeGroupVersion.WithKind("Namespace"), "")
-}
-
-func (c *Client) namesOf(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (names []string, err error) {
-	var list metav1.PartialObjectMetadataList
-	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
-	err = c.api.List(ctx, &list, client.InNamespace(namespace))
-	for i := range list.Items {
-		names = append(names, list.Items[i].Name)
-	}
-	return names, explain(err, "list each "+gvk.Kind, "an operator")
-}
-
-func (c *Client) noNamespace(ctx context.Context, cause error, namespace string) error {
-	names, _ := c.Namespaces(ctx) // Without them, there is only no suggestion.
-	flag := "-n"
-	if namespace == c.globalNamespace {
-		flag = "--global-namespace"
-	}
-	return reword(cause, "namespace %q does not exist%s Check %s, or create it first", namespace, catalog.Suggestion(namespace, names), flag)
-}
-
-// operator is who may work with receipts and global brokers.
-func (c *Client) operator() string {
-	return "an operator, with rights in namespace " + c.globalNamespace + ","
-}
-
-// keeperOf says who may change an object.
-func (c *Client) keeperOf(ref Ref) string {
-	if ref.Namespace == c.globalNamespace {
-		return c.operator()
-	}
-	return "an admin of namespace " + ref.Namespace
-}
-
-// rewordedError replaces the words of an error and keeps its identity.
-type rewordedError struct {
-	message string
-	cause   error
-}
-
-func (e *rewordedError) Error() string { return e.message }
-func (e *rewordedError) Unwrap() error { return e.cause }
-
-func reword(cause error, format string, args ...any) error {
-	return &rewordedError{fmt.Sprintf(format, args...), cause}
-}
-
-// explain words the failure of a request to do something that who has the right to do.
-func explain(err error, do, who string) error {
-	if err == nil {
-		return nil
-	}
-	if _, reason, byPolicy := strings.Cut(err.Error(), "denied request: "); byPolicy {
-		return reword(err, "cannot %s: %s", do, reason)
-	}
-	if unreachable, ok := errors.AsType[*url.Error](err); ok {
-		return reword(err, "the cluster does not answer (%v); check --kubeconfig and --context", unreachable.Err)
-	}
-	switch {
-	case meta.IsNoMatchError(err):
-		return reword(err, "Chandler is not installed in this cluster; check --context, or install it by running: chandler controller")
-	case apierrors.IsUnauthorized(err):
-		return reword(err, "the cluster does not accept your login; log in again, or check --context")
-	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
-		return reword(err, "you may not %s; %s can do it", do, who)
-	case apierrors.IsInvalid(err) && len(causesOf(err)) > 0:
-		return reword(err, "cannot %s: %s", do, strings.Join(causesOf(err), "; "))
-	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return reword(err, "cannot %s: it changed meanwhile; run the command again", do)
-	}
-	return fmt.Errorf("cannot %s: %w", do, err)
-}
-
-// causesOf returns what the API server found wrong with an object, less its remarks on its own checks.
-func causesOf(err error) (causes []string) {
-	if status, ok := errors.AsType[*apierrors.StatusError](err); ok && status.ErrStatus.Details != nil {
-		for _, cause := range status.ErrStatus.Details.Causes {
-			if cause.Field != "" && cause.Field != "<nil>" {
-				causes = append(causes, cause.Field+": "+cause.Message)
-			}
-		}
-	}
-	return causes
 }

@@ -20,8 +20,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// An AdoptRequest asks for an instance that stands for a service which exists. What it leaves out
-// comes from the receipt, or else from the instance's restored record or its spec.
+// An AdoptRequest asks for an instance to manage an existing service. Fields that are empty are taken from the receipt, or
+// else from the instance's restored record or its spec.
 type AdoptRequest struct {
 	Namespace, Name string
 	ExternalID      string
@@ -30,13 +30,13 @@ type AdoptRequest struct {
 	Broker      *v1.Reference
 }
 
-// An Adoption says what Adopt did.
+// An Adoption is the result of Adopt.
 type Adoption struct {
 	Receipt receipt.Receipt
 	Outcome AdoptOutcome
-	// MovedFrom is the namespace that lost the receipt, if any did.
+	// MovedFrom is the namespace that the receipt was taken from, if any.
 	MovedFrom string
-	// Caveats say what else a person should know.
+	// Caveats are warnings for the user.
 	Caveats []string
 }
 
@@ -83,13 +83,13 @@ func (c *Client) Adopt(ctx context.Context, req AdoptRequest) (Adoption, error) 
 	if stored == nil {
 		want, err = a.newReceipt(id)
 	} else if err = a.checkFree(ctx, old); err == nil {
-		// A service that is in use is refused first, so that nobody is told how to move it.
+		// Check for use first, so that no error explains how to move a service that is in use.
 		err = a.checkReceipt(old)
 	}
 	if err != nil {
 		return Adoption{}, err
 	}
-	// A record that the controller has not taken into the status may be waiting for a receipt to vouch for it.
+	// A record that is not yet in the status may be waiting for a receipt to confirm it, so it still needs one.
 	if main := a.record.Main(); stored == nil && a.record.Live() && a.instance.Status.Record != "" && (main == nil || main.Adopted == "") {
 		return Adoption{Receipt: want, Outcome: AlreadyOwned}, nil
 	}
@@ -234,7 +234,7 @@ func (a *adoption) checkReceipt(r receipt.Receipt) error {
 	case !slices.Contains(a.client.servingNamespaces(a.req.Namespace), r.Broker.Namespace):
 		return fmt.Errorf("%s, which does not serve namespace %s; adopt it in namespace %s", what, a.req.Namespace, r.Broker.Namespace)
 	case r.Instance.Namespace != a.req.Namespace && a.req.ExternalID == "":
-		// The id came from a manifest, and a team must not get another's data by naming it.
+		// The id came from a manifest. A team must not get another team's data just by naming its id.
 		return fmt.Errorf("service %s is granted to namespace %s. To take it from there and give its data to namespace %s, add: --external-id %s",
 			r.ID, r.Instance.Namespace, a.req.Namespace, r.ID)
 	case !fits(a.req.Class, r.Class, class) || !fits(a.req.Plan, r.Plan, plan) || !fitsBroker(a.req.Broker):
@@ -276,7 +276,7 @@ func (a *adoption) writeInstance(ctx context.Context, api client.Client, r recei
 		}
 		edited := a.instance.DeepCopy()
 		edited.Spec.ExternalID = r.ID
-		return explain(api.Patch(ctx, edited, client.MergeFrom(a.instance)), "change "+a.ref.String(), a.client.keeperOf(a.ref))
+		return explain(api.Patch(ctx, edited, client.MergeFrom(a.instance)), "change "+a.ref.String(), a.client.adminOf(a.ref))
 	}
 	class, plan := a.current(r)
 	err := api.Create(ctx, &v1.ServiceInstance{
@@ -289,5 +289,5 @@ func (a *adoption) writeInstance(ctx context.Context, api client.Client, r recei
 	if apierrors.IsNotFound(err) {
 		return reword(err, "namespace %s does not exist; create it first", a.req.Namespace)
 	}
-	return explain(err, "create "+a.ref.String(), a.client.keeperOf(a.ref))
+	return explain(err, "create "+a.ref.String(), a.client.adminOf(a.ref))
 }

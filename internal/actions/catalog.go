@@ -9,9 +9,10 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// servingNamespaces returns where the brokers that may serve a namespace live.
+// servingNamespaces returns the namespaces whose brokers may serve a namespace.
 func (c *Client) servingNamespaces(namespace string) []string {
 	return slices.Compact([]string{c.globalNamespace, namespace})
 }
@@ -21,7 +22,7 @@ func (c *Client) listing(ctx context.Context, namespace string) (catalog.Listing
 	return c.listingIn(ctx, c.servingNamespaces(namespace)...)
 }
 
-// readableListing makes do with the global catalog, and says so, if the namespace's own is forbidden.
+// readableListing falls back to the global catalog, with a caveat, if the caller may not read the namespace's own.
 func (c *Client) readableListing(ctx context.Context, namespace string) (listing catalog.Listing, caveats []string, err error) {
 	if listing, err = c.listing(ctx, namespace); !apierrors.IsForbidden(err) {
 		return listing, nil, err
@@ -43,7 +44,7 @@ func (c *Client) listingIn(ctx context.Context, namespaces ...string) (catalog.L
 		)
 		for _, list := range []client.ObjectList{&classes, &plans} {
 			if err := c.api.List(ctx, list, client.InNamespace(from)); err != nil {
-				return listing, explain(err, "read the catalog in namespace "+from, c.keeperOf(Ref{Namespace: from}))
+				return listing, explain(err, "read the catalog in namespace "+from, c.adminOf(Ref{Namespace: from}))
 			}
 		}
 		for i := range classes.Items {
@@ -56,4 +57,51 @@ func (c *Client) listingIn(ctx context.Context, namespaces ...string) (catalog.L
 		}
 	}
 	return listing, nil
+}
+
+// A planKey identifies a plan across brokers.
+type planKey struct {
+	broker          record.Name
+	classID, planID string
+}
+
+func keyOfPlan(plan *v1.ServicePlan) planKey {
+	return planKey{record.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
+}
+
+// EntriesOf returns the class and plan that an instance has, or else those that it asks for. Either may be nil.
+func EntriesOf(listing catalog.Listing, instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
+	if use := record.UseOf(instance); use.Broker.Name != "" {
+		return findEntries(listing, planKey{use.Broker, use.Service.ID, use.Plan.ID})
+	}
+	class, err := listing.Class(instance.Spec.Class, instance.Spec.Broker)
+	if err != nil {
+		return nil, nil
+	}
+	plan, _ := listing.Plan(class, instance.Spec.Plan) // If there is none, the instance's status gives the reason.
+	return class, plan
+}
+
+// findEntries looks up a class and a plan by their ids. Either may be nil.
+func findEntries(listing catalog.Listing, key planKey) (*v1.ServiceClass, *v1.ServicePlan) {
+	for _, class := range listing.Classes {
+		if class.Namespace != key.broker.Namespace || class.Spec.Broker != key.broker.Name || class.Spec.ID != key.classID {
+			continue
+		}
+		for _, plan := range listing.Plans(class) {
+			if plan.Spec.ID == key.planID {
+				return class, plan
+			}
+		}
+		return class, nil
+	}
+	return nil, nil
+}
+
+// planRef returns a plan's name, or its id if the name is ambiguous.
+func planRef(listing catalog.Listing, class *v1.ServiceClass, plan *v1.ServicePlan) string {
+	if found, _ := listing.Plan(class, plan.Spec.Name); found == plan {
+		return plan.Spec.Name
+	}
+	return plan.Spec.ID
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// Costs are list prices for a month. Currencies are never converted.
+// Costs are monthly list prices. Currencies are never converted.
 type Costs struct {
-	// Items are in the order of namespace, class and plan.
+	// Items are sorted by namespace, class and plan.
 	Items []CostLine `json:"items"`
 	// Totals has an amount for each currency.
 	Totals  []Amount `json:"totals"`
@@ -35,14 +35,14 @@ type CostLine struct {
 	Broker    v1.Reference    `json:"broker"`
 	Class     v1.CatalogEntry `json:"class"`
 	Plan      v1.CatalogEntry `json:"plan"`
-	// Services counts those that exist at the broker, or may. Retained of them have only a receipt.
+	// Services counts those that exist at the broker, or may exist. Retained counts those of them that have only a receipt.
 	Services int `json:"services"`
 	Retained int `json:"retained"`
-	// Each and Monthly are for one service and for all. They are nil if the plan lists no price for a span of time.
+	// Each is the price of one service, and Monthly that of all. Both are nil if the plan lists no time-based price.
 	Each     *float64 `json:"each"`
 	Monthly  *float64 `json:"monthly"`
 	Currency string   `json:"currency,omitempty"`
-	// OtherCharges depend on use or are paid once, and are in no sum.
+	// OtherCharges depend on usage or are paid once, so they are not in any total.
 	OtherCharges []Price `json:"otherCharges,omitempty"`
 }
 
@@ -62,8 +62,8 @@ func (t costTally) add(namespace string, broker record.Name, class, plan v1.Cata
 	return t[key]
 }
 
-// Costs prices the services of a namespace, or of all for the empty name. Those that were retained or
-// abandoned count, since a broker goes on billing them.
+// Costs prices the services of a namespace, or of all namespaces if the name is empty. Retained and abandoned services
+// count, because a broker keeps billing for them.
 func (c *Client) Costs(ctx context.Context, namespace, selector string) (Costs, error) {
 	costs := Costs{Items: []CostLine{}}
 	tally, err := c.tallyServices(ctx, namespace, selector, &costs.Caveats)
@@ -87,7 +87,7 @@ func (c *Client) Costs(ctx context.Context, namespace, selector string) (Costs, 
 				}
 			}
 		}
-		costs.Items = append(costs.Items, priced(*line, plans[key.plan])...)
+		costs.Items = append(costs.Items, priceLines(*line, plans[key.plan])...)
 	}
 	slices.SortFunc(costs.Items, func(a, b CostLine) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Class.Name, b.Class.Name), cmp.Compare(a.Plan.Name, b.Plan.Name),
@@ -144,14 +144,14 @@ func (c *Client) tallyServices(ctx context.Context, namespace, selector string, 
 	return tally, err
 }
 
-// priced returns a line for each currency of a plan, which is nil if it has left the catalog.
-func priced(line CostLine, plan *v1.ServicePlan) (lines []CostLine) {
+// priceLines returns one line for each of a plan's currencies. plan is nil if it has left the catalog.
+func priceLines(line CostLine, plan *v1.ServicePlan) (lines []CostLine) {
 	if plan == nil {
 		return []CostLine{line}
 	}
 	line.Class, line.Plan = plan.Spec.Class, plan.Spec.CatalogEntry
-	offer, each := DescribePlan(plan), map[string]float64{}
-	for _, price := range offer.Prices {
+	info, each := DescribePlan(plan), map[string]float64{}
+	for _, price := range info.Prices {
 		if monthly, ok := price.Monthly(); ok {
 			each[price.Currency] += monthly
 		} else if price.Amount > 0 {
@@ -159,7 +159,7 @@ func priced(line CostLine, plan *v1.ServicePlan) (lines []CostLine) {
 		}
 	}
 	if len(each) == 0 {
-		if offer.Price() == "free" {
+		if info.Price() == "free" {
 			line.Each, line.Monthly = new(0.0), new(0.0)
 		}
 		return []CostLine{line}
@@ -172,7 +172,7 @@ func priced(line CostLine, plan *v1.ServicePlan) (lines []CostLine) {
 	return lines
 }
 
-// Total sums lines by currency. What is free needs none, so it is left out.
+// Total sums lines by currency. Free lines have no currency, and are left out.
 func Total(lines []CostLine) []Amount {
 	sums := map[string]float64{}
 	for _, line := range lines {

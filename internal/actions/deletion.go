@@ -15,21 +15,20 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// A Deletion is what deleting an instance, a binding or a broker would do.
+// A Deletion describes what deleting an instance, a binding or a broker would do.
 type Deletion struct {
 	Ref    Ref
 	Object client.Object
-	// Retained says that the service, or the credentials, stay at the broker.
+	// Retained means that the service, or the credentials, stay at the broker.
 	Retained bool
-	// Holders must be deleted before the object goes: an instance's bindings in its own namespace,
-	// or a broker's instances, as far as the caller may list them.
-	Holders []Ref
-	// Revoked are the bindings in other namespaces that go with an instance.
+	// Blockers must be deleted first. They are an instance's bindings in its own namespace, or a broker's instances, as far as
+	// the caller may list them.
+	Blockers []Ref
+	// Revoked are the bindings in other namespaces that lose their credentials when an instance is deleted.
 	Revoked []Ref
 }
 
-// PlanDeletion says what deleting an object would do. It changes nothing, and fails if the object
-// could not be deleted.
+// PlanDeletion reports what deleting an object would do. It changes nothing, and fails if the object could not be deleted.
 func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 	obj, err := c.Get(ctx, ref)
 	if err != nil {
@@ -37,7 +36,7 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 	}
 	if obj.GetDeletionTimestamp() == nil {
 		if err := c.api.Delete(ctx, obj, client.DryRunAll); err != nil {
-			return Deletion{}, explain(err, "delete "+ref.String(), c.keeperOf(ref))
+			return Deletion{}, explain(err, "delete "+ref.String(), c.adminOf(ref))
 		}
 	}
 	d := Deletion{Ref: ref, Object: obj}
@@ -53,7 +52,7 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 		bindings, err = c.BindingsOf(ctx, obj)
 		for _, binding := range bindings {
 			if binding.Namespace == ref.Namespace {
-				d.Holders = append(d.Holders, RefOf(binding))
+				d.Blockers = append(d.Blockers, RefOf(binding))
 			} else {
 				d.Revoked = append(d.Revoked, RefOf(binding))
 			}
@@ -62,7 +61,7 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 		var instances []*v1.ServiceInstance
 		instances, err = c.InstancesOf(ctx, ref)
 		for _, instance := range instances {
-			d.Holders = append(d.Holders, RefOf(instance))
+			d.Blockers = append(d.Blockers, RefOf(instance))
 		}
 	}
 	if apierrors.IsForbidden(err) {
@@ -71,7 +70,7 @@ func (c *Client) PlanDeletion(ctx context.Context, ref Ref) (Deletion, error) {
 	return d, err
 }
 
-// Consequence says what is lost, in words that follow "this".
+// Consequence describes what is lost, as a phrase that follows the word "this".
 func (d Deletion) Consequence() string {
 	var s string
 	switch obj := d.Object.(type) {
@@ -112,5 +111,5 @@ func (c *Client) Delete(ctx context.Context, d Deletion) error {
 		return client.IgnoreNotFound(err)
 	}
 	err := c.api.Delete(ctx, d.Object, client.Preconditions{UID: new(d.Object.GetUID())})
-	return explain(client.IgnoreNotFound(err), "delete "+d.Ref.String(), c.keeperOf(d.Ref))
+	return explain(client.IgnoreNotFound(err), "delete "+d.Ref.String(), c.adminOf(d.Ref))
 }

@@ -14,10 +14,8 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/record"
-	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
 // Severity is how bad a finding is, or the outcome of a check.
@@ -27,14 +25,14 @@ type Severity string
 const (
 	// Error means that something does not work, and will not until a person acts.
 	Error Severity = "error"
-	// Warning means that a person should look.
+	// Warning means that something needs attention.
 	Warning Severity = "warning"
 	// OK and Skipped are for a check with no findings.
 	OK      Severity = "ok"
 	Skipped Severity = "skipped"
 )
 
-// RegisterCommand adds a broker. Without its scope it would add a private one, and those are off by default.
+// RegisterCommand is the command that adds a broker. Without --scope it would add a private one, and those are off by default.
 const RegisterCommand = "chandler register NAME --scope cluster --url URL"
 
 // A Check is one part of a diagnosis.
@@ -42,12 +40,12 @@ type Check struct {
 	Name string `json:"name"`
 	// Result is that of the worst finding.
 	Result Severity `json:"result"`
-	// Summary says what was seen, or why nothing was.
+	// Summary describes what was checked, or why the check was skipped.
 	Summary  string    `json:"summary,omitempty"`
 	Findings []Finding `json:"findings,omitempty"`
 }
 
-// A Finding is something wrong with one object. Its message may hold a broker's words.
+// A Finding is a problem with one object. Its message may hold text from a broker.
 type Finding struct {
 	Severity  Severity `json:"severity"`
 	Kind      string   `json:"kind"`
@@ -58,30 +56,29 @@ type Finding struct {
 	Cure      string   `json:"cure"`
 }
 
-// An Examination says what to diagnose.
-type Examination struct {
-	// Namespace limits it to that namespace's objects and the brokers that they use.
+// DiagnoseOptions select what to diagnose.
+type DiagnoseOptions struct {
+	// Namespace limits the diagnosis to that namespace's objects and the brokers that they use.
 	Namespace string
 	// Fallback is the namespace for a caller who may not list the whole cluster's objects.
 	Fallback string
-	// StuckAfter is how long work may go on before it is reported.
+	// StuckAfter is how long work may take before it is reported.
 	StuckAfter time.Duration
 }
 
 type doctor struct {
 	client *Client
-	opts   Examination
+	opts   DiagnoseOptions
 	now    time.Time
-	// used holds the brokers of the instances that were examined.
-	used map[Ref]bool
-	// examined are the instances, once their check has run.
-	examined []*v1.ServiceInstance
+	// usedBrokers and seenInstances are filled by the check of instances, for the checks that follow it.
+	usedBrokers   map[Ref]bool
+	seenInstances []*v1.ServiceInstance
 }
 
 // Diagnose examines the installation and its objects. A check that the caller's rights do not cover is skipped.
-func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
-	d := &doctor{client: c, opts: e, now: time.Now(), used: map[Ref]bool{}}
-	if err := c.CheckNamespace(ctx, e.Namespace); err != nil {
+func (c *Client) Diagnose(ctx context.Context, opts DiagnoseOptions) ([]Check, error) {
+	d := &doctor{client: c, opts: opts, now: time.Now(), usedBrokers: map[Ref]bool{}}
+	if err := c.CheckNamespace(ctx, opts.Namespace); err != nil {
 		return nil, err
 	}
 	var checks []Check
@@ -108,7 +105,7 @@ func (c *Client) Diagnose(ctx context.Context, e Examination) ([]Check, error) {
 		}
 		checks = append(checks, check)
 		if step.name == "types" && slices.ContainsFunc(check.Findings, func(f Finding) bool { return f.Reason == notInstalled }) {
-			break // All else would only say the same.
+			break // Every other check would fail for the same reason.
 		}
 	}
 	return checks, nil
@@ -120,25 +117,25 @@ func (d *doctor) instances(ctx context.Context, check *Check) error {
 		d.opts.Namespace = d.opts.Fallback
 		instances, err = d.client.Instances(ctx, d.opts.Namespace, "")
 	}
-	d.examined = instances
+	d.seenInstances = instances
 	examine(d, check, instances, func(instance *v1.ServiceInstance) []Finding {
 		broker := record.UseOf(instance).Broker
-		d.used[Ref{Broker, broker.Namespace, broker.Name}] = true
+		d.usedBrokers[Ref{Broker, broker.Namespace, broker.Name}] = true
 		if drift := meta.FindStatusCondition(instance.Status.Conditions, v1.ConditionDrifted); drift != nil {
-			return []Finding{{Reason: drift.Reason, Message: drift.Message, Cure: "Change the spec to match, or send it again: " + command("retry", instance)}}
+			return []Finding{{Reason: drift.Reason, Message: drift.Message, Cure: "Change the spec to match, or send it again: " + commandFor("retry", instance)}}
 		}
 		return nil
 	})
 	return err
 }
 
-// expiryNotice is that of the alert for credentials that nothing will renew.
+// expiryNotice matches the threshold of the alert for expiring credentials that have no rotation planned.
 const expiryNotice = 72 * time.Hour
 
 func (d *doctor) bindings(ctx context.Context, check *Check) error {
 	bindings, err := d.client.Bindings(ctx, d.opts.Namespace, "")
 	examine(d, check, bindings, func(binding *v1.ServiceBinding) []Finding {
-		expiry, rotate := binding.Status.ExpiresAt, "Replace them: "+command("rotate", binding)
+		expiry, rotate := binding.Status.ExpiresAt, "Replace them: "+commandFor("rotate", binding)
 		switch {
 		case expiry == nil || binding.DeletionTimestamp != nil:
 		case expiry.Time.Before(d.now):
@@ -161,7 +158,7 @@ func (d *doctor) brokers(ctx context.Context, check *Check) error {
 		if err != nil && (len(brokers) == 0 || !apierrors.IsForbidden(err)) {
 			return err
 		}
-		brokers = append(slices.DeleteFunc(global, func(b *v1.ServiceBroker) bool { return !d.used[RefOf(b)] }), brokers...)
+		brokers = append(slices.DeleteFunc(global, func(b *v1.ServiceBroker) bool { return !d.usedBrokers[RefOf(b)] }), brokers...)
 	}
 	examine(d, check, brokers, func(broker *v1.ServiceBroker) (findings []Finding) {
 		if broker.Spec.Suspend {
@@ -176,7 +173,7 @@ func (d *doctor) brokers(ctx context.Context, check *Check) error {
 		if stored := broker.Status.Catalog; stored != nil && len(stored.Warnings) > 0 {
 			findings = append(findings, Finding{
 				Reason: "CatalogWarnings", Message: "parts of its catalog are not used; the first is: " + stored.Warnings[0],
-				Cure: "Have the catalog corrected. See them all: " + command("describe", broker),
+				Cure: "Have the catalog corrected. See them all: " + commandFor("describe", broker),
 			})
 		}
 		return findings
@@ -189,43 +186,14 @@ func (d *doctor) brokers(ctx context.Context, check *Check) error {
 	return nil
 }
 
-func (d *doctor) receipts(ctx context.Context, check *Check) error {
-	list, err := d.client.Receipts(ctx, d.opts.Namespace)
-	for _, r := range list.Items {
-		if r.Adopted {
-			continue
-		}
-		name, id := cmp.Or(r.Instance.Name, "NAME"), catalog.ShellWord(r.ID)
-		message := fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name)
-		cure := fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id)
-		if r.Reason == receipt.CreateFailed {
-			message = fmt.Sprintf("the create of a service of class %q failed, and broker %s did not delete it", r.Class.Name, r.Broker.Name)
-			cure = "See that the broker does not have it, or delete it there, and then: chandler discard " + id
-		}
-		check.Findings = append(check.Findings, Finding{Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason), message, cure})
-	}
-	if check.Summary = "no service is left without an instance"; len(check.Findings) > 0 {
-		check.Summary = fmt.Sprintf("%d left without an instance", len(check.Findings))
-	}
-	for _, unreadable := range list.Unreadable {
-		check.Findings = append(check.Findings, Finding{
-			Warning, "Namespace", "", d.client.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
-		})
-	}
-	if err == nil {
-		check.Findings = append(check.Findings, holderFindings(d.examined, list.Items)...)
-	}
-	return err
-}
-
-// examine reports what holds each object up, and what more finds in it. Those are warnings unless they say otherwise.
+// examine adds a finding for each object that is stuck, and those that more returns. The default severity is Warning.
 func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T) []Finding) {
 	ready := 0
 	for _, obj := range objects {
 		if StateOf(obj).Phase == Ready {
 			ready++
 		}
-		findings := slices.Concat(d.holdUp(obj), more(obj))
+		findings := slices.Concat(d.stuckFindings(obj), more(obj))
 		findings = slices.CompactFunc(findings, func(a, b Finding) bool { return a.Reason == b.Reason })
 		for _, finding := range append(findings, failedIDFindings(obj)...) {
 			finding.Severity = cmp.Or(finding.Severity, Warning)
@@ -242,16 +210,16 @@ func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T)
 	}
 }
 
-// brokersFaults are the reasons that a repair of the broker ends.
-var brokersFaults = []condition.Reason{
+// brokerFailureReasons are the reasons that clear once the broker is repaired.
+var brokerFailureReasons = []condition.Reason{
 	condition.BrokerUnreachable, condition.BrokerError, condition.Unauthorized, condition.VersionRefused, condition.OperationFailed,
 	condition.BrokerNotFound, condition.BrokerNotReady,
 }
 
-// A controller that works answers within seconds, even when it has many objects to catch up on.
-const controllerPatience = time.Minute
+// controllerTimeout is generous: a working controller reacts within seconds, even with many objects to catch up on.
+const controllerTimeout = time.Minute
 
-func (d *doctor) holdUp(obj client.Object) []Finding {
+func (d *doctor) stuckFindings(obj client.Object) []Finding {
 	state := StateOf(obj)
 	finding := Finding{Reason: state.Reason, Message: state.Message, Cure: cure(obj, state)}
 	switch {
@@ -261,14 +229,14 @@ func (d *doctor) holdUp(obj client.Object) []Finding {
 		finding.Severity = Error
 	case state.Reason == ReasonPending:
 		waited := d.now.Sub(lastEdit(obj))
-		if waited < min(d.opts.StuckAfter, controllerPatience) {
+		if waited < min(d.opts.StuckAfter, controllerTimeout) {
 			return nil
 		}
 		finding.Severity, finding.Cure = Error, "See that the controller runs. "+seePods
 		finding.Message = "the controller has not looked at it since it changed, " + duration.HumanDuration(waited) + " ago"
 	default:
 		busy := d.now.Sub(condition.Headline(commonStatus(obj)).LastTransitionTime.Time)
-		if busy < d.opts.StuckAfter && !slices.Contains(brokersFaults, condition.Reason(state.Reason)) {
+		if busy < d.opts.StuckAfter && !slices.Contains(brokerFailureReasons, condition.Reason(state.Reason)) {
 			return nil
 		}
 		finding.Message = "unsettled for " + duration.HumanDuration(busy) + ": " + state.Message
@@ -292,25 +260,25 @@ func lastEdit(obj client.Object) time.Time {
 	return last
 }
 
-// cure adds to a condition's message, which names the way out, a command that is ready to paste.
+// cure returns a command that is ready to paste. The condition's message already explains the fix.
 func cure(obj client.Object, state State) string {
 	switch reason := condition.Reason(state.Reason); {
 	case reason == condition.HeldElsewhere:
-		return "Once the other cluster no longer manages it: " + command("claim", obj)
-	case slices.Contains(brokersFaults, reason) && state.Deleting && RefOf(obj).Kind != Broker:
-		return fmt.Sprintf("Repair the broker, and then: %s. If it is gone for good: %s", command("retry", obj), command("abandon", obj))
-	case slices.Contains(brokersFaults, reason):
-		return "Repair the broker or its registration. To end the wait for the next try: " + command("retry", obj)
+		return "Once the other cluster no longer manages it: " + commandFor("claim", obj)
+	case slices.Contains(brokerFailureReasons, reason) && state.Deleting && RefOf(obj).Kind != Broker:
+		return fmt.Sprintf("Repair the broker, and then: %s. If it is gone for good: %s", commandFor("retry", obj), commandFor("abandon", obj))
+	case slices.Contains(brokerFailureReasons, reason):
+		return "Repair the broker or its registration. To end the wait for the next try: " + commandFor("retry", obj)
 	case slices.Contains([]condition.Reason{
 		condition.IDConflict, condition.OperationTimedOut, condition.CreateFailed, condition.AttemptsExhausted, condition.UpdateFailed, condition.InstanceUnusable,
 	}, reason):
-		return "Remove the cause, and then: " + command("retry", obj)
+		return "Remove the cause, and then: " + commandFor("retry", obj)
 	case state.Phase == Stalled:
-		return "Do as the message says; Chandler then continues by itself. For more: " + command("describe", obj)
+		return "Do as the message says; Chandler then continues by itself. For more: " + commandFor("describe", obj)
 	}
-	return "No action is needed: it continues once what it waits for is ready. For more: " + command("describe", obj)
+	return "No action is needed: it continues once what it waits for is ready. For more: " + commandFor("describe", obj)
 }
 
-func command(verb string, obj client.Object) string {
+func commandFor(verb string, obj client.Object) string {
 	return fmt.Sprintf("chandler %s %s %s -n %s", verb, RefOf(obj).Kind, obj.GetName(), obj.GetNamespace())
 }

@@ -50,7 +50,7 @@ func (c *Client) InstanceCache(ctx context.Context) *InstanceCache {
 
 // List returns a namespace's instances, or all if the name is empty, sorted by namespace and name.
 // The caller must not change them. If ctx ends first, the list keeps loading for a later call.
-func (c *InstanceCache) List(ctx context.Context, namespace string) (summaries []*InstanceLine, err error) {
+func (c *InstanceCache) List(ctx context.Context, namespace string) (summaries []*InstanceSummary, err error) {
 	c.mu.Lock()
 	l := c.lists[namespace]
 	if l == nil {
@@ -69,15 +69,15 @@ func (c *InstanceCache) List(ctx context.Context, namespace string) (summaries [
 		c.drop(namespace, l) // Nothing keeps it current, so it is served only once.
 	}
 	for _, item := range l.store.List() {
-		summaries = append(summaries, item.(*InstanceLine))
+		summaries = append(summaries, item.(*InstanceSummary))
 	}
-	slices.SortFunc(summaries, func(a, b *InstanceLine) int {
+	slices.SortFunc(summaries, func(a, b *InstanceSummary) int {
 		return cmp.Or(cmp.Compare(a.Namespace, b.Namespace), cmp.Compare(a.Name, b.Name))
 	})
 	return summaries, l.err
 }
 
-func summarize(obj any) (any, error) { return new(instanceLineOf(obj.(*v1.ServiceInstance))), nil }
+func summarize(obj any) (any, error) { return new(summaryOf(obj.(*v1.ServiceInstance))), nil }
 
 func (c *InstanceCache) drop(namespace string, l *cachedList) {
 	c.mu.Lock()

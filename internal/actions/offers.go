@@ -7,8 +7,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/catalog"
@@ -85,12 +85,35 @@ func (n namespaceLabels) possibleOffer(plan *v1.ServicePlan) (v1.PlanOffer, bool
 	return offer, ok
 }
 
-// FindInstance returns an instance, or nil if there is none of that name.
-func (c *Client) FindInstance(ctx context.Context, name types.NamespacedName) (*v1.ServiceInstance, error) {
-	instance := &v1.ServiceInstance{}
-	if err := c.api.Get(ctx, name, instance); err != nil {
-		ref := Ref{Kind: Instance, Namespace: name.Namespace, Name: name.Name}
-		return nil, explain(client.IgnoreNotFound(err), "read "+ref.String(), c.keeperOf(ref))
+// offer applies a plan's offer rules to the namespace. If the result depends on labels that are not known, sure is false,
+// the offer is empty, and ok reports whether some set of labels would allow the plan.
+func (n namespaceLabels) offer(plan *v1.ServicePlan) (offer v1.PlanOffer, ok, sure bool) {
+	known, sure, possible := plan.Status, true, false
+	known.Offers = nil
+	for _, rule := range plan.Status.Offers {
+		if n.known || selectsByNameOnly(rule.NamespaceSelector) {
+			known.Offers = append(known.Offers, rule)
+			continue
+		}
+		if decided, ok := catalog.OfferTo(known, n.labels); ok || decided.Exclude {
+			break
+		}
+		sure, possible = false, possible || !rule.Exclude
 	}
-	return instance, nil
+	if offer, ok = catalog.OfferTo(known, n.labels); sure {
+		return offer, ok, true
+	}
+	return v1.PlanOffer{}, ok || possible, false
+}
+
+func selectsByNameOnly(s *metav1.LabelSelector) bool {
+	if s == nil {
+		return true
+	}
+	for key := range s.MatchLabels {
+		if key != corev1.LabelMetadataName {
+			return false
+		}
+	}
+	return !slices.ContainsFunc(s.MatchExpressions, func(e metav1.LabelSelectorRequirement) bool { return e.Key != corev1.LabelMetadataName })
 }

@@ -1,8 +1,10 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -14,11 +16,11 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// An Overview is one instance with all that hangs on it, as far as the caller may read.
+// An Overview is an instance with its broker, bindings and events, as far as the caller may read them.
 type Overview struct {
-	InstanceLine
+	InstanceSummary
 	Object *v1.ServiceInstance
-	// Broker has no name until one is chosen. BrokerState is Unknown then, and if it cannot be read.
+	// Broker has no name until one is chosen. BrokerState is Unknown until then, and also if the broker cannot be read.
 	Broker      Ref
 	BrokerState State
 	Bindings    []BindingOverview
@@ -41,7 +43,7 @@ type BindingOverview struct {
 // Each binding costs two requests, so only so many get their events and the state of their Secret.
 const overviewBindings = 12
 
-// Overview reads an instance and what surrounds it. It needs only the right to read the instance.
+// Overview reads an instance and its related objects. It needs only the right to read the instance.
 func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 	ref.Kind = Instance
 	obj, err := c.Get(ctx, ref)
@@ -49,7 +51,7 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 		return nil, err
 	}
 	instance := obj.(*v1.ServiceInstance)
-	o := &Overview{InstanceLine: instanceLineOf(instance), Object: instance, BrokerState: State{Phase: Unknown}}
+	o := &Overview{InstanceSummary: summaryOf(instance), Object: instance, BrokerState: State{Phase: Unknown}}
 	if broker := record.UseOf(instance).Broker; broker.Name != "" {
 		o.Broker = Ref{Broker, broker.Namespace, broker.Name}
 		var found v1.ServiceBroker
@@ -60,10 +62,10 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 		}
 	}
 	bindings, err := c.BindingsOf(ctx, instance)
-	if err = o.tolerate(err); err != nil {
+	if err = o.forbiddenAsCaveat(err); err != nil {
 		return nil, err
 	}
-	subjects := []client.Object{instance}
+	objects := []client.Object{instance}
 	for i, binding := range bindings {
 		b := BindingOverview{Ref: RefOf(binding), State: StateOf(binding), Object: binding, Secret: naming.SecretNameOf(binding), SecretState: State{Phase: Unknown}}
 		if rotated(binding, b.State) {
@@ -75,12 +77,12 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 			b.SecretState = c.secretState(ctx, types.NamespacedName{Namespace: binding.Namespace, Name: held.Name})
 		}
 		if o.Bindings = append(o.Bindings, b); i < overviewBindings {
-			subjects = append(subjects, binding)
+			objects = append(objects, binding)
 		}
 	}
-	for _, subject := range subjects {
-		events, err := c.Events(ctx, subject)
-		if err = o.tolerate(err); err != nil {
+	for _, obj := range objects {
+		events, err := c.Events(ctx, obj)
+		if err = o.forbiddenAsCaveat(err); err != nil {
 			return nil, err
 		}
 		o.History = append(o.History, events...)
@@ -90,8 +92,8 @@ func (c *Client) Overview(ctx context.Context, ref Ref) (*Overview, error) {
 	return o, nil
 }
 
-// tolerate turns a lack of rights into a caveat.
-func (o *Overview) tolerate(err error) error {
+// forbiddenAsCaveat records a Forbidden error as a caveat, and returns any other error.
+func (o *Overview) forbiddenAsCaveat(err error) error {
 	if !apierrors.IsForbidden(err) {
 		return err
 	}
@@ -110,4 +112,27 @@ func (c *Client) secretState(ctx context.Context, name types.NamespacedName) Sta
 		return State{Phase: Missing}
 	}
 	return State{Phase: Unknown}
+}
+
+// An InstanceSummary is what a list shows of an instance.
+type InstanceSummary struct {
+	Ref
+	State State
+	// Class and Plan are those in effect, or else those that the instance asks for.
+	Class, Plan string
+	// Upgrade is the version that the instance can be upgraded to, if any.
+	Upgrade string
+	Created time.Time
+}
+
+func summaryOf(instance *v1.ServiceInstance) InstanceSummary {
+	use := record.UseOf(instance)
+	line := InstanceSummary{
+		Ref: RefOf(instance), State: StateOf(instance), Created: instance.CreationTimestamp.Time,
+		Class: cmp.Or(use.Service.Name, instance.Spec.Class), Plan: cmp.Or(use.Plan.Name, instance.Spec.Plan),
+	}
+	if maintenance := instance.Status.Maintenance; maintenance != nil {
+		line.Upgrade = maintenance.Available
+	}
+	return line
 }

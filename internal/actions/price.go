@@ -13,7 +13,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 )
 
-// A Price is one charge of a plan, in one currency. Its texts are the broker's.
+// A Price is one charge of a plan, in one currency. Its text comes from the broker.
 type Price struct {
 	Amount float64 `json:"amount"`
 	// Currency is in upper case, and empty if the broker names none.
@@ -22,8 +22,8 @@ type Price struct {
 	Unit string `json:"unit,omitempty"`
 }
 
-// Prices reads a plan's metadata.costs, and passes over what makes no sense. A charge in several
-// currencies gives one price: in USD if it has that, or else in the first by name.
+// Prices reads a plan's metadata.costs, and skips invalid entries. A charge in several currencies gives one price: in USD
+// if that is listed, or else in the currency that sorts first.
 func Prices(plan v1.ServicePlanSpec) []Price {
 	var prices []Price
 	for _, raw := range rawjson.List(membersOf(plan.Metadata)["costs"]) {
@@ -64,7 +64,7 @@ var (
 	}
 )
 
-// period returns the span of time that the unit names. It is empty if the unit says more, as in "GB per month".
+// period returns the period of time that the unit names. It is empty if the unit names anything else too, as in "GB per month".
 func (p Price) period() (period string, estimate bool) {
 	for _, word := range strings.FieldsFunc(strings.ToLower(p.Unit), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		switch {
@@ -104,4 +104,36 @@ func (p Price) String() string {
 		return s + " (" + p.Unit + ")"
 	}
 	return s
+}
+
+// Price summarizes what the plan costs. A listed price overrides the catalog's free flag, because that is true by default.
+func (p PlanInfo) Price() string {
+	var charges []string
+	for _, price := range p.Prices {
+		if price.Amount > 0 {
+			charges = append(charges, price.String())
+		}
+	}
+	switch {
+	case len(charges) > 0:
+		return strings.Join(charges, " + ")
+	case p.Free || len(p.Prices) > 0:
+		return "free"
+	}
+	return "paid"
+}
+
+// rank orders plans by their monthly price, and puts those with none listed last.
+func (p PlanInfo) rank() (rank float64) {
+	if !p.Free && len(p.Prices) == 0 {
+		return 1e30
+	}
+	for _, price := range p.Prices {
+		if monthly, ok := price.Monthly(); ok {
+			rank += monthly
+		} else if price.Amount > 0 {
+			rank += 1e-9
+		}
+	}
+	return rank
 }

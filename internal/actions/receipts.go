@@ -18,14 +18,14 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// A ReceiptList holds receipts, in the order of their instances' names.
+// A ReceiptList holds receipts, sorted by their instances' namespaces and names.
 type ReceiptList struct {
 	Items []receipt.Receipt
-	// Unreadable says what is wrong with each receipt that is not among the items.
+	// Unreadable has an error for each receipt that could not be parsed.
 	Unreadable []error
 }
 
-// Receipts lists the receipts that are granted to a namespace, or all for the empty name.
+// Receipts lists the receipts that are granted to a namespace, or all if the name is empty.
 func (c *Client) Receipts(ctx context.Context, namespace string) (ReceiptList, error) {
 	var (
 		stored corev1.ConfigMapList
@@ -69,15 +69,15 @@ func holds(instance *v1.ServiceInstance, id string) bool {
 	return ok && instance.Status.Record != "" && slices.Contains(rec.LiveIDs(), id)
 }
 
-// adoptedBy reports whether an instance has a receipt's service, or is about to. The mark alone
-// does not say so: a restored receipt may have outlived its instance.
+// adoptedBy reports whether an instance has a receipt's service, or is about to. The receipt's Adopted flag is not enough,
+// because a restored receipt may have outlived its instance.
 func adoptedBy(r receipt.Receipt, instance *v1.ServiceInstance) bool {
 	return r.Adopted && r.Instance == client.ObjectKeyFromObject(instance) && (instance.Spec.ExternalID == r.ID || holds(instance, r.ID))
 }
 
-// noReceipt answers a misspelt id, and an instance's name in place of one.
+// noReceipt returns the error for an unknown id, with a hint if the id is misspelt or is an instance's name.
 func (c *Client) noReceipt(ctx context.Context, id string) error {
-	list, _ := c.Receipts(ctx, "") // Without them, there is only no suggestion.
+	list, _ := c.Receipts(ctx, "") // A failure only means no suggestion.
 	var ids, named []string
 	for _, r := range list.Items {
 		if ids = append(ids, r.ID); r.Instance.Name == id {

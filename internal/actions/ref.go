@@ -10,7 +10,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// Kind is a kind of object, in the word that people use for it.
+// Kind is a kind of object, as the command line names it.
 type Kind string
 
 // The kinds that can be acted on.

@@ -21,12 +21,12 @@ const SecretKind Kind = "secret"
 
 // A Tree holds brokers, with their instances, those instances' bindings, and the bindings' Secrets.
 type Tree struct {
-	// Roots are the brokers, and then the instances that no broker is known for.
+	// Roots are the brokers, followed by the instances whose broker is not known.
 	Roots   []*Node  `json:"roots"`
 	Caveats []string `json:"caveats,omitempty"`
 }
 
-// A Node is one object of a tree. Its texts may be a user's or a broker's.
+// A Node is one object of a tree. Its text may come from a user or a broker.
 type Node struct {
 	Kind      Kind   `json:"kind"`
 	Namespace string `json:"namespace"`
@@ -40,7 +40,7 @@ type Node struct {
 	Class      string `json:"class,omitempty"`
 	Plan       string `json:"plan,omitempty"`
 	ExternalID string `json:"externalID,omitempty"`
-	// Children are in the order of namespace and name.
+	// Children are sorted by namespace and name.
 	Children []*Node `json:"children,omitempty"`
 }
 
@@ -56,13 +56,13 @@ func nodeOf(obj client.Object) *Node {
 	return node
 }
 
-type forest struct {
+type treeBuilder struct {
 	tree  Tree
 	nodes map[Ref]*Node
 }
 
-// parent returns a node, and makes a root of it if it was not found.
-func (f *forest) parent(kind Kind, name types.NamespacedName, absent Phase) *Node {
+// parent returns the node of an object. If there is none, it adds a root with the given phase as a placeholder.
+func (f *treeBuilder) parent(kind Kind, name types.NamespacedName, absent Phase) *Node {
 	ref := Ref{kind, name.Namespace, name.Name}
 	if f.nodes[ref] == nil {
 		f.add(nil, &Node{Kind: kind, Namespace: name.Namespace, Name: name.Name, Phase: absent})
@@ -70,7 +70,7 @@ func (f *forest) parent(kind Kind, name types.NamespacedName, absent Phase) *Nod
 	return f.nodes[ref]
 }
 
-func (f *forest) add(parent, node *Node) {
+func (f *treeBuilder) add(parent, node *Node) {
 	if f.nodes[node.Ref()] = node; parent == nil {
 		f.tree.Roots = append(f.tree.Roots, node)
 	} else {
@@ -78,10 +78,10 @@ func (f *forest) add(parent, node *Node) {
 	}
 }
 
-// Tree returns what a namespace has, or the whole cluster for the empty name. The selector picks
-// instances. Brokers that serve none of them are shown only if they are in that namespace, and there is no selector.
+// Tree returns the objects of a namespace, or of the whole cluster if the name is empty. The selector filters instances. A
+// broker that serves none of them is shown only if it is in that namespace and there is no selector.
 func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, error) {
-	// Children are read first, so that a parent that is created meanwhile is not taken for missing.
+	// Children are read first, so that a parent that is created meanwhile is not reported as missing.
 	bindings, err := c.Bindings(ctx, namespace, "")
 	if err != nil {
 		return Tree{}, err
@@ -90,8 +90,8 @@ func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, er
 	if err != nil {
 		return Tree{}, err
 	}
-	f := &forest{Tree{Roots: []*Node{}}, map[Ref]*Node{}}
-	hidden, err := c.plantBrokers(ctx, f, namespace)
+	f := &treeBuilder{Tree{Roots: []*Node{}}, map[Ref]*Node{}}
+	hidden, err := c.addBrokers(ctx, f, namespace)
 	if err != nil {
 		return Tree{}, err
 	}
@@ -100,11 +100,11 @@ func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, er
 		node.Class, node.Plan = cmp.Or(use.Service.Name, instance.Spec.Class), cmp.Or(use.Plan.Name, instance.Spec.Plan)
 		var broker *Node
 		if use.Broker.Name != "" {
-			broker = f.parent(Broker, types.NamespacedName(use.Broker), absence(!slices.Contains(hidden, use.Broker.Namespace)))
+			broker = f.parent(Broker, types.NamespacedName(use.Broker), absentPhase(!slices.Contains(hidden, use.Broker.Namespace)))
 		}
 		f.add(broker, node)
 	}
-	if err := c.hangBindings(ctx, f, bindings, namespace, selector); err != nil {
+	if err := c.addBindings(ctx, f, bindings, namespace, selector); err != nil {
 		return Tree{}, err
 	}
 	f.tree.Roots = slices.DeleteFunc(f.tree.Roots, func(n *Node) bool {
@@ -119,34 +119,23 @@ func (c *Client) Tree(ctx context.Context, namespace, selector string) (Tree, er
 	return f.tree, err
 }
 
-// CheckNamespace keeps a misspelt namespace from passing for an empty one, where the caller may tell them apart.
-func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
-	if namespace == "" {
-		return nil
-	}
-	if err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); apierrors.IsNotFound(err) {
-		return c.noNamespace(ctx, err, namespace)
-	}
-	return nil
-}
-
-func absence(sure bool) Phase {
+func absentPhase(sure bool) Phase {
 	if sure {
 		return Missing
 	}
 	return Unknown
 }
 
-// plantBrokers returns the namespaces whose brokers the caller may not read.
-func (c *Client) plantBrokers(ctx context.Context, f *forest, namespace string) (hidden []string, err error) {
-	homes := c.servingNamespaces(namespace)
+// addBrokers adds the brokers as roots, and returns the namespaces whose brokers the caller may not read.
+func (c *Client) addBrokers(ctx context.Context, f *treeBuilder, namespace string) (hidden []string, err error) {
+	namespaces := c.servingNamespaces(namespace)
 	if namespace == "" {
-		homes = []string{""}
+		namespaces = []string{""}
 	}
-	for _, home := range homes {
-		brokers, err := c.Brokers(ctx, home, "")
-		if apierrors.IsForbidden(err) && home != "" {
-			hidden = append(hidden, home)
+	for _, from := range namespaces {
+		brokers, err := c.Brokers(ctx, from, "")
+		if apierrors.IsForbidden(err) && from != "" {
+			hidden = append(hidden, from)
 		} else if err != nil {
 			return nil, err
 		}
@@ -160,7 +149,7 @@ func (c *Client) plantBrokers(ctx context.Context, f *forest, namespace string) 
 	return hidden, nil
 }
 
-func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.ServiceBinding, namespace, selector string) error {
+func (c *Client) addBindings(ctx context.Context, f *treeBuilder, bindings []*v1.ServiceBinding, namespace, selector string) error {
 	if len(bindings) == 0 {
 		return nil
 	}
@@ -182,9 +171,9 @@ func (c *Client) hangBindings(ctx context.Context, f *forest, bindings []*v1.Ser
 			continue
 		}
 		node := nodeOf(binding)
-		f.add(f.parent(Instance, bound, absence(namespace == "" || bound.Namespace == namespace)), node)
+		f.add(f.parent(Instance, bound, absentPhase(namespace == "" || bound.Namespace == namespace)), node)
 		if held := binding.Status.Binding; held != nil {
-			secret := &Node{Kind: SecretKind, Namespace: binding.Namespace, Name: held.Name, Phase: absence(unlisted == nil)}
+			secret := &Node{Kind: SecretKind, Namespace: binding.Namespace, Name: held.Name, Phase: absentPhase(unlisted == nil)}
 			if present[secret.Ref().key()] {
 				secret.Phase, secret.Usable = Ready, node.Usable
 			}

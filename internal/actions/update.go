@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/equality"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
@@ -18,24 +19,24 @@ import (
 	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
-// An Editor is an instance with the catalog entries that say how it may change.
+// An Editor is an instance with the catalog entries that determine how it may change.
 type Editor struct {
 	Instance *v1.ServiceInstance
-	// Class lists the plans on offer. Its Object is nil if it is not in the catalog.
-	Class ClassOffer
+	// Class lists the available plans. Its Object is nil if the class is not in the catalog.
+	Class ClassInfo
 	// Current is the plan in effect, and Target the one after the change. Either may be nil.
 	Current, Target *v1.ServicePlan
 
 	// plan is what spec.plan becomes.
 	plan string
-	// exists says that the broker has the service, or is making it, so that a change is an update.
+	// exists means that the broker has the service, or is creating it, so that a change is sent as an update.
 	exists   bool
 	defaults json.RawMessage
 }
 
 // Edit reads an instance in order to change it. plan names the plan to move to, or is empty.
 func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error) {
-	instance, err := c.liveInstance(ctx, ref)
+	instance, err := c.activeInstance(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +75,7 @@ func (c *Client) Edit(ctx context.Context, ref Ref, plan string) (*Editor, error
 		if e.exists && current != nil && rules.CheckPlanChange(current, plan) != nil {
 			return nil, fmt.Errorf("the broker does not let an instance of plan %q change its plan; order a second instance of plan %q", current.Spec.Name, e.Target.Spec.Name)
 		}
-		e.plan = planWord(m.listing, class, e.Target)
+		e.plan = planRef(m.listing, class, e.Target)
 	}
 	if !e.exists && e.Target != nil {
 		offer, _, _ := m.labels.offer(e.Target)
@@ -92,15 +93,15 @@ func (e *Editor) schemas() v1.PlanSchemas {
 
 // Form returns the parameters that can be changed: those of the update schema, and those of the
 // create schema that it does not forbid.
-func (e *Editor) Form() Field {
+func (e *Editor) Form() forms.Field {
 	schemas := e.schemas()
-	create := FormOf(schemas.Create)
+	create := forms.FromSchema(schemas.Create)
 	if !e.exists || schemas.Update == "" {
 		return create
 	}
-	form := FormOf(schemas.Update)
+	form := forms.FromSchema(schemas.Update)
 	for _, field := range create.Fields {
-		if form.child(field.Name) == nil && catalog.Updatable(schemas.Update, field.Name) {
+		if form.Child(field.Name) == nil && catalog.Updatable(schemas.Update, field.Name) {
 			field.Required = false
 			form.Fields = append(form.Fields, field)
 		}
@@ -115,20 +116,20 @@ func (e *Editor) Value(pointer string) json.RawMessage {
 
 // A Change is what to alter in an instance, besides its plan. What it leaves out stays as it is.
 type Change struct {
-	// Input is set over the parameters that the instance has. Objects merge, and lists are replaced.
-	Input Input
+	// Input overrides the parameters that the instance has. Objects are merged, and lists are replaced.
+	Input forms.Input
 	// Unset holds the pointers of parameters to remove first.
 	Unset              []string
 	DeletionPolicy     v1.DeletionPolicy
 	DeletionProtection *bool
 }
 
-// Unchanged reports whether the draft is of an object that is already as it would be.
+// Unchanged reports whether submitting the draft would change nothing.
 func (d *Draft) Unchanged() bool {
 	return d.before != nil && equality.Semantic.DeepEqual(d.before.Spec, d.Object.(*v1.ServiceInstance).Spec)
 }
 
-// DraftChange checks a change and writes nothing. Parameters that do not fit give a [ParametersError].
+// DraftChange checks a change and writes nothing. Parameters that do not fit give a [forms.ParametersError].
 func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Draft, error) {
 	instance := e.Instance.DeepCopy()
 	d, spec := &Draft{Ref: RefOf(instance), Object: instance, before: e.Instance}, &instance.Spec
@@ -138,33 +139,33 @@ func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Dr
 	if change.DeletionProtection != nil {
 		spec.DeletionProtection = *change.DeletionProtection
 	}
-	// A version that an upgrade asked for is the old plan's, and would stall the instance on a plan that lacks it.
+	// A version that an earlier upgrade asked for belongs to the old plan, and would stall the instance on a plan that lacks it.
 	if m := spec.Maintenance; m != nil && m.Version != "" && spec.Plan != e.Instance.Spec.Plan && e.Target != nil && e.Target != e.Current {
 		if offered := e.Target.Spec.Maintenance; offered == nil || offered.Version != m.Version {
 			spec.Maintenance = nil
 		}
 	}
 	form := e.Form()
-	faults, err := c.changeParameters(ctx, d, form, change)
+	invalid, err := c.changeParameters(ctx, d, form, change)
 	if err != nil {
 		return nil, err
 	}
 	if was := e.Instance.Spec; !equality.Semantic.DeepEqual(was.Parameters, spec.Parameters) || !equality.Semantic.DeepEqual(was.ParametersFrom, spec.ParametersFrom) {
-		err = byField(form, c.checkChange(ctx, e, d))
+		err = forms.ByField(form, c.checkChange(ctx, e, d))
 	}
-	if err = faults.with(err); err != nil {
+	if err = invalid.Merge(err); err != nil {
 		return nil, err
 	}
 	return d, nil
 }
 
-func (c *Client) changeParameters(ctx context.Context, d *Draft, form Field, change Change) (ParametersError, error) {
+func (c *Client) changeParameters(ctx context.Context, d *Draft, form forms.Field, change Change) (forms.ParametersError, error) {
 	spec := &d.Object.(*v1.ServiceInstance).Spec
-	newPlain, newSecret, faults, err := change.Input.read(form)
+	newPlain, newSecret, invalid, err := change.Input.Read(form)
 	if err != nil {
 		return nil, err
 	}
-	kept, at, err := c.keptSecret(ctx, d.before)
+	kept, at, err := c.parametersSecret(ctx, d.before)
 	if err != nil {
 		return nil, err
 	}
@@ -175,7 +176,7 @@ func (c *Client) changeParameters(ctx context.Context, d *Draft, form Field, cha
 	oldPlain, oldSecret := plain.JSON(), secret.JSON()
 	for _, pointer := range change.Unset {
 		if pointer == "" || len(plain.Take(pointer))+len(secret.Take(pointer)) == 0 {
-			faults = append(faults, FieldError{Pointer: pointer, Message: "is not set on the instance, so it cannot be removed"})
+			invalid = append(invalid, forms.FieldError{Pointer: pointer, Message: "is not set on the instance, so it cannot be removed"})
 		}
 	}
 	for pointer, value := range newSecret.Leaves() {
@@ -198,21 +199,21 @@ func (c *Client) changeParameters(ctx context.Context, d *Draft, form Field, cha
 				d.replaces = kept
 			}
 		}
-		spec.ParametersFrom = append(spec.ParametersFrom, d.keep(secret)...)
+		spec.ParametersFrom = append(spec.ParametersFrom, d.storeInSecret(secret)...)
 	}
 	for _, source := range change.Input.From {
 		if !slices.ContainsFunc(spec.ParametersFrom, func(old v1.ParameterSource) bool { return equality.Semantic.DeepEqual(old, source) }) {
 			spec.ParametersFrom = append(spec.ParametersFrom, source)
 		}
 	}
-	return faults, nil
+	return invalid, nil
 }
 
-// checkChange checks new parameters as the controller will. A fixed parameter that an earlier edit
-// changed must be free to go back, so such a change is refused only while the old spec is in effect.
+// checkChange validates new parameters as the controller will. A change to a fixed parameter is refused only while the old
+// spec is in effect, so that the user can undo an earlier edit of one.
 func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
 	spec, schemas := d.Object.(*v1.ServiceInstance).Spec, e.schemas()
-	set, known, err := c.merged(ctx, d, spec.Parameters, spec.ParametersFrom)
+	set, known, err := c.mergeParameters(ctx, d, spec.Parameters, spec.ParametersFrom)
 	if !known {
 		return err
 	}
@@ -222,8 +223,8 @@ func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
 	if !e.exists {
 		return catalog.CheckParameters(schemas.Create, set.JSON(), set.IsSecret)
 	}
-	old, known, _ := c.merged(ctx, &Draft{Ref: d.Ref}, e.Instance.Spec.Parameters, e.Instance.Spec.ParametersFrom)
-	old, _ = old.WithDefaults(e.defaults) // Old parameters with a fault are not in effect.
+	old, known, _ := c.mergeParameters(ctx, &Draft{Ref: d.Ref}, e.Instance.Spec.Parameters, e.Instance.Spec.ParametersFrom)
+	old, _ = old.WithDefaults(e.defaults) // Invalid old parameters are not in effect.
 	oldInEffect := known && StateOf(e.Instance).Phase == Ready
 	send, changed := rules.UpdateParameters(schemas.Update, set, func(name string) bool {
 		return !oldInEffect || bytes.Equal(old.Values[name], set.Values[name])
@@ -231,17 +232,17 @@ func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
 	if len(changed) == 0 {
 		return catalog.CheckUpdateParameters(schemas.Update, send.JSON(), send.IsSecret)
 	}
-	var refused ParametersError
+	var refused forms.ParametersError
 	for _, name := range changed {
-		refused = append(refused, FieldError{Pointer: parameters.Pointer(name), Message: "is not among the parameters that can be changed once the service exists"})
+		refused = append(refused, forms.FieldError{Pointer: parameters.Pointer(name), Message: "is not among the parameters that can be changed once the service exists"})
 	}
 	return refused
 }
 
-// DraftUpgrade asks for the version that an instance's plan offers now. If version is not empty,
-// it must be that one. The draft is [Draft.Unchanged] if there is nothing to ask for.
+// DraftUpgrade asks for the version that an instance's plan has now. If version is not empty, it must be that one. The
+// draft is [Draft.Unchanged] if there is nothing to ask for.
 func (c *Client) DraftUpgrade(ctx context.Context, ref Ref, version string) (*Draft, error) {
-	before, err := c.liveInstance(ctx, ref)
+	before, err := c.activeInstance(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
@@ -256,4 +257,18 @@ func (c *Client) DraftUpgrade(ctx context.Context, ref Ref, version string) (*Dr
 		instance.Spec.Maintenance = &v1.Maintenance{Version: status.Available}
 	}
 	return &Draft{Ref: RefOf(instance), Object: instance, before: before}, nil
+}
+
+// InlinePointers returns the pointers of the inline values at or under a field. Unsetting these, and not the field itself,
+// preserves the values that are kept in a Secret.
+func (e *Editor) InlinePointers(pointer string) (pointers []string) {
+	value := e.Value(pointer)
+	members := rawjson.ObjectOf(value)
+	if value != nil && len(members) == 0 {
+		return []string{pointer}
+	}
+	for inner := range members.Leaves() {
+		pointers = append(pointers, pointer+inner)
+	}
+	return pointers
 }

@@ -32,7 +32,7 @@ func refInto(ref *actions.Ref, kinds ...actions.Kind) cobra.PositionalArgs {
 	}
 }
 
-// nameInto is refInto for a command that takes one kind, which may be left out.
+// nameInto is refInto for a command that takes only one kind, so that the kind may be left out.
 func nameInto(ref *actions.Ref, kind actions.Kind) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 && args[0] != "" && !strings.Contains(args[0], "/") {
@@ -77,7 +77,7 @@ func kindError(cmd *cobra.Command, word string, kinds []string) error {
 	return usageError(cmd, problem)
 }
 
-// parseReference reads NAME or NAMESPACE/NAME. It returns nil for no text.
+// parseReference reads NAME or NAMESPACE/NAME. It returns nil for an empty string.
 func parseReference(word string) *v1.Reference {
 	if namespace, name, ok := strings.Cut(word, "/"); ok {
 		return &v1.Reference{Namespace: namespace, Name: name}

@@ -18,7 +18,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// checkFlags are the flags of broker check.
+// checkFlags holds the flags of broker check.
 type checkFlags struct {
 	opts                       check.Options
 	order                      check.Lifecycle
@@ -159,7 +159,7 @@ func (f *checkFlags) readOrder(cmd *cobra.Command) (err error) {
 	return err
 }
 
-// readCheckParameters takes every value for a secret, since it cannot tell which are.
+// readCheckParameters treats every value as a secret, because it cannot know which ones are.
 func readCheckParameters(flag, path string) (parameters.Set, error) {
 	if path == "" {
 		return parameters.Set{}, nil

@@ -10,7 +10,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/check"
 )
 
-// printCheckReport writes errors, then warnings, each rule once with all that was seen of it.
+// printCheckReport writes errors, then warnings. The findings for one rule are grouped together.
 func printCheckReport(s screen, report *check.Report) {
 	for _, severity := range []check.Severity{check.Error, check.Warning} {
 		rest := slices.DeleteFunc(slices.Clone(report.Findings), func(f check.Finding) bool { return f.Severity != severity })
@@ -26,7 +26,7 @@ func printCheckReport(s screen, report *check.Report) {
 			})
 			t.field("Fix", first.Fix)
 			t.field("See", first.Reference)
-			s.paragraph(map[check.Severity]tone{check.Error: toneBad, check.Warning: toneBusy}[severity], string(severity)+": "+first.ID)
+			s.paragraph(map[check.Severity]style{check.Error: styleBad, check.Warning: styleBusy}[severity], string(severity)+": "+first.ID)
 			s.table(t)
 			fmt.Fprintln(s.w)
 		}
@@ -37,7 +37,7 @@ func printCheckReport(s screen, report *check.Report) {
 			path += "/service_bindings/" + left.BindingID
 		}
 		query := url.Values{"accepts_incomplete": {"true"}, "service_id": {left.ServiceID}, "plan_id": {left.PlanID}}
-		s.paragraph(toneBad, "left at the broker: "+left.Reason)
+		s.paragraph(styleBad, "left at the broker: "+left.Reason)
 		writeLine(s.w, "DELETE %s?%s", path, query.Encode()) // Unwrapped, to be copied.
 		fmt.Fprintln(s.w)
 	}
@@ -49,20 +49,13 @@ func printCheckReport(s screen, report *check.Report) {
 	for _, what := range report.Skipped {
 		t.field("Skipped", what)
 	}
-	t.field("Result", fmt.Sprintf("%s and %s; %s passed, at API version %s", checkCount(report.Count(check.Error), "error"),
-		checkCount(report.Count(check.Warning), "warning"), checkCount(len(report.Passed), "rule"), report.APIVersion))
+	t.field("Result", fmt.Sprintf("%s and %s; %s passed, at API version %s", plural(report.Count(check.Error), "error"),
+		plural(report.Count(check.Warning), "warning"), plural(len(report.Passed), "rule"), report.APIVersion))
 	s.table(t)
 }
 
-func checkCount(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
-// checkVerdict returns the reasons to fail. It names what was left, which must be seen even when
-// the report goes to a file.
+// checkVerdict returns an error with the reasons to fail. It names what was left at the broker, which the user must see
+// even when the report is redirected to a file.
 func checkVerdict(report *check.Report, strict bool) error {
 	var reasons []string
 	for _, left := range report.Left {
@@ -76,10 +69,10 @@ func checkVerdict(report *check.Report, strict bool) error {
 		reasons = append(reasons, "the check stopped early: "+report.Stopped)
 	}
 	if n := report.Count(check.Error); n > 0 {
-		reasons = append(reasons, "the check found "+checkCount(n, "error"))
+		reasons = append(reasons, "the check found "+plural(n, "error"))
 	}
 	if n := report.Count(check.Warning); n > 0 && strict {
-		reasons = append(reasons, "--strict fails on the "+checkCount(n, "warning"))
+		reasons = append(reasons, "--strict fails on the "+plural(n, "warning"))
 	}
 	if len(reasons) == 0 {
 		return nil

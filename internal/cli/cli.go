@@ -43,7 +43,7 @@ func Main(args []string) int {
 	return 0
 }
 
-// commandFirst moves the command ahead of a switch, as in `chandler -A get`. Cobra would take it for the switch's value.
+// commandFirst moves the command ahead of a boolean flag, as in `chandler -A get`. Cobra would take it for the flag's value.
 func commandFirst(root *cobra.Command, args []string) []string {
 	for i := 1; i < len(args) && strings.HasPrefix(args[0], "-"); i++ {
 		cmd, _, _ := root.Find(args[i : i+1])
@@ -65,7 +65,7 @@ func commandFirst(root *cobra.Command, args []string) []string {
 // Help lists commands in the order in which they are added.
 func init() { cobra.EnableCommandSorting = false }
 
-// Root returns the command and all under it.
+// Root returns the root command, with all its subcommands.
 func Root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "chandler",
@@ -104,7 +104,7 @@ func Root() *cobra.Command {
 	return root
 }
 
-// refuseUnknownCommands makes each command that only holds others fail on a word that is none of them.
+// refuseUnknownCommands makes each command that only groups others fail on an unknown subcommand.
 func refuseUnknownCommands(parent *cobra.Command) {
 	for _, cmd := range parent.Commands() {
 		refuseUnknownCommands(cmd)
@@ -112,7 +112,7 @@ func refuseUnknownCommands(parent *cobra.Command) {
 	if parent.Runnable() || !parent.HasSubCommands() {
 		return
 	}
-	// The flags are those of the command that was meant.
+	// Unknown flags belong to the subcommand that the user meant, so report the subcommand and not them.
 	parent.FParseErrWhitelist.UnknownFlags = true
 	parent.Args = cobra.ArbitraryArgs
 	parent.RunE = func(cmd *cobra.Command, args []string) error {
@@ -149,4 +149,13 @@ func flagError(cmd *cobra.Command, err error) error {
 	})
 	name := "--" + unknown.GetSpecifiedName()
 	return fmt.Errorf("there is no flag %s%s See: %s --help", name, catalog.Suggestion(name, names), cmd.CommandPath())
+}
+
+func brokerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "broker",
+		Short: "Run or check a service broker",
+	}
+	cmd.AddCommand(postgresCommand(), checkCommand())
+	return cmd
 }

@@ -9,32 +9,33 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// completionPatience is how long a press of Tab may hold up a shell.
-const completionPatience = "5s"
+// completionTimeout is how long a press of Tab may block the shell.
+const completionTimeout = "5s"
 
-// A wordLister returns words for a command's next argument. A tab may follow each, and then its description.
+// A wordLister returns completions for a command's next argument. Each may be followed by a tab and a description.
 type wordLister func(ctx context.Context, s *session, args []string) ([]string, error)
 
-// live completes with words from the cluster. On any failure it offers what it has, in silence.
-func live(list wordLister) cobra.CompletionFunc {
+// fromCluster completes with words that it reads from the cluster. On a failure it silently returns those that it has.
+func fromCluster(list wordLister) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		var words []string
-		if cmd.Flags().Set("request-timeout", completionPatience) == nil {
+		if cmd.Flags().Set("request-timeout", completionTimeout) == nil {
 			if s, err := connect(cmd); err == nil {
 				words, _ = list(cmd.Context(), s, args)
 			}
 		}
-		return offered(words, typed)
+		return matchingWords(words, typed)
 	}
 }
 
-// offered keeps the words that start as typed, and that a shell would take as they are.
-func offered(words []string, typed string) (kept []string, _ cobra.ShellCompDirective) {
+// matchingWords keeps the words that start with what was typed, and that need no shell quoting.
+func matchingWords(words []string, typed string) (kept []string, _ cobra.ShellCompDirective) {
 	const maxDescription = 80
 	for _, entry := range words {
 		word, description, _ := strings.Cut(entry, "\t")
@@ -47,8 +48,8 @@ func offered(words []string, typed string) (kept []string, _ cobra.ShellCompDire
 }
 
 func completeContexts(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
-	config, _ := kubeconfigOf(cmd).RawConfig() // What cannot be read has no contexts.
-	return offered(slices.Collect(maps.Keys(config.Contexts)), typed)
+	config, _ := kubeconfigOf(cmd).RawConfig() // An unreadable kubeconfig has no contexts to complete.
+	return matchingWords(slices.Collect(maps.Keys(config.Contexts)), typed)
 }
 
 // namesOf lists the objects of a kind. Brokers include the global ones.
@@ -63,7 +64,7 @@ func (s *session) namesOf(ctx context.Context, kind actions.Kind) ([]string, err
 
 // completeName completes a command's one argument with the names of a kind.
 func completeName(kind actions.Kind) cobra.CompletionFunc {
-	return live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+	return fromCluster(func(ctx context.Context, s *session, args []string) ([]string, error) {
 		if len(args) > 1 || len(args) == 1 && args[0] != string(kind) {
 			return nil, nil
 		}
@@ -81,13 +82,13 @@ func completeRef(kinds ...actions.Kind) cobra.CompletionFunc {
 	})
 }
 
-// completeKindThen completes the first argument with no cluster, and the others with one.
+// completeKindThen completes the first argument from a fixed list of kinds, and the others from the cluster.
 func completeKindThen(kinds []string, names wordLister) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) == 0 {
-			return offered(kinds, typed)
+			return matchingWords(kinds, typed)
 		}
-		return live(names)(cmd, args, typed)
+		return fromCluster(names)(cmd, args, typed)
 	}
 }
 
@@ -102,7 +103,7 @@ func classWords(ctx context.Context, s *session, _ []string) (words []string, er
 	return words, nil
 }
 
-func planWords(plans []actions.PlanOffer) (words []string) {
+func planWords(plans []actions.PlanInfo) (words []string) {
 	for _, plan := range plans {
 		words = append(words, plan.Name+"\t"+plan.Price()+"; "+plan.Description)
 	}
@@ -111,14 +112,14 @@ func planWords(plans []actions.PlanOffer) (words []string) {
 
 // completeCatalogFlags completes --class, --plan and --broker.
 func completeCatalogFlags(cmd *cobra.Command) {
-	completeFlag(cmd, "class", live(classWords))
-	completeOfferFlags(cmd, func(s *session, _ []string) string { return flagText(s.cmd, "class") })
+	completeFlag(cmd, "class", fromCluster(classWords))
+	completePlanFlags(cmd, func(s *session, _ []string) string { return flagText(s.cmd, "class") })
 }
 
-// completeOfferFlags completes --plan and --broker, for the class that is named so far.
-func completeOfferFlags(cmd *cobra.Command, classOf func(s *session, args []string) string) {
-	offers := func(words func(actions.ClassOffer) []string) cobra.CompletionFunc {
-		return live(func(ctx context.Context, s *session, args []string) (all []string, err error) {
+// completePlanFlags completes --plan and --broker, for the class that has been typed so far.
+func completePlanFlags(cmd *cobra.Command, classOf func(s *session, args []string) string) {
+	fromClasses := func(words func(actions.ClassInfo) []string) cobra.CompletionFunc {
+		return fromCluster(func(ctx context.Context, s *session, args []string) (all []string, err error) {
 			m, err := s.client.Marketplace(ctx, s.namespace)
 			if err != nil {
 				return nil, err
@@ -131,18 +132,18 @@ func completeOfferFlags(cmd *cobra.Command, classOf func(s *session, args []stri
 			return all, nil
 		})
 	}
-	completeFlag(cmd, "plan", offers(func(class actions.ClassOffer) []string { return planWords(class.Plans) }))
-	completeFlag(cmd, "broker", offers(func(class actions.ClassOffer) []string { return []string{class.Broker.Name} }))
+	completeFlag(cmd, "plan", fromClasses(func(class actions.ClassInfo) []string { return planWords(class.Plans) }))
+	completeFlag(cmd, "broker", fromClasses(func(class actions.ClassInfo) []string { return []string{class.Broker.Name} }))
 }
 
-// A formFinder returns the form that a command's arguments and flags lead to.
-type formFinder func(ctx context.Context, s *session, args []string) (actions.Field, error)
+// A formFinder returns the form of the plan that a command's arguments and flags select.
+type formFinder func(ctx context.Context, s *session, args []string) (forms.Field, error)
 
 // completeParameters completes NAME=, and then the field's choices.
 func completeParameters(find formFinder) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		named := strings.Contains(typed, "=")
-		words, directive := live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
+		words, directive := fromCluster(func(ctx context.Context, s *session, args []string) (words []string, err error) {
 			form, err := find(ctx, s, args)
 			for _, field := range form.All() {
 				if !named && len(field.Fields) == 0 {
@@ -164,11 +165,11 @@ func completeParameters(find formFinder) cobra.CompletionFunc {
 }
 
 // choicesOf returns all the values that a field takes, or none if they cannot be listed.
-func choicesOf(field actions.Field) (choices []string) {
+func choicesOf(field forms.Field) (choices []string) {
 	for _, choice := range field.Enum {
-		choices = append(choices, actions.ValueText(choice))
+		choices = append(choices, forms.ValueText(choice))
 	}
-	if choices == nil && field.Type == actions.TypeBoolean {
+	if choices == nil && field.Type == forms.TypeBoolean {
 		return []string{"true", "false"}
 	}
 	return choices

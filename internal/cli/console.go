@@ -27,15 +27,15 @@ func consoleCommand() *cobra.Command {
 	cmd.Flags().StringVar(&opts.Listen, "listen", "127.0.0.1:0", "The loopback address to serve on; port 0 picks a free one")
 	cmd.Flags().BoolVar(&open, "open", true, "Open the console in your browser")
 	return withCluster(cmd, func(ctx context.Context, s *session, _ []string) error {
-		// A wrong cluster is better told here than in the browser.
+		// Report a wrong cluster here, and not later in the browser.
 		if _, err := s.client.Classes(ctx, s.client.GlobalNamespace(), ""); err != nil && !apierrors.IsForbidden(err) {
 			return err
 		}
-		kubeconfig, _ := kubeconfigOf(cmd).RawConfig() // The session has read it without fault.
+		kubeconfig, _ := kubeconfigOf(cmd).RawConfig() // The session has already read it successfully.
 		opts.Namespace, opts.Context = s.namespace, cmp.Or(flagText(cmd, "context"), kubeconfig.CurrentContext)
 		opts.Renewed = func(address string) {
 			s.note("A browser came with an address that was used already. This one is new:")
-			s.say("%s", address)
+			s.result("%s", address)
 		}
 		server, err := console.Listen(ctx, s.client, opts)
 		if err != nil {
@@ -43,7 +43,7 @@ func consoleCommand() *cobra.Command {
 		}
 		address := server.Address()
 		s.note("The console is at this address, which lets one browser in. Press Ctrl-C to stop it.")
-		s.say("%s", address)
+		s.result("%s", address)
 		if open {
 			browser.Stdout, browser.Stderr = nil, nil
 			// Some openers return only when the browser ends.

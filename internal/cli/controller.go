@@ -74,7 +74,7 @@ func controllerCommand() *cobra.Command {
 	return cmd
 }
 
-// saveMemory tunes the runtime for a process whose heap is mostly caches. GOGC has the last word.
+// saveMemory tunes the runtime for a process whose heap is mostly caches. GOGC overrides it.
 func saveMemory(profiled bool) {
 	if os.Getenv("GOGC") == "" {
 		debug.SetGCPercent(50)

@@ -18,7 +18,7 @@ import (
 
 func costCommand() *cobra.Command {
 	var (
-		among  instanceFilter
+		filter instanceFilter
 		format outputFormat
 	)
 	cmd := withCluster(&cobra.Command{
@@ -29,7 +29,7 @@ func costCommand() *cobra.Command {
 		Example: "  chandler cost -n shop\n  chandler cost -A -o csv > cost.csv",
 		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
-		costs, err := s.client.Costs(ctx, among.namespace(s), among.selector)
+		costs, err := s.client.Costs(ctx, filter.namespace(s), filter.selector)
 		switch {
 		case err != nil:
 			return err
@@ -38,14 +38,14 @@ func costCommand() *cobra.Command {
 		case format.value == "csv":
 			err = writeCosts(s.cmd.OutOrStdout(), costs.Items)
 		case len(costs.Items) == 0:
-			among.noteNone(s, "services")
+			filter.noteNone(s, "services")
 		default:
-			printCosts(s.out(), costs)
+			printCosts(s.stdout(), costs)
 		}
 		s.warn(costs.Caveats...)
 		return err
 	})
-	among.addFlags(cmd)
+	filter.addFlags(cmd)
 	format = outputFlag(cmd, "table", "csv", "json", "yaml")
 	return cmd
 }
@@ -74,7 +74,7 @@ func printCosts(out screen, costs actions.Costs) {
 			totals.field(namespace, amounts(actions.Total(byNamespace[namespace])))
 		}
 	}
-	totals.add("Total:", amounts(costs.Totals)+" a month").tint(1, toneStrong)
+	totals.add("Total:", amounts(costs.Totals)+" a month").setStyle(1, styleStrong)
 	fmt.Fprintln(out.w)
 	out.table(totals)
 }
@@ -105,8 +105,8 @@ func otherCharges(line actions.CostLine) string {
 	return strings.Join(parts, " + ")
 }
 
-// formula matches what a spreadsheet would run, also in its full-width form, and also where
-// the spreadsheet splits cells at semicolons, as in much of Europe.
+// formula matches the start of a spreadsheet formula, including full-width characters. It also matches after a semicolon,
+// where spreadsheets in much of Europe split cells.
 var formula = regexp.MustCompile(`(^|;)([ "]*[-=+@＝＋－＠])`)
 
 // writeCosts has no row of totals, so that a column can be summed.

@@ -14,34 +14,26 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 )
 
-// confirmOnTerminal asks a person, and lets a script go on, as svcat does.
-func (s *session) confirmOnTerminal(ctx context.Context, yes bool, consequence string) error {
-	if yes || s.dryRun() || !s.onTerminal() {
-		return nil
-	}
-	return s.ask(ctx, consequence)
-}
-
-// A removal is the flags of a command that deletes.
-type removal struct {
+// deleteFlags holds the flags of a command that deletes.
+type deleteFlags struct {
 	yes, abandon bool
-	wait         waiting
-	// listed are the bindings that the command found for itself. One that has gone since is no fault.
+	wait         waitFlags
+	// listed are the bindings that the command looked up itself. It is not an error if one has been deleted since.
 	listed []actions.Ref
 }
 
-func (r *removal) addFlags(cmd *cobra.Command) {
+func (r *deleteFlags) addFlags(cmd *cobra.Command) {
 	yesFlag(cmd, &r.yes)
 	r.wait.addFlags(cmd)
 	dryRunFlag(cmd)
 }
 
-func (r *removal) addAbandonFlag(cmd *cobra.Command) {
+func (r *deleteFlags) addAbandonFlag(cmd *cobra.Command) {
 	cmd.Flags().BoolVar(&r.abandon, "abandon", false, "Call no broker, and leave there what may go on costing money")
 }
 
 // remove deletes objects in order. It checks them all, and asks once, before it deletes any.
-func (r *removal) remove(ctx context.Context, s *session, refs ...actions.Ref) error {
+func (r *deleteFlags) remove(ctx context.Context, s *session, refs ...actions.Ref) error {
 	var err error
 	if r.abandon {
 		// Scripts for svcat answer this question through a pipe.
@@ -55,10 +47,10 @@ func (r *removal) remove(ctx context.Context, s *session, refs ...actions.Ref) e
 	return r.wait.untilSettled(ctx, s, refs...)
 }
 
-func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) error {
+func (r *deleteFlags) delete(ctx context.Context, s *session, refs []actions.Ref) error {
 	var (
-		plans               []actions.Deletion
-		consequences, holds []string
+		plans                  []actions.Deletion
+		consequences, warnings []string
 	)
 	for _, ref := range refs {
 		plan, err := s.client.PlanDeletion(ctx, ref)
@@ -68,15 +60,15 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 			return err
 		}
 		plans, consequences = append(plans, plan), append(consequences, plan.Consequence())
-		if holders := slices.DeleteFunc(plan.Holders, func(h actions.Ref) bool { return slices.Contains(refs, h) }); len(holders) > 0 {
-			hold := ref.String() + " is deleted only after " + actions.ListRefs(holders)
+		if blockers := slices.DeleteFunc(plan.Blockers, func(h actions.Ref) bool { return slices.Contains(refs, h) }); len(blockers) > 0 {
+			warning := ref.String() + " is deleted only after " + actions.ListRefs(blockers)
 			if ref.Kind == actions.Instance {
-				hold += ". To delete its bindings: chandler unbind " + ref.Name + " -n " + ref.Namespace
+				warning += ". To delete its bindings: chandler unbind " + ref.Name + " -n " + ref.Namespace
 			}
-			holds = append(holds, hold)
+			warnings = append(warnings, warning)
 		}
 	}
-	if s.warn(holds...); len(plans) == 0 {
+	if s.warn(warnings...); len(plans) == 0 {
 		return nil
 	}
 	consequence := "this " + strings.Join(consequences, "; it ")
@@ -91,9 +83,9 @@ func (r *removal) delete(ctx context.Context, s *session, refs []actions.Ref) er
 			return err
 		}
 		if plan.Retained {
-			s.did("%s is being deleted; what it has at the broker stays", plan.Ref)
+			s.reportChange("%s is being deleted; what it has at the broker stays", plan.Ref)
 		} else {
-			s.did("%s is being deleted", plan.Ref)
+			s.reportChange("%s is being deleted", plan.Ref)
 		}
 	}
 	return nil
@@ -111,7 +103,7 @@ func (s *session) bindingsOf(ctx context.Context, instance v1.Reference) (refs [
 func deprovisionCommand() *cobra.Command {
 	var (
 		ref    actions.Ref
-		r      removal
+		r      deleteFlags
 		unbind bool
 	)
 	cmd := withCluster(&cobra.Command{
@@ -140,7 +132,7 @@ func deprovisionCommand() *cobra.Command {
 func unbindCommand() *cobra.Command {
 	var (
 		names []string
-		r     removal
+		r     deleteFlags
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:     "unbind ([NAMESPACE/]INSTANCE | --name BINDING)",
@@ -151,7 +143,7 @@ func unbindCommand() *cobra.Command {
 			if len(args) > 1 || len(args) == 0 && len(names) == 0 || slices.Contains(args, "") || slices.Contains(names, "") {
 				return usageError(cmd, "name one instance, or bindings with --name")
 			}
-			// An empty variable after --name must not come to mean every binding.
+			// An empty shell variable after --name must not select every binding.
 			if len(names) == 0 && cmd.Flags().Changed("name") {
 				return usageError(cmd, "--name is empty")
 			}
@@ -186,7 +178,7 @@ func unbindCommand() *cobra.Command {
 		return err
 	})
 	cmd.Flags().StringSliceVar(&names, "name", nil, "A `BINDING` to delete; may be repeated")
-	completeFlag(cmd, "name", live(func(ctx context.Context, s *session, _ []string) ([]string, error) {
+	completeFlag(cmd, "name", fromCluster(func(ctx context.Context, s *session, _ []string) ([]string, error) {
 		return s.namesOf(ctx, actions.Binding)
 	}))
 	r.addAbandonFlag(cmd)

@@ -16,6 +16,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
@@ -23,7 +24,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// A describer writes the pages of describe. A part that it may not read is a warning.
+// A describer writes the output of describe. A part that the user may not read becomes a warning.
 type describer struct {
 	session                  *session
 	page                     screen
@@ -49,13 +50,13 @@ func describeCommand() *cobra.Command {
 		},
 		ValidArgsFunction: completeListable(kinds),
 	}, func(ctx context.Context, s *session, _ []string) error {
-		d.session, d.page = s, s.out()
+		d.session, d.page = s, s.stdout()
 		switch q.kind {
 		case instancesKind:
 			found, err := q.findInstances(ctx, s)
 			return describeEach(ctx, &d, found, err, d.instance)
 		case bindingsKind:
-			found, err := namespaced(ctx, s, &q, s.client.Bindings)
+			found, err := findNamespaced(ctx, s, &q, s.client.Bindings)
 			return describeEach(ctx, &d, found, err, d.binding)
 		case brokersKind:
 			found, err := q.findBrokers(ctx, s)
@@ -83,8 +84,8 @@ func describeEach[T client.Object](ctx context.Context, d *describer, found []T,
 	return err
 }
 
-// head starts the facts of an object that has a status.
-func head(obj client.Object) *table {
+// commonFields starts the table for an object that has a status.
+func commonFields(obj client.Object) *table {
 	t := newTable()
 	t.field("Name", obj.GetName())
 	t.field("Namespace", obj.GetNamespace())
@@ -94,7 +95,7 @@ func head(obj client.Object) *table {
 		word += ", and usable"
 	}
 	t.field("Status", word)
-	t.tint(1, with)
+	t.setStyle(1, with)
 	t.field("Message", message)
 	t.field("Age", ageOf(obj.GetCreationTimestamp().Time))
 	if deleted := obj.GetDeletionTimestamp(); deleted != nil {
@@ -113,7 +114,7 @@ func addResourceFacts(t *table, status v1.ResourceStatus) {
 	}
 }
 
-// section writes a table under a heading, less some columns. It writes nothing for one with no rows.
+// section writes a table under a heading, without the named columns. It writes nothing if the table has no rows.
 func (d *describer) section(title string, t *table, err error, without ...string) {
 	if err != nil {
 		d.session.warn(err.Error())
@@ -131,14 +132,14 @@ func (d *describer) parameters(inline *runtime.RawExtension, from []v1.Parameter
 	values := rawjson.ObjectOf(valueOf(inline).Raw)
 	t := newTable()
 	for _, name := range slices.Sorted(maps.Keys(values)) {
-		t.field(name, cmp.Or(actions.ValueText(values[name]), `""`))
+		t.field(name, cmp.Or(forms.ValueText(values[name]), `""`))
 	}
 	for _, source := range from {
 		kind, ref := "Secret", source.SecretKeyRef
 		if ref == nil {
 			kind, ref = "ConfigMap", source.ConfigMapKeyRef
 		}
-		t.field(cmp.Or(actions.Field{Pointer: source.Path}.Path(), "(more)"), fmt.Sprintf("from %s %s[%s]", kind, ref.Name, ref.Key))
+		t.field(cmp.Or(forms.Field{Pointer: source.Path}.Path(), "(more)"), fmt.Sprintf("from %s %s[%s]", kind, ref.Name, ref.Key))
 	}
 	d.section("Parameters", t, nil)
 }
@@ -152,14 +153,14 @@ func (d *describer) events(ctx context.Context, obj client.Object) {
 			e.Message += fmt.Sprintf(" (%d times)", e.Count)
 		}
 		if t.add(ageOf(e.Time), e.Reason, e.Message); e.Warning {
-			t.tint(1, toneBad)
+			t.setStyle(1, styleBad)
 		}
 	}
 	d.section("Events", t, err)
 }
 
 func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
-	t, plan := head(i), valueOf(i.Status.Plan)
+	t, plan := commonFields(i), valueOf(i.Status.Plan)
 	t.field("Class", cmp.Or(valueOf(i.Status.Class).Name, i.Spec.Class))
 	if asked := i.Spec.Plan; plan.Name != "" && asked != "" && !rules.Names(asked, plan) {
 		plan.Name += " (asked for: " + asked + ")"
@@ -205,7 +206,7 @@ func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 }
 
 func (d *describer) binding(ctx context.Context, b *v1.ServiceBinding) error {
-	t := head(b)
+	t := commonFields(b)
 	t.field("Instance", strings.TrimPrefix(naming.InstanceOf(b).String(), b.Namespace+"/"))
 	t.field("Secret", naming.SecretNameOf(b))
 	addResourceFacts(t, b.Status.ResourceStatus)
@@ -245,12 +246,12 @@ func (d *describer) credentials(data map[string][]byte) {
 		} else if text.Clean(value, len(value)) != value || strings.HasPrefix(value, `"`) {
 			value = strconv.Quote(value)
 		}
-		fmt.Fprintf(d.page.w, "  %s%s%s\n", d.page.paint(toneFaint, key+":"), strings.Repeat(" ", width-len(key)+columnGap), value)
+		fmt.Fprintf(d.page.w, "  %s%s%s\n", d.page.paint(styleFaint, key+":"), strings.Repeat(" ", width-len(key)+columnGap), value)
 	}
 }
 
 func (d *describer) broker(ctx context.Context, b *v1.ServiceBroker) error {
-	t := head(b)
+	t := commonFields(b)
 	t.field("Serves", map[bool]string{true: "the whole cluster", false: "namespace " + b.Namespace}[b.Namespace == d.session.client.GlobalNamespace()])
 	if t.field("URL", b.Spec.URL); b.Spec.URL == "" {
 		t.field("Provider", b.Spec.Provider)
@@ -274,7 +275,7 @@ func (d *describer) broker(ctx context.Context, b *v1.ServiceBroker) error {
 	return nil
 }
 
-func entryHead(obj client.Object, entry v1.CatalogEntry, broker, description string, removed bool) *table {
+func entryFields(obj client.Object, entry v1.CatalogEntry, broker, description string, removed bool) *table {
 	t := newTable()
 	t.field("Name", entry.Name)
 	t.field("Description", entryDescription(description, removed))
@@ -285,7 +286,7 @@ func entryHead(obj client.Object, entry v1.CatalogEntry, broker, description str
 }
 
 func (d *describer) class(ctx context.Context, c *v1.ServiceClass) error {
-	t := entryHead(c, c.Spec.CatalogEntry, c.Spec.Broker, c.Spec.Description, c.Status.Removed)
+	t := entryFields(c, c.Spec.CatalogEntry, c.Spec.Broker, c.Spec.Description, c.Status.Removed)
 	t.field("Tags", strings.Join(c.Spec.Tags, ", "))
 	d.page.table(t)
 	plans, err := d.session.client.Plans(ctx, c.Namespace, "")
@@ -295,11 +296,11 @@ func (d *describer) class(ctx context.Context, c *v1.ServiceClass) error {
 }
 
 func (d *describer) plan(ctx context.Context, p *v1.ServicePlan) error {
-	t, offer := entryHead(p, p.Spec.CatalogEntry, p.Spec.Broker, p.Spec.Description, p.Status.Removed), actions.DescribePlan(p)
+	t, info := entryFields(p, p.Spec.CatalogEntry, p.Spec.Broker, p.Spec.Description, p.Status.Removed), actions.DescribePlan(p)
 	yesNo := map[bool]string{true: "yes", false: "no"}
 	t.field("Class", p.Spec.Class.Name)
-	t.field("Price", offer.Price())
-	t.field("Includes", strings.Join(offer.Bullets, "; "))
+	t.field("Price", info.Price())
+	t.field("Includes", strings.Join(info.Bullets, "; "))
 	t.field("Bindable", yesNo[p.Spec.Bindable])
 	t.field("Can change plan", yesNo[p.Spec.Updateable])
 	t.field("Version", valueOf(p.Spec.Maintenance).Version)
@@ -311,9 +312,9 @@ func (d *describer) plan(ctx context.Context, p *v1.ServicePlan) error {
 	})
 	d.section("Instances in namespace "+d.session.namespace, instanceTable(instances), err, "NAMESPACE", "CLASS", "PLAN", "BROKER", "VERSION", "ID")
 	if d.showSchemas {
-		d.page.parameters("Parameters of provision", actions.FormOf(p.Spec.Schemas.Create))
-		d.page.parameters("Parameters of update", actions.FormOf(p.Spec.Schemas.Update))
-		d.page.parameters("Parameters of bind", actions.FormOf(p.Spec.Schemas.Bind))
+		d.page.parameters("Parameters of provision", forms.FromSchema(p.Spec.Schemas.Create))
+		d.page.parameters("Parameters of update", forms.FromSchema(p.Spec.Schemas.Update))
+		d.page.parameters("Parameters of bind", forms.FromSchema(p.Spec.Schemas.Bind))
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -13,9 +14,9 @@ import (
 
 func doctorCommand() *cobra.Command {
 	var (
-		exam               actions.Examination
-		everywhere, strict bool
-		format             outputFormat
+		opts                  actions.DiagnoseOptions
+		allNamespaces, strict bool
+		format                outputFormat
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:   "doctor",
@@ -25,17 +26,17 @@ func doctorCommand() *cobra.Command {
 		Example: "  chandler doctor\n  chandler doctor -n shop --stuck-after 1h",
 		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
-		if exam.Fallback = s.namespace; s.named && !everywhere {
-			exam.Namespace = s.namespace
+		if opts.Fallback = s.namespace; s.namespaceGiven && !allNamespaces {
+			opts.Namespace = s.namespace
 		}
-		checks, err := s.client.Diagnose(ctx, exam)
+		checks, err := s.client.Diagnose(ctx, opts)
 		if err != nil {
 			return err
 		}
 		if format.structured() {
 			err = format.encode(s.cmd.OutOrStdout(), map[string][]actions.Check{"checks": checks})
 		} else {
-			printChecks(s.out(), checks)
+			printChecks(s.stdout(), checks)
 		}
 		found, skipped := map[actions.Severity]int{}, 0
 		for _, check := range checks {
@@ -46,7 +47,7 @@ func doctorCommand() *cobra.Command {
 				found[finding.Severity]++
 			}
 		}
-		summary := "found " + verdict(found)
+		summary := "found " + countFindings(found)
 		switch {
 		case err != nil:
 			return err
@@ -55,22 +56,22 @@ func doctorCommand() *cobra.Command {
 		case skipped > 0:
 			summary += "; skipped " + quantity(skipped, "check")
 		}
-		return conclude(s.cmd, found, strict, summary)
+		return finishCheck(s.cmd, found, strict, summary)
 	})
 	flags := cmd.Flags()
-	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "Check every namespace, as without -n")
-	flags.DurationVar(&exam.StuckAfter, "stuck-after", 30*time.Minute, "How long work may go on before it is reported")
+	flags.BoolVarP(&allNamespaces, "all-namespaces", "A", false, "Check every namespace, as without -n")
+	flags.DurationVar(&opts.StuckAfter, "stuck-after", 30*time.Minute, "How long work may go on before it is reported")
 	flags.BoolVar(&strict, "strict", false, "Fail on warnings too")
 	format = outputFlag(cmd, "json", "yaml")
 	return cmd
 }
 
-var severityTones = map[actions.Severity]tone{actions.OK: toneGood, actions.Warning: toneBusy, actions.Error: toneBad, actions.Skipped: toneFaint}
+var severityStyles = map[actions.Severity]style{actions.OK: styleGood, actions.Warning: styleBusy, actions.Error: styleBad, actions.Skipped: styleFaint}
 
 func printChecks(out screen, checks []actions.Check) {
 	overview := newTable("CHECK", "RESULT", "SUMMARY")
 	for _, check := range checks {
-		overview.add(check.Name, string(check.Result), check.Summary).tint(1, severityTones[check.Result])
+		overview.add(check.Name, string(check.Result), check.Summary).setStyle(1, severityStyles[check.Result])
 	}
 	out.table(overview)
 	for _, check := range checks {
@@ -83,4 +84,36 @@ func printChecks(out screen, checks []actions.Check) {
 			out.table(details)
 		}
 	}
+}
+
+// finishCheck returns the summary as an error if the findings fail the command, and otherwise writes it to standard error.
+func finishCheck(cmd *cobra.Command, found map[actions.Severity]int, strict bool, summary string) error {
+	if found[actions.Error] > 0 || strict && found[actions.Warning] > 0 {
+		return errors.New(summary)
+	}
+	writeLine(cmd.ErrOrStderr(), "%s", summary)
+	return nil
+}
+
+// countFindings returns a phrase such as "2 errors and 1 warning".
+func countFindings(found map[actions.Severity]int) string {
+	errs := quantity(found[actions.Error], "error")
+	if found[actions.Warning] == 0 {
+		return errs
+	}
+	return errs + " and " + quantity(found[actions.Warning], "warning")
+}
+
+func quantity(n int, noun string) string {
+	if n == 0 {
+		return "no " + noun + "s"
+	}
+	return plural(n, noun)
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
 }

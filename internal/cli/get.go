@@ -37,7 +37,7 @@ func getCommand() *cobra.Command {
 			found, err := q.findInstances(ctx, s)
 			return printList(ctx, s, &q, found, err, instanceTable, "BROKER", "VERSION", "ID")
 		case bindingsKind:
-			found, err := namespaced(ctx, s, &q, s.client.Bindings)
+			found, err := findNamespaced(ctx, s, &q, s.client.Bindings)
 			return printList(ctx, s, &q, found, err, bindingTable, "EXPIRES", "ROTATES", "ID")
 		case brokersKind:
 			found, err := q.findBrokers(ctx, s)
@@ -63,7 +63,7 @@ func (q *query) classes(ctx context.Context, s *session) error {
 	return printList(ctx, s, q, found, err, classTable, "ID", "OBJECT")
 }
 
-// printList writes what a query found, unless it failed. A table's first column is the namespace.
+// printList writes what a query found, or returns the query's error. A table's first column must be the namespace.
 func printList[T client.Object](ctx context.Context, s *session, q *query, found []T, err error, tabulate func([]T) *table, onlyWide ...string) error {
 	switch {
 	case err != nil:
@@ -73,12 +73,12 @@ func printList[T client.Object](ctx context.Context, s *session, q *query, found
 	case q.unmatched != "":
 		s.note("no %s %s", q.kind.many, q.unmatched)
 		return nil
-	case len(found) == 0 && q.everywhere:
+	case len(found) == 0 && q.allNamespaces:
 		s.note("no %s", q.kind.many)
 		return nil
 	case len(found) == 0:
-		// As in kubectl, an empty list is no failure: scripts ask for one while a namespace goes.
-		if s.note("no %s for namespace %s", q.kind.many, s.namespace); s.named {
+		// As in kubectl, an empty list is not a failure, because scripts list a namespace while it is being deleted.
+		if s.note("no %s for namespace %s", q.kind.many, s.namespace); s.namespaceGiven {
 			if err := s.client.CheckNamespace(ctx, s.namespace); err != nil {
 				s.warn(err.Error())
 			}
@@ -89,10 +89,10 @@ func printList[T client.Object](ctx context.Context, s *session, q *query, found
 	if t.dropEmpty("MESSAGE"); !q.format.wide() {
 		t.drop(onlyWide...)
 	}
-	if !q.everywhere && q.kind != brokersKind {
+	if !q.allNamespaces && q.kind != brokersKind {
 		t.drop("NAMESPACE")
 	}
-	s.out().table(t)
+	s.stdout().table(t)
 	return nil
 }
 
@@ -100,24 +100,24 @@ func printList[T client.Object](ctx context.Context, s *session, q *query, found
 var notableReasons = []condition.Reason{condition.ChangedOutside, condition.Unverified, condition.Suspended}
 
 // statusOf returns an object's status in one word, with a message if the user needs to know more.
-func statusOf(obj client.Object) (word string, with tone, message string) {
+func statusOf(obj client.Object) (word string, with style, message string) {
 	switch state := actions.StateOf(obj); {
 	case state.Phase == actions.Stalled:
-		return string(state.Phase), toneBad, state.Reason + ": " + state.Message
+		return string(state.Phase), styleBad, state.Reason + ": " + state.Message
 	case state.Phase == actions.Working:
-		return state.Reason, toneBusy, state.Message
+		return state.Reason, styleBusy, state.Message
 	case slices.Contains(notableReasons, condition.Reason(state.Reason)):
-		return string(state.Phase), toneBusy, state.Message
+		return string(state.Phase), styleBusy, state.Message
 	default:
-		return string(state.Phase), toneGood, ""
+		return string(state.Phase), styleGood, ""
 	}
 }
 
 // addStatusRow adds a row that starts with an object's name and ends with its status, age and message.
-func addStatusRow(t *table, obj client.Object, idle string, cells ...string) {
+func addStatusRow(t *table, obj client.Object, fallbackMessage string, cells ...string) {
 	word, with, message := statusOf(obj)
-	row := slices.Concat([]string{obj.GetNamespace(), obj.GetName()}, cells, []string{word, ageOf(obj.GetCreationTimestamp().Time), cmp.Or(message, idle)})
-	t.add(row...).tint(len(row)-3, with)
+	row := slices.Concat([]string{obj.GetNamespace(), obj.GetName()}, cells, []string{word, ageOf(obj.GetCreationTimestamp().Time), cmp.Or(message, fallbackMessage)})
+	t.add(row...).setStyle(len(row)-3, with)
 }
 
 func ageOf(t time.Time) string { return duration.HumanDuration(max(time.Since(t), 0)) }
@@ -140,11 +140,11 @@ func valueOf[T any](p *T) (value T) {
 func instanceTable(instances []*v1.ServiceInstance) *table {
 	t := newTable("NAMESPACE", "NAME", "CLASS", "PLAN", "BROKER", "VERSION", "ID", "STATUS", "AGE", "MESSAGE")
 	for _, i := range instances {
-		maintenance, idle := valueOf(i.Status.Maintenance), ""
+		maintenance, fallbackMessage := valueOf(i.Status.Maintenance), ""
 		if maintenance.Available != "" {
-			idle = "an upgrade to " + maintenance.Available + " is on offer"
+			fallbackMessage = "an upgrade to " + maintenance.Available + " is on offer"
 		}
-		addStatusRow(t, i, idle, cmp.Or(valueOf(i.Status.Class).Name, i.Spec.Class), cmp.Or(valueOf(i.Status.Plan).Name, i.Spec.Plan),
+		addStatusRow(t, i, fallbackMessage, cmp.Or(valueOf(i.Status.Class).Name, i.Spec.Class), cmp.Or(valueOf(i.Status.Plan).Name, i.Spec.Plan),
 			valueOf(i.Status.Broker).Name, maintenance.Version, i.Status.ExternalID)
 	}
 	return t

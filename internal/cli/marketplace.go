@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
@@ -18,7 +19,7 @@ import (
 func marketplaceCommand() *cobra.Command {
 	var (
 		search, plan, broker string
-		everywhere           bool
+		allNamespaces        bool
 		format               outputFormat
 	)
 	cmd := withCluster(&cobra.Command{
@@ -32,20 +33,20 @@ func marketplaceCommand() *cobra.Command {
 			switch {
 			case len(args) > 1 || len(args) == 0 && plan != "":
 				return usageError(cmd, "name one class")
-			case len(args) == 1 && search != "" || everywhere && (search != "" || len(args) == 1):
+			case len(args) == 1 && search != "" || allNamespaces && (search != "" || len(args) == 1):
 				return usageError(cmd, "give only one of a class, --search and -A")
 			}
 			return nil
 		},
-		ValidArgsFunction: live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+		ValidArgsFunction: fromCluster(func(ctx context.Context, s *session, args []string) ([]string, error) {
 			if len(args) > 0 {
 				return nil, nil
 			}
 			return classWords(ctx, s, args)
 		}),
 	}, func(ctx context.Context, s *session, args []string) error {
-		q := query{kind: classesKind, everywhere: everywhere, broker: broker, format: format, scope: &choice{}}
-		if everywhere {
+		q := query{kind: classesKind, allNamespaces: allNamespaces, broker: broker, format: format, scope: &choice{}}
+		if allNamespaces {
 			return q.classes(ctx, s)
 		}
 		m, err := s.client.Marketplace(ctx, s.namespace)
@@ -53,11 +54,11 @@ func marketplaceCommand() *cobra.Command {
 			return err
 		}
 		if len(args) == 0 {
-			m.Classes = narrow(&q, m.Search(search), "broker", broker, func(c actions.ClassOffer) []string {
+			m.Classes = filterBy(&q, m.Search(search), "broker", broker, func(c actions.ClassInfo) []string {
 				return []string{c.Broker.Name, c.Broker.Namespace + "/" + c.Broker.Name}
 			})
 		} else if m.Classes, err = oneClass(m, args[0], plan, broker); err != nil {
-			return inFlags(err)
+			return rewordForFlags(err)
 		}
 		s.warn(m.Caveats...)
 		switch {
@@ -65,13 +66,13 @@ func marketplaceCommand() *cobra.Command {
 			return format.encode(s.cmd.OutOrStdout(), m)
 		case !format.forPeople():
 			for _, class := range m.Classes {
-				s.say("%s", class.Name)
+				s.result("%s", class.Name)
 			}
 		case len(args) == 1:
-			showClassOffer(s.out(), m.Classes[0], format.wide())
-			s.say("To order: %s%s", orderCommand(m, m.Classes[0]), s.namespaceFlag())
+			showClass(s.stdout(), m.Classes[0], format.wide())
+			s.result("To order: %s%s", orderCommand(m, m.Classes[0]), s.namespaceFlag())
 		case len(m.Classes) > 0:
-			s.out().table(offerTable(m.Classes, format.wide()))
+			s.stdout().table(marketplaceTable(m.Classes, format.wide()))
 		case q.unmatched != "":
 			s.note("no classes %s", q.unmatched)
 		case search != "":
@@ -85,24 +86,24 @@ func marketplaceCommand() *cobra.Command {
 	flags.StringVarP(&search, "search", "s", "", "List only the classes in whose names, descriptions, tags or plans all these `WORDS` occur")
 	flags.StringVar(&plan, "plan", "", "Show only this plan of the class")
 	flags.StringVarP(&broker, "broker", "b", "", "Show only this broker's classes")
-	flags.BoolVarP(&everywhere, "all-namespaces", "A", false, "List every broker's classes, whoever may order them")
+	flags.BoolVarP(&allNamespaces, "all-namespaces", "A", false, "List every broker's classes, whoever may order them")
 	format = outputFlag(cmd)
-	completeOfferFlags(cmd, func(_ *session, args []string) string { return strings.Join(args, " ") })
+	completePlanFlags(cmd, func(_ *session, args []string) string { return strings.Join(args, " ") })
 	return cmd
 }
 
-func oneClass(m *actions.Marketplace, name, plan, broker string) ([]actions.ClassOffer, error) {
+func oneClass(m *actions.Marketplace, name, plan, broker string) ([]actions.ClassInfo, error) {
 	class, err := m.Class(name, parseReference(broker))
 	if err == nil && (plan != "" || len(class.Plans) == 0) {
-		var only actions.PlanOffer
+		var only actions.PlanInfo
 		only, err = m.Plan(class, plan)
-		class.Plans = []actions.PlanOffer{only}
+		class.Plans = []actions.PlanInfo{only}
 	}
-	return []actions.ClassOffer{class}, err
+	return []actions.ClassInfo{class}, err
 }
 
-// offerTable has a row for each class, or if it is wide for each plan.
-func offerTable(classes []actions.ClassOffer, wide bool) *table {
+// marketplaceTable has a row for each class, or for each plan if it is wide.
+func marketplaceTable(classes []actions.ClassInfo, wide bool) *table {
 	if wide {
 		t := newTable("CLASS", "PLAN", "BROKER", "PRICE", "QUOTA", "DESCRIPTION")
 		for _, class := range classes {
@@ -124,7 +125,7 @@ func offerTable(classes []actions.ClassOffer, wide bool) *table {
 			plans += ", " + plan.Name
 		}
 		about := class.Description
-		if slices.ContainsFunc(classes, func(c actions.ClassOffer) bool { return c.Name == class.Name && c.Broker != class.Broker }) {
+		if slices.ContainsFunc(classes, func(c actions.ClassInfo) bool { return c.Name == class.Name && c.Broker != class.Broker }) {
 			about += " (broker " + class.Broker.Name + ")"
 		}
 		from, _, more := strings.Cut(class.Plans[0].Price(), " + ")
@@ -136,7 +137,7 @@ func offerTable(classes []actions.ClassOffer, wide bool) *table {
 	return t
 }
 
-func quotaLeft(plan actions.PlanOffer) string {
+func quotaLeft(plan actions.PlanInfo) string {
 	switch q := plan.Quota; {
 	case plan.Unconfirmed:
 		return "unconfirmed"
@@ -149,13 +150,13 @@ func quotaLeft(plan actions.PlanOffer) string {
 	}
 }
 
-func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
+func showClass(out screen, class actions.ClassInfo, wide bool) {
 	title := class.Name
 	if class.DisplayName != "" && class.DisplayName != class.Name {
 		title += ": " + class.DisplayName
 	}
-	out.paragraph(toneStrong, title)
-	out.paragraph(tonePlain, class.Description)
+	out.paragraph(styleStrong, title)
+	out.paragraph(stylePlain, class.Description)
 	facts := newTable()
 	facts.field("Broker", class.Broker.Name)
 	facts.field("Tags", strings.Join(class.Tags, ", "))
@@ -165,7 +166,7 @@ func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
 	t := newTable("PLAN", "PRICE", "QUOTA", "ID", "DESCRIPTION")
 	t.indent = "  "
 	type group struct {
-		form  actions.Field
+		form  forms.Field
 		plans []string
 	}
 	var groups []group
@@ -178,7 +179,7 @@ func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
 			about += " (" + strings.Join(plan.Bullets, "; ") + ")"
 		}
 		if t.add(name, plan.Price(), quotaLeft(plan), plan.ID, about); plan.Quota != nil && plan.Quota.Left == 0 {
-			t.tint(2, toneBad)
+			t.setStyle(2, styleBad)
 		}
 		i := slices.IndexFunc(groups, func(g group) bool { return reflect.DeepEqual(g.form, form) })
 		if i < 0 {
@@ -201,18 +202,18 @@ func showClassOffer(out screen, class actions.ClassOffer, wide bool) {
 	fmt.Fprintln(out.w)
 }
 
-// orderCommand orders a class's default plan, or else its cheapest.
-func orderCommand(m *actions.Marketplace, class actions.ClassOffer) string {
-	plan := class.Plans[max(slices.IndexFunc(class.Plans, func(p actions.PlanOffer) bool { return p.Default }), 0)]
-	command := "chandler provision NAME --class " + entryWord(class.CatalogEntry) + " --plan " + entryWord(plan.CatalogEntry)
+// orderCommand returns the command that orders a class's default plan, or else its cheapest.
+func orderCommand(m *actions.Marketplace, class actions.ClassInfo) string {
+	plan := class.Plans[max(slices.IndexFunc(class.Plans, func(p actions.PlanInfo) bool { return p.Default }), 0)]
+	command := "chandler provision NAME --class " + entryArg(class.CatalogEntry) + " --plan " + entryArg(plan.CatalogEntry)
 	if _, err := m.Class(class.Name, nil); err != nil {
 		command += " --broker " + class.Broker.Namespace + "/" + class.Broker.Name
 	}
 	return command
 }
 
-// entryWord names a class or a plan in a command to paste: by its id, if its name cannot be shown as it is.
-func entryWord(entry v1.CatalogEntry) string {
+// entryArg names a class or a plan in a command to paste. It uses the id if the name cannot be shown unchanged.
+func entryArg(entry v1.CatalogEntry) string {
 	const longest = 63
 	if entry.Name == "" || text.Clean(entry.Name, longest) != entry.Name {
 		return catalog.ShellWord(entry.ID)

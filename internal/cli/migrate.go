@@ -13,7 +13,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/migrate"
 )
 
-type migration struct {
+type migrateFlags struct {
 	files                    []string
 	fromCluster, dryRun, yes bool
 	backup                   string
@@ -21,7 +21,7 @@ type migration struct {
 }
 
 func migrateCommand() *cobra.Command {
-	var m migration
+	var m migrateFlags
 	cmd := withCluster(&cobra.Command{
 		Use:   "migrate (-f FILE | --from-cluster)",
 		Short: "Move from Kubernetes Service Catalog",
@@ -30,7 +30,7 @@ func migrateCommand() *cobra.Command {
 			"deleted at a broker, and each Secret keeps its name, type and bytes. Stop Service Catalog's controller first, and do not\n" +
 			"uninstall it until this has finished. If it is cut off, run it again.",
 		Example: "  chandler migrate --from-cluster --dry-run\n  chandler migrate --from-cluster\n  chandler migrate -f deploy/ > converted.yaml",
-		Args:    m.checkFlags,
+		Args:    m.checkArgs,
 	}, func(ctx context.Context, s *session, _ []string) error { return m.takeOver(ctx, s) })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&m.files, "filename", "f", nil, "A file or folder to convert, or - for standard input")
@@ -56,7 +56,7 @@ func migrateCommand() *cobra.Command {
 	return cmd
 }
 
-func (m *migration) checkFlags(cmd *cobra.Command, args []string) error {
+func (m *migrateFlags) checkArgs(cmd *cobra.Command, args []string) error {
 	switch {
 	case m.fromCluster == (len(m.files) > 0) || m.fromCluster && len(args) > 0:
 		return usageError(cmd, "pass either -f or --from-cluster")
@@ -74,7 +74,7 @@ func (m *migration) checkFlags(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
-func (m *migration) convert(cmd *cobra.Command) error {
+func (m *migrateFlags) convert(cmd *cobra.Command) error {
 	objects, unread := manifest.Read(m.files, cmd.InOrStdin())
 	result := migrate.Convert(objects, flagText(cmd, "global-namespace"), m.options.DeletionPolicy)
 	if unread != nil {
@@ -98,7 +98,7 @@ func (m *migration) convert(cmd *cobra.Command) error {
 	return err
 }
 
-func (m *migration) takeOver(ctx context.Context, s *session) error {
+func (m *migrateFlags) takeOver(ctx context.Context, s *session) error {
 	plan, err := s.client.Migration().Plan(ctx, m.options)
 	if err != nil {
 		return err
@@ -108,7 +108,7 @@ func (m *migration) takeOver(ctx context.Context, s *session) error {
 	case len(plan.Blockers) > 0:
 		return errors.New("nothing was changed; clear the above, and run this again")
 	case plan.Empty():
-		s.say("nothing is left to take over")
+		s.result("nothing is left to take over")
 	case m.dryRun:
 		s.note("this was a dry run, and nothing was changed")
 		return nil
@@ -118,12 +118,12 @@ func (m *migration) takeOver(ctx context.Context, s *session) error {
 		}
 	}
 	if plan.Skipped > 0 {
-		s.say("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them, and their converted manifests would order anew.", plan.Skipped)
+		s.result("Skipped objects (%d) are still Service Catalog's alone. Removing it would lose track of them, and their converted manifests would order anew.", plan.Skipped)
 	} else {
-		s.say("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
-		s.say("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: a short one can mean either kind.")
+		s.result("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
+		s.result("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: a short one can mean either kind.")
 	}
-	s.say("Brokers confirm each service only after it is taken over. To see the result: kubectl get chandler -A")
+	s.result("Brokers confirm each service only after it is taken over. To see the result: kubectl get chandler -A")
 	return nil
 }
 
@@ -133,7 +133,7 @@ func showMigration(s *session, plan *migrate.Plan) {
 		for _, step := range plan.Steps {
 			steps.add(step.Kind, step.Name, step.ID, step.Action)
 		}
-		s.out().table(steps)
+		s.stdout().table(steps)
 	}
 	for _, note := range plan.Notes {
 		s.note("note: %s", note)
@@ -143,7 +143,7 @@ func showMigration(s *session, plan *migrate.Plan) {
 	}
 }
 
-func (m *migration) carryOut(ctx context.Context, s *session, plan *migrate.Plan) error {
+func (m *migrateFlags) carryOut(ctx context.Context, s *session, plan *migrate.Plan) error {
 	if !m.yes {
 		if err := s.confirm(ctx, "Chandler takes these over, and Service Catalog's objects lose their finalizers"); err != nil {
 			return err
@@ -153,8 +153,8 @@ func (m *migration) carryOut(ctx context.Context, s *session, plan *migrate.Plan
 	if err != nil {
 		return err
 	}
-	s.say("the old objects are saved in %s, which holds credentials", path)
-	if err := plan.Run(ctx, func(line string) { s.say("%s", line) }); err != nil {
+	s.result("the old objects are saved in %s, which holds credentials", path)
+	if err := plan.Run(ctx, func(line string) { s.result("%s", line) }); err != nil {
 		if ctx.Err() != nil {
 			err = errors.New("interrupted")
 		}

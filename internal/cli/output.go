@@ -51,7 +51,7 @@ func (c *choice) Set(word string) error {
 	return nil
 }
 
-// An outputFormat is the flag -o.
+// An outputFormat holds the flag -o.
 type outputFormat struct{ *choice }
 
 // outputFlag adds -o, with the given formats, or else with table, wide, json, yaml and name.
@@ -87,7 +87,7 @@ func (f outputFormat) encode(w io.Writer, value any) error {
 		_, err = fmt.Fprintf(w, "%s\n", unescaped.ReplaceAllFunc(data, escapeLast))
 		return err
 	}
-	// YAML has escapes only in double quotes, which a control character before each mark brings about.
+	// YAML allows escapes only in double quotes. A control character before each mark forces those, and is removed below.
 	data = unescaped.ReplaceAllFunc(bidiMark.ReplaceAll(data, []byte("\x7f$0")), escapeLast)
 	if data, err = yaml.JSONToYAML(data); err != nil {
 		return err
@@ -101,8 +101,8 @@ func escapeLast(match []byte) []byte {
 	return fmt.Appendf(nil, `\u%04x`, r)
 }
 
-// printObjects writes Chandler's objects as kubectl does: by name, or whole. One object that was
-// asked for by name stands alone, and any others make a List.
+// printObjects writes Chandler's objects as kubectl does: by name, or in full. A single object that was asked for by name
+// is written alone, and anything else as a List.
 func printObjects[T client.Object](w io.Writer, f outputFormat, objects []T, named bool) error {
 	scheme := runtime.NewScheme()
 	if err := errors.Join(v1.AddToScheme(scheme), corev1.AddToScheme(scheme)); err != nil {

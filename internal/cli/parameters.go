@@ -12,11 +12,11 @@ import (
 	"github.com/spf13/cobra"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
-	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
-// parameterFlags is -p, --params-json and -s.
+// parameterFlags holds the flags -p, --params-json and -s.
 type parameterFlags struct {
 	assignments, secrets []string
 	json                 string
@@ -30,8 +30,8 @@ func (p *parameterFlags) addFlags(cmd *cobra.Command, find formFinder) {
 	completeFlag(cmd, "param", completeParameters(find))
 }
 
-// splitAssignments reads one -p. As in svcat, a=1,b=2 is two, and may be quoted as CSV. What svcat
-// refuses, such as tags=a,b or a value in JSON, is one.
+// splitAssignments reads one -p. As in svcat, a=1,b=2 is two assignments, and may be quoted as CSV. Text that svcat
+// refuses, such as tags=a,b or a JSON value, is one assignment.
 func splitAssignments(flag string) []string {
 	records, err := csv.NewReader(strings.NewReader(flag)).ReadAll()
 	if err != nil || len(records) != 1 || slices.ContainsFunc(records[0], func(part string) bool { return !strings.Contains(part, "=") }) {
@@ -42,8 +42,8 @@ func splitAssignments(flag string) []string {
 
 var secretKey = regexp.MustCompile(`^(?:([^=]+)=)?\s*([^\[\s]+)\s*\[\s*([^\]\s]+)\s*\]\s*$`)
 
-// input reads the flags for a form. Its warnings name parameters that look like slips.
-func (p *parameterFlags) input(form actions.Field) (in actions.Input, warnings []string, err error) {
+// input reads the flags for a form. It warns about parameters that look misspelt.
+func (p *parameterFlags) input(form forms.Field) (in forms.Input, warnings []string, err error) {
 	in.JSON = p.json
 	for _, flag := range p.assignments {
 		for _, assignment := range splitAssignments(flag) {
@@ -73,20 +73,20 @@ func (p *parameterFlags) input(form actions.Field) (in actions.Input, warnings [
 }
 
 // valuesOf splits the text for a list at its commas, unless it is JSON.
-func valuesOf(field actions.Field, text string) (values []actions.Value) {
+func valuesOf(field forms.Field, text string) (values []forms.Value) {
 	if field.Item != nil && text == "" {
 		text = "[]"
 	}
 	if field.Item == nil || strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{") {
-		return []actions.Value{{Pointer: field.Pointer, Text: text}}
+		return []forms.Value{{Pointer: field.Pointer, Text: text}}
 	}
 	for item := range strings.SplitSeq(text, ",") {
-		values = append(values, actions.Value{Pointer: field.Pointer, Text: strings.TrimSpace(item)})
+		values = append(values, forms.Value{Pointer: field.Pointer, Text: strings.TrimSpace(item)})
 	}
 	return values
 }
 
-func pathsOf(form actions.Field) (paths []string) {
+func pathsOf(form forms.Field) (paths []string) {
 	for _, field := range form.All() {
 		paths = append(paths, field.Path())
 	}
@@ -94,18 +94,18 @@ func pathsOf(form actions.Field) (paths []string) {
 }
 
 // parameterTable lists a form's fields. It has no rows if the form has no fields.
-func parameterTable(form actions.Field) *table {
+func parameterTable(form forms.Field) *table {
 	t := newTable("NAME", "TYPE", "DEFAULT", "DESCRIPTION")
 	t.indent = "  "
-	var add func(parent actions.Field, prefix string)
-	add = func(parent actions.Field, prefix string) {
+	var add func(parent forms.Field, prefix string)
+	add = func(parent forms.Field, prefix string) {
 		for _, field := range parent.Fields {
 			kind := cmp.Or(string(field.Type), "any")
 			if field.Item != nil {
 				kind = "list of " + cmp.Or(string(field.Item.Type), "any")
 			}
 			const widestDefault = 24
-			preset, rules := actions.ValueText(field.Default), []string{field.Allowed()}
+			preset, rules := forms.ValueText(field.Default), []string{field.Allowed()}
 			switch {
 			case field.Required && prefix == "":
 				preset = "(required)"
@@ -122,7 +122,7 @@ func parameterTable(form actions.Field) *table {
 				about += " (" + strings.Join(rules, "; ") + ")"
 			}
 			if t.add(prefix+field.Name, kind, preset, about); field.Required {
-				t.tint(2, toneBusy)
+				t.setStyle(2, styleBusy)
 			}
 			if add(field, prefix+field.Name+"."); field.Item != nil {
 				add(*field.Item, prefix+field.Name+"[].")
@@ -134,7 +134,7 @@ func parameterTable(form actions.Field) *table {
 }
 
 // parameters writes a form under a heading, or nothing if it has no fields.
-func (s screen) parameters(title string, form actions.Field) {
+func (s screen) parameters(title string, form forms.Field) {
 	if t := parameterTable(form); len(t.rows) > 0 {
 		s.heading(title)
 		s.table(t)

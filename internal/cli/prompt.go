@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,16 +11,19 @@ import (
 	"strings"
 
 	"charm.land/huh/v2"
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// maxHint bounds a broker's text in a prompt.
+// maxHint limits the length of a broker's text in a prompt.
 const maxHint = 300
 
 // canPrompt reports whether a person would both see a prompt and be able to answer it.
-func (s *session) canPrompt() bool { return s.onTerminal() && s.remarks().width > 0 }
+func (s *session) canPrompt() bool { return s.onTerminal() && s.stderr().width > 0 }
 
 // prompt shows one question, and leaves its answer behind as a line.
 func (s *session) prompt(ctx context.Context, title string, field huh.Field, answer func() string) error {
@@ -34,16 +38,16 @@ func (s *session) prompt(ctx context.Context, title string, field huh.Field, ans
 	} else if err != nil {
 		return fmt.Errorf("cannot ask for %s: %w", title, err)
 	}
-	s.remarks().paragraph(toneFaint, title+": "+answer())
+	s.stderr().paragraph(styleFaint, title+": "+answer())
 	return nil
 }
 
-// choose asks for one of some choices, and returns its index. A tab may follow a choice, and then its description.
+// choose asks the user to pick a choice, and returns its index. Each may be followed by a tab and a description.
 func (s *session) choose(ctx context.Context, title, hint string, choices []string, chosen int) (int, error) {
 	const mostShown = 12
 	options := make([]huh.Option[int], len(choices))
 	for i, choice := range choices {
-		options[i] = huh.NewOption(text.Clean(strings.Replace(choice, "\t", " - ", 1), max(s.remarks().width-6, leastRoom)), i)
+		options[i] = huh.NewOption(text.Clean(strings.Replace(choice, "\t", " - ", 1), max(s.stderr().width-6, minLastColumn)), i)
 	}
 	field := huh.NewSelect[int]().Title(text.Clean(title, maxHint)).Description(text.Clean(hint, maxHint)).Options(options...).Value(&chosen)
 	if len(choices) > mostShown {
@@ -56,12 +60,12 @@ func (s *session) choose(ctx context.Context, title, hint string, choices []stri
 	return chosen, err
 }
 
-// askFor asks for a field's value until check passes it.
-func (s *session) askFor(ctx context.Context, field actions.Field, check func([]actions.Value) error) ([]actions.Value, error) {
-	preset, hint := actions.ValueText(field.Default), cmp.Or(field.Description, field.Title)
+// askFor asks for a field's value until check accepts it.
+func (s *session) askFor(ctx context.Context, field forms.Field, check func([]forms.Value) error) ([]forms.Value, error) {
+	preset, hint := forms.ValueText(field.Default), cmp.Or(field.Description, field.Title)
 	if choices := choicesOf(field); choices != nil {
 		i, err := s.choose(ctx, field.Path(), hint, choices, max(slices.Index(choices, preset), 0))
-		return []actions.Value{{Pointer: field.Pointer, Text: choices[i]}}, err
+		return []forms.Value{{Pointer: field.Pointer, Text: choices[i]}}, err
 	}
 	if allowed := field.Allowed(); allowed != "" {
 		hint += " (" + allowed + ")"
@@ -86,37 +90,37 @@ func (s *session) askFor(ctx context.Context, field actions.Field, check func([]
 	return valuesOf(field, cmp.Or(answer, preset)), err
 }
 
-// draftAsking makes a draft from the flags. On a terminal, it asks for the required parameters that they leave out.
-func (s *session) draftAsking(ctx context.Context, p *parameterFlags, form actions.Field, draft func(actions.Input) (*actions.Draft, error)) (*actions.Draft, error) {
+// draftWithPrompts makes a draft from the flags. On a terminal, it asks for the required parameters that they leave out.
+func (s *session) draftWithPrompts(ctx context.Context, p *parameterFlags, form forms.Field, draft func(forms.Input) (*actions.Draft, error)) (*actions.Draft, error) {
 	in, warnings, err := p.input(form)
 	if err != nil {
 		return nil, err
 	}
-	with := func(values []actions.Value) actions.Input {
+	with := func(values []forms.Value) forms.Input {
 		more := in
 		more.Values = slices.Concat(in.Values, values)
 		return more
 	}
 	for {
 		d, err := draft(in)
-		faults, unfit := errors.AsType[actions.ParametersError](err)
+		invalid, unfit := errors.AsType[forms.ParametersError](err)
 		if !unfit {
 			s.warn(warnings...)
 			return d, err
 		}
-		pointer := faults[0].Pointer
-		if !s.canPrompt() || slices.ContainsFunc(faults, func(f actions.FieldError) bool { return !f.Missing() }) ||
-			slices.ContainsFunc(in.Values, func(v actions.Value) bool { return v.Pointer == pointer }) {
+		pointer := invalid[0].Pointer
+		if !s.canPrompt() || slices.ContainsFunc(invalid, func(f forms.FieldError) bool { return !f.Missing() }) ||
+			slices.ContainsFunc(in.Values, func(v forms.Value) bool { return v.Pointer == pointer }) {
 			return nil, fmt.Errorf("the parameters do not fit the plan: %w", err)
 		}
-		// The next round names what an object lacks.
-		values := []actions.Value{{Pointer: pointer, Text: "{}"}}
+		// Set a missing object to {}, so that the next round reports which of its fields are missing.
+		values := []forms.Value{{Pointer: pointer, Text: "{}"}}
 		if field, _ := form.At(pointer); len(field.Fields) == 0 || field.Complex {
-			values, err = s.askFor(ctx, field, func(values []actions.Value) error {
+			values, err = s.askFor(ctx, field, func(values []forms.Value) error {
 				_, err := draft(with(values))
-				faults, _ := errors.AsType[actions.ParametersError](err)
-				if i := slices.IndexFunc(faults, func(f actions.FieldError) bool { return f.Pointer == pointer }); i >= 0 {
-					return errors.New(text.Clean(faults[i].Error(), maxHint))
+				invalid, _ := errors.AsType[forms.ParametersError](err)
+				if i := slices.IndexFunc(invalid, func(f forms.FieldError) bool { return f.Pointer == pointer }); i >= 0 {
+					return errors.New(text.Clean(invalid[i].Error(), maxHint))
 				}
 				return nil
 			})
@@ -126,4 +130,58 @@ func (s *session) draftAsking(ctx context.Context, p *parameterFlags, form actio
 		}
 		in = with(values)
 	}
+}
+
+// onTerminal reports whether there is a person to ask.
+func (s *session) onTerminal() bool {
+	in, ok := s.cmd.InOrStdin().(*os.File)
+	return ok && term.IsTerminal(int(in.Fd()))
+}
+
+var errStopped = errors.New("stopped; nothing was changed")
+
+// confirm states a consequence, and asks on the terminal whether to go on.
+func (s *session) confirm(ctx context.Context, consequence string) error {
+	if !s.onTerminal() {
+		return fmt.Errorf("%s. There is no terminal to ask on; to go on, add --yes", consequence)
+	}
+	return s.ask(ctx, consequence)
+}
+
+// confirmOnTerminal asks for confirmation only on a terminal. A script continues without it, as with svcat.
+func (s *session) confirmOnTerminal(ctx context.Context, yes bool, consequence string) error {
+	if yes || s.dryRun() || !s.onTerminal() {
+		return nil
+	}
+	return s.ask(ctx, consequence)
+}
+
+// ask states a consequence, and reads from the standard input whether to go on.
+func (s *session) ask(ctx context.Context, consequence string) error {
+	s.note("%s.", consequence)
+	fmt.Fprint(s.cmd.ErrOrStderr(), "Go on? [y/N] ")
+	answer := make(chan string, 1)
+	go func() {
+		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n') // The end of input means no.
+		answer <- line
+	}()
+	var line string
+	select {
+	case line = <-answer:
+	case <-ctx.Done():
+	}
+	if !s.onTerminal() || !strings.HasSuffix(line, "\n") {
+		fmt.Fprintln(s.cmd.ErrOrStderr())
+	}
+	switch {
+	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(line))):
+		return nil
+	case !s.onTerminal():
+		return fmt.Errorf("%w. To go on, add --yes", errStopped)
+	}
+	return errStopped
+}
+
+func yesFlag(cmd *cobra.Command, yes *bool) {
+	cmd.Flags().BoolVarP(yes, "yes", "y", false, "Do not ask")
 }

@@ -11,12 +11,12 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/naming"
 )
 
-// An offerChoice names a plan in the marketplace.
-type offerChoice struct {
+// planFlags select a plan in the marketplace.
+type planFlags struct {
 	class, plan, broker string
 	byObjectName        bool
 }
@@ -26,17 +26,17 @@ var (
 	specReference = regexp.MustCompile(`\{name: ([-.\w]+), namespace: ([-\w]+)\}`)
 )
 
-// inFlags rewords a failed look-up, which speaks of a manifest.
-func inFlags(err error) error {
+// rewordForFlags makes the error of a failed catalog look-up name flags in place of manifest fields.
+func rewordForFlags(err error) error {
 	if _, ok := errors.AsType[*catalog.LookupError](err); ok {
 		return errors.New(specReference.ReplaceAllString(specFields.Replace(err.Error()), "$2/$1"))
 	}
 	return err
 }
 
-// find looks the choice up. With ask, it asks for what the choice leaves open.
-func (c offerChoice) find(ctx context.Context, s *session, m *actions.Marketplace, ask bool) (class actions.ClassOffer, plan actions.PlanOffer, err error) {
-	switch i := slices.IndexFunc(m.Classes, func(o actions.ClassOffer) bool { return o.Object.Name == c.class }); {
+// find looks up the class and the plan. With ask, it prompts for those that the flags leave out.
+func (c planFlags) find(ctx context.Context, s *session, m *actions.Marketplace, ask bool) (class actions.ClassInfo, plan actions.PlanInfo, err error) {
+	switch i := slices.IndexFunc(m.Classes, func(o actions.ClassInfo) bool { return o.Object.Name == c.class }); {
 	case i >= 0 && c.byObjectName:
 		class = m.Classes[i]
 	case c.class == "" && ask && len(m.Classes) > 0:
@@ -52,16 +52,16 @@ func (c offerChoice) find(ctx context.Context, s *session, m *actions.Marketplac
 		class, err = m.Class(c.class, parseReference(c.broker))
 	}
 	if err != nil {
-		return class, plan, inFlags(err)
+		return class, plan, rewordForFlags(err)
 	}
-	if i := slices.IndexFunc(class.Plans, func(p actions.PlanOffer) bool { return p.Object.Name == c.plan }); i >= 0 && c.byObjectName {
+	if i := slices.IndexFunc(class.Plans, func(p actions.PlanInfo) bool { return p.Object.Name == c.plan }); i >= 0 && c.byObjectName {
 		return class, class.Plans[i], nil
 	}
 	if plan, err = m.Plan(class, c.plan); err != nil && c.plan == "" && ask && len(class.Plans) > 1 {
 		i, err := s.choose(ctx, "plan", "", planWords(class.Plans), 0)
 		return class, class.Plans[i], err
 	}
-	return class, plan, inFlags(err)
+	return class, plan, rewordForFlags(err)
 }
 
 func labelsFlag(cmd *cobra.Command, labels *map[string]string) {
@@ -77,10 +77,10 @@ func deletionPolicyFlag(cmd *cobra.Command) *choice {
 func provisionCommand() *cobra.Command {
 	var (
 		ref    actions.Ref
-		wanted offerChoice
+		wanted planFlags
 		order  actions.Order
 		params parameterFlags
-		out    submission
+		out    submitFlags
 		policy *choice
 	)
 	cmd := withCluster(&cobra.Command{
@@ -102,12 +102,12 @@ func provisionCommand() *cobra.Command {
 			return err
 		}
 		order.Name, order.DeletionPolicy = ref.Name, deletionPolicies[policy.value]
-		d, err := s.draftAsking(ctx, &params, order.Plan.Form(), func(in actions.Input) (*actions.Draft, error) {
+		d, err := s.draftWithPrompts(ctx, &params, order.Plan.Form(), func(in forms.Input) (*actions.Draft, error) {
 			order.Input = in
 			return s.client.DraftOrder(ctx, m, order)
 		})
 		if err != nil {
-			return seeAlso(err, "chandler marketplace "+entryWord(order.Class.CatalogEntry))
+			return seeAlso(err, "chandler marketplace "+entryArg(order.Class.CatalogEntry))
 		}
 		if order.ExternalID != "" {
 			return out.submit(ctx, s, d, "is created, to adopt service %s if a receipt grants it", order.ExternalID)
@@ -124,7 +124,7 @@ func provisionCommand() *cobra.Command {
 	policy = deletionPolicyFlag(cmd)
 	labelsFlag(cmd, &order.Labels)
 	completeCatalogFlags(cmd)
-	params.addFlags(cmd, func(ctx context.Context, s *session, _ []string) (form actions.Field, err error) {
+	params.addFlags(cmd, func(ctx context.Context, s *session, _ []string) (form forms.Field, err error) {
 		m, err := s.client.Marketplace(ctx, s.namespace)
 		if err != nil {
 			return form, err
@@ -139,9 +139,9 @@ func provisionCommand() *cobra.Command {
 	return cmd
 }
 
-// seeAlso names the command that lists the parameters, if the fault is in them.
+// seeAlso adds the command that lists the parameters to an error about them.
 func seeAlso(err error, command string) error {
-	if _, ok := errors.AsType[actions.ParametersError](err); ok {
+	if _, ok := errors.AsType[forms.ParametersError](err); ok {
 		return errors.New(err.Error() + ". See: " + command)
 	}
 	return err
@@ -151,58 +151,5 @@ func describePlanCommand(plan *v1.ServicePlan) string {
 	if plan == nil {
 		return "chandler marketplace"
 	}
-	return "chandler describe plan " + entryWord(plan.Spec.Class) + "/" + entryWord(plan.Spec.CatalogEntry)
-}
-
-func bindCommand() *cobra.Command {
-	var (
-		req    actions.BindRequest
-		params parameterFlags
-		out    submission
-		layout *choice
-	)
-	planOf := func(ctx context.Context, s *session, args []string) (*v1.ServicePlan, actions.Field, error) {
-		if len(args) != 1 || args[0] == "" {
-			return nil, actions.Field{}, usageError(s.cmd, "name one instance")
-		}
-		req.Namespace, req.Instance = s.namespace, *parseReference(args[0])
-		plan, err := s.client.BindPlan(ctx, req)
-		if plan == nil {
-			return nil, actions.FormOf(""), err
-		}
-		return plan, actions.FormOf(plan.Spec.Schemas.Bind), nil
-	}
-	cmd := withCluster(&cobra.Command{
-		Use:               "bind [NAMESPACE/]INSTANCE",
-		Short:             "Get credentials to a service, in a Secret",
-		Long:              "Create a binding to an instance of this namespace, or to one that another namespace shares with it.",
-		Example:           "  chandler bind orders --wait\n  chandler bind orders --name reports --secret-name reports-db -p role=reader",
-		ValidArgsFunction: completeName(actions.Instance),
-	}, func(ctx context.Context, s *session, args []string) error {
-		plan, form, err := planOf(ctx, s, args)
-		if err != nil {
-			return err
-		}
-		req.Secret.Format = map[string]v1.SecretFormat{"keys": v1.FormatKeys, "json": v1.FormatJSON, "vcap": v1.FormatVCAP}[layout.value]
-		d, err := s.draftAsking(ctx, &params, form, func(in actions.Input) (*actions.Draft, error) {
-			req.Input = in
-			return s.client.DraftBinding(ctx, req)
-		})
-		if err != nil {
-			return seeAlso(err, describePlanCommand(plan))
-		}
-		return out.submit(ctx, s, d, "is created; its credentials go to Secret %s", naming.SecretNameOf(d.Object.(*v1.ServiceBinding)))
-	})
-	flags := cmd.Flags()
-	flags.StringVar(&req.Name, "name", "", "The binding's name (default: the instance's)")
-	flags.StringVar(&req.Secret.Name, "secret-name", "", "The Secret's name (default: the binding's)")
-	flags.StringVar(&req.ExternalID, "external-id", "", "Adopt the binding that has this id at the broker")
-	layout = choiceFlag(cmd, "secret-format", "", "How the Secret lays out the credentials", "keys", "json", "vcap")
-	labelsFlag(cmd, &req.Labels)
-	params.addFlags(cmd, func(ctx context.Context, s *session, args []string) (actions.Field, error) {
-		_, form, err := planOf(ctx, s, args)
-		return form, err
-	})
-	out.addFlags(cmd)
-	return cmd
+	return "chandler describe plan " + entryArg(plan.Spec.Class) + "/" + entryArg(plan.Spec.CatalogEntry)
 }

@@ -19,7 +19,7 @@ import (
 // A listable is a kind that get or describe takes.
 type listable struct {
 	one, many string
-	// flags are those of the command's filters that apply to it.
+	// flags lists the filter flags that apply to the kind.
 	flags string
 }
 
@@ -54,9 +54,9 @@ type query struct {
 	names                         []string
 	selector, class, plan, broker string
 	scope                         *choice
-	everywhere, byObjectName      bool
+	allNamespaces, byObjectName   bool
 	format                        outputFormat
-	// unmatched names the filter that left nothing, in words that follow "no plans".
+	// unmatched describes the filter that matched nothing, as a phrase that follows "no plans".
 	unmatched string
 }
 
@@ -73,7 +73,7 @@ func (q *query) parse(cmd *cobra.Command, args, kinds []string) error {
 	if q.kind, ok = parseListable(word); !ok || !slices.Contains(kinds, q.kind.one) && !slices.Contains(kinds, q.kind.many) {
 		return kindError(cmd, word, kinds)
 	}
-	// This is how -o name prints several.
+	// Accept KIND/NAME KIND/NAME, which is how -o name prints several objects.
 	for i, name := range q.names {
 		if word, rest, ok := strings.Cut(name, "/"); ok && joined && i > 0 {
 			if kind, _ := parseListable(word); kind == q.kind {
@@ -94,7 +94,7 @@ func (q *query) parse(cmd *cobra.Command, args, kinds []string) error {
 
 func (q *query) addFlags(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.BoolVarP(&q.everywhere, "all-namespaces", "A", false, "Look in every namespace")
+	flags.BoolVarP(&q.allNamespaces, "all-namespaces", "A", false, "Look in every namespace")
 	flags.StringVarP(&q.class, "class", "c", "", "Only the instances or plans of this class")
 	flags.StringVarP(&q.broker, "broker", "b", "", "Only the instances, classes or plans of this broker")
 	flags.BoolVarP(&q.byObjectName, "kube-name", "k", false, "Also know classes and plans by the names of their objects")
@@ -109,8 +109,9 @@ func (q *query) unmatchedName() error {
 	return fmt.Errorf("there is no %s %q %s", q.kind.one, q.names[0], q.unmatched)
 }
 
-// pick keeps the items that the query names, and fails if a name fits none. An item's usual name comes first.
-func pick[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
+// selectByName keeps the items that the query names, and fails if a name matches none. The first of an item's names is
+// used for suggestions.
+func selectByName[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
 	if len(q.names) == 0 {
 		return items, nil
 	} else if err := q.unmatchedName(); err != nil {
@@ -133,8 +134,9 @@ func pick[T any](q *query, items []T, namesOf func(T) []string) ([]T, error) {
 	return picked, nil
 }
 
-// narrow keeps the items whose class, plan or broker is the wanted one, if one is. Its usual name comes first.
-func narrow[T any](q *query, items []T, what, wanted string, namesOf func(T) []string) []T {
+// filterBy keeps the items whose class, plan or broker is the wanted one, or all if wanted is empty. The first of the
+// names is used for suggestions.
+func filterBy[T any](q *query, items []T, what, wanted string, namesOf func(T) []string) []T {
 	if wanted == "" || len(items) == 0 {
 		return items
 	}
@@ -155,17 +157,17 @@ func ownName[T client.Object](obj T) []string { return []string{obj.GetName()} }
 // A lister is one of the client's methods that list a kind.
 type lister[T client.Object] func(ctx context.Context, namespace, selector string) ([]T, error)
 
-// namespaced finds instances or bindings. One that is named needs no right to list.
-func namespaced[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) (found []T, err error) {
-	if q.everywhere || q.selector != "" || len(q.names) == 0 {
+// findNamespaced finds instances or bindings. Named objects are read one by one, so that no right to list is needed.
+func findNamespaced[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) (found []T, err error) {
+	if q.allNamespaces || q.selector != "" || len(q.names) == 0 {
 		namespace := s.namespace
-		if q.everywhere {
+		if q.allNamespaces {
 			namespace = ""
 		}
 		if found, err = list(ctx, namespace, q.selector); err != nil {
 			return nil, err
 		}
-		return pick(q, found, ownName)
+		return selectByName(q, found, ownName)
 	}
 	for _, name := range q.names {
 		obj, err := s.client.Get(ctx, actions.Ref{Kind: actions.Kind(q.kind.one), Namespace: s.namespace, Name: name})
@@ -177,11 +179,11 @@ func namespaced[T client.Object](ctx context.Context, s *session, q *query, list
 	return found, nil
 }
 
-// scoped lists brokers, classes or plans: the cluster's and then the namespace's. Where it may read
-// only one of the two, it says so and goes on.
-func scoped[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) ([]T, error) {
+// findScoped lists brokers, classes or plans: the global ones and then the namespace's. If the user may read only one of
+// the two, it warns and continues.
+func findScoped[T client.Object](ctx context.Context, s *session, q *query, list lister[T]) ([]T, error) {
 	global, own := s.client.GlobalNamespace(), s.namespace
-	if q.everywhere {
+	if q.allNamespaces {
 		own = ""
 	}
 	switch {
@@ -206,46 +208,46 @@ func scoped[T client.Object](ctx context.Context, s *session, q *query, list lis
 }
 
 func (q *query) findInstances(ctx context.Context, s *session) ([]*v1.ServiceInstance, error) {
-	found, err := namespaced(ctx, s, q, s.client.Instances)
+	found, err := findNamespaced(ctx, s, q, s.client.Instances)
 	names := func(asked string, is *v1.CatalogEntry) []string {
 		if is == nil {
 			return []string{asked}
 		}
 		return []string{is.Name, is.ID}
 	}
-	found = narrow(q, found, "broker", q.broker, func(i *v1.ServiceInstance) []string { return []string{valueOf(i.Status.Broker).Name} })
-	found = narrow(q, found, "class", q.class, func(i *v1.ServiceInstance) []string { return names(i.Spec.Class, i.Status.Class) })
-	found = narrow(q, found, "plan", q.plan, func(i *v1.ServiceInstance) []string { return names(i.Spec.Plan, i.Status.Plan) })
+	found = filterBy(q, found, "broker", q.broker, func(i *v1.ServiceInstance) []string { return []string{valueOf(i.Status.Broker).Name} })
+	found = filterBy(q, found, "class", q.class, func(i *v1.ServiceInstance) []string { return names(i.Spec.Class, i.Status.Class) })
+	found = filterBy(q, found, "plan", q.plan, func(i *v1.ServiceInstance) []string { return names(i.Spec.Plan, i.Status.Plan) })
 	return found, cmp.Or(err, q.unmatchedName())
 }
 
 func (q *query) findBrokers(ctx context.Context, s *session) ([]*v1.ServiceBroker, error) {
-	found, err := scoped(ctx, s, q, s.client.Brokers)
+	found, err := findScoped(ctx, s, q, s.client.Brokers)
 	if err != nil {
 		return nil, err
 	}
-	return pick(q, found, ownName)
+	return selectByName(q, found, ownName)
 }
 
 func (q *query) findClasses(ctx context.Context, s *session) ([]*v1.ServiceClass, error) {
-	found, err := scoped(ctx, s, q, s.client.Classes)
+	found, err := findScoped(ctx, s, q, s.client.Classes)
 	if err != nil {
 		return nil, err
 	}
-	found = narrow(q, found, "broker", q.broker, func(c *v1.ServiceClass) []string { return []string{c.Spec.Broker} })
+	found = filterBy(q, found, "broker", q.broker, func(c *v1.ServiceClass) []string { return []string{c.Spec.Broker} })
 	slices.SortStableFunc(found, func(a, b *v1.ServiceClass) int { return strings.Compare(a.Spec.Name, b.Spec.Name) })
-	return pick(q, found, func(c *v1.ServiceClass) []string { return []string{c.Spec.Name, c.Spec.ID, c.Name} })
+	return selectByName(q, found, func(c *v1.ServiceClass) []string { return []string{c.Spec.Name, c.Spec.ID, c.Name} })
 }
 
-// findPlans knows a plan as PLAN and as CLASS/PLAN.
+// findPlans accepts both PLAN and CLASS/PLAN as a plan's name.
 func (q *query) findPlans(ctx context.Context, s *session) ([]*v1.ServicePlan, error) {
-	found, err := scoped(ctx, s, q, s.client.Plans)
+	found, err := findScoped(ctx, s, q, s.client.Plans)
 	if err != nil {
 		return nil, err
 	}
 	var classes []*v1.ServiceClass
 	if q.byObjectName {
-		if classes, err = scoped(ctx, s, &query{scope: q.scope, everywhere: q.everywhere}, s.client.Classes); err != nil {
+		if classes, err = findScoped(ctx, s, &query{scope: q.scope, allNamespaces: q.allNamespaces}, s.client.Classes); err != nil {
 			return nil, err
 		}
 	}
@@ -256,12 +258,12 @@ func (q *query) findPlans(ctx context.Context, s *session) ([]*v1.ServicePlan, e
 		}
 		return names
 	}
-	found = narrow(q, found, "broker", q.broker, func(p *v1.ServicePlan) []string { return []string{p.Spec.Broker} })
-	found = narrow(q, found, "class", q.class, classNames)
+	found = filterBy(q, found, "broker", q.broker, func(p *v1.ServicePlan) []string { return []string{p.Spec.Broker} })
+	found = filterBy(q, found, "class", q.class, classNames)
 	slices.SortStableFunc(found, func(a, b *v1.ServicePlan) int {
 		return slices.Compare([]string{a.Spec.Class.Name, a.Spec.Name}, []string{b.Spec.Class.Name, b.Spec.Name})
 	})
-	return pick(q, found, func(p *v1.ServicePlan) (names []string) {
+	return selectByName(q, found, func(p *v1.ServicePlan) (names []string) {
 		own := []string{p.Spec.Name, p.Spec.ID, p.Name}
 		for _, class := range classNames(p) {
 			for _, name := range own {
@@ -293,4 +295,33 @@ func completeListable(kinds []string) cobra.CompletionFunc {
 		}
 		return nil, nil
 	})
+}
+
+// An instanceFilter holds the flags -A and -l.
+type instanceFilter struct {
+	allNamespaces bool
+	selector      string
+}
+
+func (f *instanceFilter) addFlags(cmd *cobra.Command) {
+	cmd.Flags().BoolVarP(&f.allNamespaces, "all-namespaces", "A", false, "Cover every namespace")
+	cmd.Flags().StringVarP(&f.selector, "selector", "l", "", "Cover only the instances with these labels, as in team=shop,tier!=dev")
+}
+
+func (f *instanceFilter) namespace(s *session) string {
+	if f.allNamespaces {
+		return ""
+	}
+	return s.namespace
+}
+
+func (f *instanceFilter) noteNone(s *session, what string) {
+	if f.selector != "" {
+		what += " with the labels " + f.selector
+	}
+	if f.allNamespaces {
+		s.note("no %s in any namespace", what)
+	} else {
+		s.note("no %s in namespace %s; see the others with -n or -A", what, s.namespace)
+	}
 }

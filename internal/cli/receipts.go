@@ -44,15 +44,15 @@ func adoptCommand() *cobra.Command {
 		r := done.Receipt
 		s.warn(done.Caveats...)
 		if done.MovedFrom != "" {
-			s.did("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
+			s.reportChange("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
 		}
 		switch done.Outcome {
 		case actions.AlreadyOwned:
-			s.say("instance %s holds service %s already", r.Instance, r.ID)
+			s.result("instance %s holds service %s already", r.Instance, r.ID)
 		case actions.InstanceCreated:
-			s.did("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+			s.reportChange("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		default:
-			s.did("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+			s.reportChange("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		}
 		return nil
 	})
@@ -89,7 +89,7 @@ func discardCommand() *cobra.Command {
 		if _, err := s.client.Discard(ctx, args[0]); err != nil {
 			return err
 		}
-		s.did("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
+		s.reportChange("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
 		return nil
 	})
 	yesFlag(cmd, &yes)
@@ -108,17 +108,17 @@ type listedReceipt struct {
 	Adopted  bool            `json:"adopted"`
 }
 
-// receipts lists every namespace's, unless -n names one. A name is an id or an instance's.
+// receipts lists the receipts of every namespace, unless -n names one. A name matches an id or an instance's name.
 func (q *query) receipts(ctx context.Context, s *session) error {
 	namespace := ""
-	if s.named && !q.everywhere {
+	if s.namespaceGiven && !q.allNamespaces {
 		namespace = s.namespace
 	}
 	list, err := s.client.Receipts(ctx, namespace)
 	if err != nil {
 		return err
 	}
-	// Receipts are ConfigMaps, so the wrong cluster or the wrong global namespace would pass for one that has none.
+	// Receipts are ConfigMaps, so a wrong cluster or global namespace would look the same as one with no receipts.
 	if len(list.Items) == 0 {
 		if _, err := s.client.Names(ctx, actions.Broker, s.client.GlobalNamespace()); meta.IsNoMatchError(err) {
 			return err
@@ -130,7 +130,7 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 	for _, unreadable := range list.Unreadable {
 		s.warn(unreadable.Error())
 	}
-	found, err := pick(q, list.Items, func(r receipt.Receipt) []string { return []string{r.ID, r.Instance.Name} })
+	found, err := selectByName(q, list.Items, func(r receipt.Receipt) []string { return []string{r.ID, r.Instance.Name} })
 	if err != nil {
 		return err
 	}
@@ -148,19 +148,19 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 		return q.format.encode(s.cmd.OutOrStdout(), map[string][]listedReceipt{"items": items})
 	case !q.format.forPeople():
 		for _, r := range items {
-			s.say("%s", r.ID)
+			s.result("%s", r.ID)
 		}
 	case len(items) == 0:
 		s.note("no receipts")
 	default:
-		s.out().table(t)
+		s.stdout().table(t)
 	}
 	return nil
 }
 
-// completeReceipts offers one word for each receipt that is not adopted.
+// completeReceipts completes one word for each receipt that is not adopted.
 func completeReceipts(word func(*session, receipt.Receipt) string) cobra.CompletionFunc {
-	return live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
+	return fromCluster(func(ctx context.Context, s *session, args []string) (words []string, err error) {
 		list, err := s.client.Receipts(ctx, "")
 		for _, r := range list.Items {
 			if len(args) == 0 && !r.Adopted {

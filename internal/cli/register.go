@@ -22,14 +22,14 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// The values of --scope. A broker of the cluster is one in the global namespace.
+// The values of --scope. A broker with cluster scope is one in the global namespace.
 const (
 	scopeCluster   = "cluster"
 	scopeNamespace = "namespace"
 	scopeAll       = "all"
 )
 
-// brokerIn finds a broker in a scope. With none, the namespace's own comes before the cluster's.
+// brokerIn finds a broker in a scope. Without a scope, it prefers the namespace's own broker to the global one.
 func (s *session) brokerIn(ctx context.Context, scope, name string) (actions.Ref, error) {
 	switch scope {
 	case scopeCluster:
@@ -40,8 +40,8 @@ func (s *session) brokerIn(ctx context.Context, scope, name string) (actions.Ref
 	return s.client.FindBroker(ctx, s.namespace, name)
 }
 
-// A registration is the flags that describe a broker.
-type registration struct {
+// registerFlags holds the flags that describe a broker.
+type registerFlags struct {
 	url, basic, bearer, ca string
 	skipTLS                bool
 	relist                 *choice
@@ -49,10 +49,10 @@ type registration struct {
 	classes, plans         []string
 }
 
-// manualRelist stands for never, as a broker's catalog always has an interval.
+// manualRelist means "never", because a broker always has a refresh interval.
 const manualRelist = 10 * 365 * 24 * time.Hour
 
-func (r *registration) spec() (spec v1.ServiceBrokerSpec, err error) {
+func (r *registerFlags) spec() (spec v1.ServiceBrokerSpec, err error) {
 	spec.URL = strings.TrimSpace(r.url)
 	switch {
 	case spec.URL == "":
@@ -87,7 +87,7 @@ func (r *registration) spec() (spec v1.ServiceBrokerSpec, err error) {
 	return spec, err
 }
 
-// readCertificates returns a file's certificates as PEM. All else in it, such as a private key, stays behind.
+// readCertificates returns a file's certificates as PEM. It drops everything else in the file, such as a private key.
 func readCertificates(path string) (string, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
@@ -119,9 +119,9 @@ func scopeFlag(cmd *cobra.Command) *choice {
 func registerCommand() *cobra.Command {
 	var (
 		ref   actions.Ref
-		r     registration
+		r     registerFlags
 		scope *choice
-		out   submission
+		out   submitFlags
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:   "register NAME --url URL",
@@ -171,7 +171,7 @@ func registerCommand() *cobra.Command {
 func deregisterCommand() *cobra.Command {
 	var (
 		ref   actions.Ref
-		r     removal
+		r     deleteFlags
 		scope *choice
 	)
 	cmd := withCluster(&cobra.Command{
@@ -218,7 +218,7 @@ func syncCommand() *cobra.Command {
 		if err := s.client.Retry(ctx, ref); err != nil {
 			return err
 		}
-		s.did("%s is asked for its catalog", ref)
+		s.reportChange("%s is asked for its catalog", ref)
 		return nil
 	})
 	scope = scopeFlag(cmd)

@@ -20,7 +20,7 @@ var variablePrefix = regexp.MustCompile(`^([A-Za-z_]\w*)?$`)
 func runCommand() *cobra.Command {
 	var (
 		ref     actions.Ref
-		naming  actions.Naming
+		opts    actions.EnvironmentOptions
 		program []string
 	)
 	cmd := withCluster(&cobra.Command{
@@ -34,8 +34,8 @@ func runCommand() *cobra.Command {
 			switch {
 			case dash < 1 || dash == len(args):
 				return usageError(cmd, "name a binding, and after -- the program")
-			case !variablePrefix.MatchString(naming.Prefix):
-				return fmt.Errorf("--prefix %q cannot start a variable's name; use letters, digits and _, as in DB_", naming.Prefix)
+			case !variablePrefix.MatchString(opts.Prefix):
+				return fmt.Errorf("--prefix %q cannot start a variable's name; use letters, digits and _, as in DB_", opts.Prefix)
 			}
 			program = args[dash:]
 			return nameInto(&ref, actions.Binding)(cmd, args[:dash:dash])
@@ -52,24 +52,24 @@ func runCommand() *cobra.Command {
 			return fmt.Errorf("cannot run %q: %w", program[0], errors.Unwrap(err))
 		}
 		ref.Namespace = s.namespace
-		if err := s.export(ctx, ref, naming); err != nil {
+		if err := s.setEnvironment(ctx, ref, opts); err != nil {
 			return err
 		}
 		if err = ctx.Err(); err == nil {
-			err = become(path, program, os.Environ())
+			err = execProgram(path, program, os.Environ())
 		}
 		if errors.Is(err, syscall.E2BIG) {
 			return fmt.Errorf("cannot run %q: the credentials are too large for an environment; name the largest in the binding's spec.secret.omit", program[0])
 		}
 		return fmt.Errorf("cannot run %q: %w", program[0], err)
 	})
-	cmd.Flags().StringVar(&naming.Prefix, "prefix", "", "Text to put before each variable's name")
-	cmd.Flags().BoolVar(&naming.Upper, "upper", false, "Write each key as a shell likes it, so that private-key is PRIVATE_KEY")
+	cmd.Flags().StringVar(&opts.Prefix, "prefix", "", "Text to put before each variable's name")
+	cmd.Flags().BoolVar(&opts.Upper, "upper", false, "Write each key as a shell likes it, so that private-key is PRIVATE_KEY")
 	return cmd
 }
 
-// export sets a binding's credentials in this process's environment.
-func (s *session) export(ctx context.Context, ref actions.Ref, naming actions.Naming) error {
+// setEnvironment sets a binding's credentials in this process's environment.
+func (s *session) setEnvironment(ctx context.Context, ref actions.Ref, opts actions.EnvironmentOptions) error {
 	obj, err := s.client.Get(ctx, ref)
 	if err != nil {
 		return err
@@ -79,7 +79,7 @@ func (s *session) export(ctx context.Context, ref actions.Ref, naming actions.Na
 	if err != nil {
 		return err
 	}
-	variables, warnings, err := actions.Environment(binding, data, naming)
+	variables, warnings, err := actions.Environment(binding, data, opts)
 	if state := actions.StateOf(binding); !state.Usable || state.Deleting {
 		warnings = append(warnings, fmt.Sprintf("the credentials of %s may not work: %s", ref, state.Message))
 	}

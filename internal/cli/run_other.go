@@ -7,8 +7,8 @@ import (
 	"os/signal"
 )
 
-// become runs a program and exits with its code. The console sends Ctrl-C to both, so this process only outwaits it.
-func become(path string, args, environment []string) error {
+// execProgram runs a program and exits with its code. The terminal sends Ctrl-C to both, so this process ignores it and waits.
+func execProgram(path string, args, environment []string) error {
 	signal.Notify(make(chan os.Signal, 1), os.Interrupt)
 	process, err := os.StartProcess(path, args, &os.ProcAttr{Env: environment, Files: []*os.File{os.Stdin, os.Stdout, os.Stderr}})
 	if err != nil {

@@ -15,29 +15,29 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// A tone is what a piece of text means, which a terminal shows as a colour.
-type tone int
+// A style is the role of a piece of text, which a terminal shows as a colour.
+type style int
 
 const (
-	tonePlain tone = iota
-	toneStrong
-	toneFaint
-	toneGood
-	toneBusy
-	toneBad
+	stylePlain style = iota
+	styleStrong
+	styleFaint
+	styleGood
+	styleBusy
+	styleBad
 )
 
 // The terminal's own palette suits both a light and a dark background.
-var toneStyles = map[tone]lipgloss.Style{
-	toneStrong: lipgloss.NewStyle().Bold(true),
-	toneFaint:  lipgloss.NewStyle().Faint(true),
-	toneGood:   lipgloss.NewStyle().Foreground(lipgloss.Green),
-	toneBusy:   lipgloss.NewStyle().Foreground(lipgloss.Yellow),
-	toneBad:    lipgloss.NewStyle().Foreground(lipgloss.Red),
+var terminalStyles = map[style]lipgloss.Style{
+	styleStrong: lipgloss.NewStyle().Bold(true),
+	styleFaint:  lipgloss.NewStyle().Faint(true),
+	styleGood:   lipgloss.NewStyle().Foreground(lipgloss.Green),
+	styleBusy:   lipgloss.NewStyle().Foreground(lipgloss.Yellow),
+	styleBad:    lipgloss.NewStyle().Foreground(lipgloss.Red),
 }
 
-// A screen lays out text for a terminal or a pipe. It cleans all that it is given, so text from
-// users and brokers cannot steer the terminal.
+// A screen lays out text for a terminal or a pipe. It cleans all that it is given, so that text from users and brokers
+// cannot send control sequences to the terminal.
 type screen struct {
 	w io.Writer
 	// width is 0 unless w is a terminal, so that nothing is wrapped in a pipe.
@@ -55,11 +55,11 @@ func newScreen(w io.Writer) screen {
 }
 
 // paint colours text that is already clean.
-func (s screen) paint(t tone, clean string) string {
-	if !s.colour || t == tonePlain || clean == "" {
+func (s screen) paint(t style, clean string) string {
+	if !s.colour || t == stylePlain || clean == "" {
 		return clean
 	}
-	return toneStyles[t].Render(clean)
+	return terminalStyles[t].Render(clean)
 }
 
 // wrap breaks clean text into lines that fit the terminal after an indent.
@@ -70,8 +70,8 @@ func (s screen) wrap(clean string, indent int) []string {
 	return strings.Split(ansi.Wrap(clean, s.width-indent, ""), "\n")
 }
 
-// paragraph writes wrapped text, or nothing for none.
-func (s screen) paragraph(t tone, words string) {
+// paragraph writes wrapped text. It writes nothing if the text is empty.
+func (s screen) paragraph(t style, words string) {
 	if words = text.Clean(words, maxLine); words != "" {
 		for _, line := range s.wrap(words, 0) {
 			fmt.Fprintln(s.w, s.paint(t, line))
@@ -82,7 +82,7 @@ func (s screen) paragraph(t tone, words string) {
 // heading starts a section.
 func (s screen) heading(title string) {
 	fmt.Fprintln(s.w)
-	s.paragraph(toneStrong, title)
+	s.paragraph(styleStrong, title)
 }
 
 // A table has aligned columns. On a terminal its last column wraps.
@@ -92,11 +92,11 @@ type table struct {
 	rows   [][]string
 	// indent goes before each line.
 	indent string
-	// tones holds the tone of a cell, by row and column.
-	tones map[[2]int]tone
+	// styles holds the style of a cell, by row and column.
+	styles map[[2]int]style
 }
 
-func newTable(header ...string) *table { return &table{header: header, tones: map[[2]int]tone{}} }
+func newTable(header ...string) *table { return &table{header: header, styles: map[[2]int]style{}} }
 
 // add appends a row.
 func (t *table) add(cells ...string) *table {
@@ -104,22 +104,22 @@ func (t *table) add(cells ...string) *table {
 	return t
 }
 
-// tint sets the tone of a cell of the last row.
-func (t *table) tint(column int, with tone) {
-	t.tones[[2]int{len(t.rows) - 1, column}] = with
+// setStyle sets the style of a cell of the last row.
+func (t *table) setStyle(column int, with style) {
+	t.styles[[2]int{len(t.rows) - 1, column}] = with
 }
 
 // field appends a row of a label and a value, unless there is no value.
 func (t *table) field(label, value string) {
 	if value != "" {
-		t.add(label+":", value).tint(0, toneFaint)
+		t.add(label+":", value).setStyle(0, styleFaint)
 	}
 }
 
 const (
 	columnGap = 3
 	// A last column with less room than this goes on lines of its own.
-	leastRoom = 20
+	minLastColumn = 20
 )
 
 // table writes a table. Under a header, an empty cell before the last shows as "-", so that
@@ -146,16 +146,16 @@ func (s screen) table(t *table) {
 	for r, row := range clean {
 		line, at := t.indent, len(t.indent)
 		for c, cell := range row {
-			with := t.tones[[2]int{r - first, c}]
+			with := t.styles[[2]int{r - first, c}]
 			if r < first {
-				with = toneStrong
+				with = styleStrong
 			}
 			if c < len(row)-1 {
 				line += s.paint(with, cell) + strings.Repeat(" ", widths[c]+columnGap-ansi.StringWidth(cell))
 				at += widths[c] + columnGap
 				continue
 			}
-			if s.width > 0 && cell != "" && s.width-at < min(leastRoom, widths[c]) && c > 0 {
+			if s.width > 0 && cell != "" && s.width-at < min(minLastColumn, widths[c]) && c > 0 {
 				at = len(t.indent) + 4
 				line = strings.TrimRight(line, " ") + "\n" + strings.Repeat(" ", at)
 			}
@@ -171,9 +171,9 @@ func (s screen) table(t *table) {
 	fmt.Fprint(s.w, out.String())
 }
 
-// out is where results go, and remarks where all else does.
-func (s *session) out() screen     { return newScreen(s.cmd.OutOrStdout()) }
-func (s *session) remarks() screen { return newScreen(s.cmd.ErrOrStderr()) }
+// stdout is for results, and stderr for everything else.
+func (s *session) stdout() screen { return newScreen(s.cmd.OutOrStdout()) }
+func (s *session) stderr() screen { return newScreen(s.cmd.ErrOrStderr()) }
 
 // drop takes out the columns that have these headers.
 func (t *table) drop(headers ...string) {
@@ -186,7 +186,7 @@ func (t *table) drop(headers ...string) {
 		for r := range t.rows {
 			t.rows[r] = slices.Delete(t.rows[r], column, column+1)
 			for c := column; c <= len(t.header); c++ {
-				t.tones[[2]int{r, c}] = t.tones[[2]int{r, c + 1}]
+				t.styles[[2]int{r, c}] = t.styles[[2]int{r, c + 1}]
 			}
 		}
 	}
@@ -196,5 +196,31 @@ func (t *table) drop(headers ...string) {
 func (t *table) dropEmpty(header string) {
 	if c := slices.Index(t.header, header); c >= 0 && !slices.ContainsFunc(t.rows, func(row []string) bool { return row[c] != "" }) {
 		t.drop(header)
+	}
+}
+
+const maxLine = 4096
+
+// writeLine writes one line, and removes any control sequences that text from users and brokers may hold.
+func writeLine(w io.Writer, format string, args ...any) {
+	fmt.Fprintln(w, text.Clean(fmt.Sprintf(format, args...), maxLine))
+}
+
+// result writes a line to standard output, and note writes one to standard error.
+func (s *session) result(format string, args ...any) { writeLine(s.cmd.OutOrStdout(), format, args...) }
+
+func (s *session) note(format string, args ...any) { writeLine(s.cmd.ErrOrStderr(), format, args...) }
+
+// reportChange writes a result that describes a change, and marks it in a dry run.
+func (s *session) reportChange(format string, args ...any) {
+	if s.dryRun() {
+		format += " (dry run)"
+	}
+	s.result(format, args...)
+}
+
+func (s *session) warn(caveats ...string) {
+	for _, caveat := range caveats {
+		s.note("warning: %s", caveat)
 	}
 }

@@ -54,8 +54,8 @@ func TestAssignmentsSplitAsInSvcat(t *testing.T) {
 	}
 }
 
-func TestCompletionOffersNothingThatAShellWouldExpand(t *testing.T) {
-	got, _ := offered([]string{"db/small\tThe \x1b[2Jplan", "d$(x)", "d b", "d`x`", "other", ""}, "d")
+func TestCompletionSuggestsNothingThatAShellWouldExpand(t *testing.T) {
+	got, _ := matchingWords([]string{"db/small\tThe \x1b[2Jplan", "d$(x)", "d b", "d`x`", "other", ""}, "d")
 	if want := []string{"db/small\tThe plan"}; !cmp.Equal(got, want) {
 		t.Errorf("got %q, want %q", got, want)
 	}

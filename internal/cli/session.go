@@ -1,20 +1,15 @@
 package cli
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"regexp"
 	"slices"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericclioptions"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
@@ -24,16 +19,15 @@ import (
 	"github.com/chandler-catalog/chandler"
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
-	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // A session is one command's connection to a cluster.
 type session struct {
 	client *actions.Client
 	cmd    *cobra.Command
-	// namespace is that of -n, or else of the kubeconfig's context. named says that -n gave it.
-	namespace string
-	named     bool
+	// namespace comes from -n, in which case namespaceGiven is true, or else from the kubeconfig's context.
+	namespace      string
+	namespaceGiven bool
 }
 
 // withCluster gives a command kubectl's flags, and runs it in a session.
@@ -53,7 +47,7 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 	flags.Bool("logtostderr", true, "As in svcat; it has no effect")
 	flags.Lookup("v").Hidden, flags.Lookup("logtostderr").Hidden = true, true
 	completeFlag(cmd, "context", completeContexts)
-	completeFlag(cmd, "namespace", live(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.client.Namespaces(ctx) }))
+	completeFlag(cmd, "namespace", fromCluster(func(ctx context.Context, s *session, _ []string) ([]string, error) { return s.client.Namespaces(ctx) }))
 	if cmd.ValidArgsFunction == nil && cmd.ValidArgs == nil {
 		cmd.ValidArgsFunction = cobra.NoFileCompletions
 	}
@@ -62,7 +56,7 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 		if err != nil {
 			return err
 		}
-		if err = run(cmd.Context(), s, args); err != nil && namespaceless.MatchString(err.Error()) {
+		if err = run(cmd.Context(), s, args); err != nil && hintWithoutNamespace.MatchString(err.Error()) {
 			return fmt.Errorf("%w%s", err, s.namespaceFlag())
 		}
 		return err
@@ -70,15 +64,15 @@ func withCluster(cmd *cobra.Command, run func(ctx context.Context, s *session, a
 	return cmd
 }
 
-// globalNamespaceVariable lets the commands that conditions name work as they are, wherever the global namespace is.
+// globalNamespaceVariable lets users paste the commands in condition messages unchanged, whatever the global namespace is.
 const globalNamespaceVariable = "CHANDLER_GLOBAL_NAMESPACE"
 
-// namespaceless matches an error that ends in a command whose result depends on a namespace that it does not name.
-var namespaceless = regexp.MustCompile(`See: chandler (marketplace|get (instance|binding|broker|classe|plan)s|describe plan)( \S+| '.*')?$`)
+// hintWithoutNamespace matches an error that ends in a suggested command which depends on the namespace but has no -n.
+var hintWithoutNamespace = regexp.MustCompile(`See: chandler (marketplace|get (instance|binding|broker|classe|plan)s|describe plan)( \S+| '.*')?$`)
 
-// namespaceFlag is what another command needs in order to work in the session's namespace.
+// namespaceFlag returns the -n that a suggested command needs in order to work in the session's namespace.
 func (s *session) namespaceFlag() string {
-	if !s.named {
+	if !s.namespaceGiven {
 		return ""
 	}
 	return " -n " + catalog.ShellWord(s.namespace)
@@ -117,7 +111,7 @@ func connect(cmd *cobra.Command) (*session, error) {
 	}
 	config.QPS, config.WarningHandler = -1, rest.NewWarningWriter(cmd.ErrOrStderr(), rest.WarningWriterOptions{Deduplicate: true})
 	s := &session{cmd: cmd}
-	if s.namespace, s.named, err = loader.Namespace(); err != nil {
+	if s.namespace, s.namespaceGiven, err = loader.Namespace(); err != nil {
 		return nil, fmt.Errorf("reading the kubeconfig: %w", err)
 	}
 	if s.client, err = actions.New(config, flagText(cmd, "global-namespace")); err != nil {
@@ -140,7 +134,7 @@ func (s *session) dryRun() bool {
 	return mode == "server" || mode == "client"
 }
 
-// restConfig refuses kubectl's guess at a server on this machine when no cluster is configured.
+// restConfig fails if no cluster is configured, where kubectl would try a server on localhost.
 func restConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
 	config, err := loader.ClientConfig()
 	if err != nil && !clientcmd.IsEmptyConfig(err) {
@@ -150,7 +144,7 @@ func restConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
 		if config.Host != clientcmd.ClusterDefaults.Server {
 			return config, nil
 		}
-		raw, _ := loader.RawConfig() // ClientConfig has read it without fault.
+		raw, _ := loader.RawConfig() // ClientConfig has already read it successfully.
 		for _, cluster := range raw.Clusters {
 			if cluster.Server == config.Host {
 				return config, nil
@@ -158,75 +152,4 @@ func restConfig(loader clientcmd.ClientConfig) (*rest.Config, error) {
 		}
 	}
 	return nil, fmt.Errorf("no cluster is configured; pass --kubeconfig and --context, or set %s", clientcmd.RecommendedConfigPathEnvVar)
-}
-
-const maxLine = 4096
-
-// writeLine writes one line, in which text from users and brokers cannot steer the terminal.
-func writeLine(w io.Writer, format string, args ...any) {
-	fmt.Fprintln(w, text.Clean(fmt.Sprintf(format, args...), maxLine))
-}
-
-// say writes a result, and note a remark.
-func (s *session) say(format string, args ...any)  { writeLine(s.cmd.OutOrStdout(), format, args...) }
-func (s *session) note(format string, args ...any) { writeLine(s.cmd.ErrOrStderr(), format, args...) }
-
-// did says what a command changed.
-func (s *session) did(format string, args ...any) {
-	if s.dryRun() {
-		format += " (dry run)"
-	}
-	s.say(format, args...)
-}
-
-func (s *session) warn(caveats ...string) {
-	for _, caveat := range caveats {
-		s.note("warning: %s", caveat)
-	}
-}
-
-// onTerminal reports whether there is a person to ask.
-func (s *session) onTerminal() bool {
-	in, ok := s.cmd.InOrStdin().(*os.File)
-	return ok && term.IsTerminal(int(in.Fd()))
-}
-
-var errStopped = errors.New("stopped; nothing was changed")
-
-// confirm states a consequence, and asks on the terminal whether to go on.
-func (s *session) confirm(ctx context.Context, consequence string) error {
-	if !s.onTerminal() {
-		return fmt.Errorf("%s. There is no terminal to ask on; to go on, add --yes", consequence)
-	}
-	return s.ask(ctx, consequence)
-}
-
-// ask states a consequence, and reads from the standard input whether to go on.
-func (s *session) ask(ctx context.Context, consequence string) error {
-	s.note("%s.", consequence)
-	fmt.Fprint(s.cmd.ErrOrStderr(), "Go on? [y/N] ")
-	answer := make(chan string, 1)
-	go func() {
-		line, _ := bufio.NewReader(s.cmd.InOrStdin()).ReadString('\n') // The end of input means no.
-		answer <- line
-	}()
-	var line string
-	select {
-	case line = <-answer:
-	case <-ctx.Done():
-	}
-	if !s.onTerminal() || !strings.HasSuffix(line, "\n") {
-		fmt.Fprintln(s.cmd.ErrOrStderr())
-	}
-	switch {
-	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(line))):
-		return nil
-	case !s.onTerminal():
-		return fmt.Errorf("%w. To go on, add --yes", errStopped)
-	}
-	return errStopped
-}
-
-func yesFlag(cmd *cobra.Command, yes *bool) {
-	cmd.Flags().BoolVarP(yes, "yes", "y", false, "Do not ask")
 }

@@ -15,19 +15,19 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 )
 
-// A submission is the flags of a command that writes one object.
-type submission struct {
-	wait   waiting
+// submitFlags holds the flags of a command that writes one object.
+type submitFlags struct {
+	wait   waitFlags
 	format outputFormat
 }
 
-func (o *submission) addFlags(cmd *cobra.Command) {
+func (o *submitFlags) addFlags(cmd *cobra.Command) {
 	o.wait.addFlags(cmd)
 	o.format = outputFlag(cmd, "json", "yaml", "name")
 	dryRunFlag(cmd)
 }
 
-// manifestOf copies what a person would write of an object. A version or a record in a file goes stale.
+// manifestOf copies the parts of an object that a user would write. A resource version or a record in a file would become stale.
 func manifestOf(obj client.Object) client.Object {
 	obj = obj.DeepCopyObject().(client.Object)
 	instance, ok := obj.(*v1.ServiceInstance)
@@ -43,8 +43,8 @@ func manifestOf(obj client.Object) client.Object {
 	}
 }
 
-// submit writes a draft, says so, and waits if that is wanted. With -o, the object is the only result.
-func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, format string, args ...any) error {
+// submit writes a draft, reports it, and waits if --wait is set. With -o, it prints only the object.
+func (o *submitFlags) submit(ctx context.Context, s *session, d *actions.Draft, format string, args ...any) error {
 	// A dry run shows what to apply, without what the server would add.
 	shown := []client.Object{manifestOf(d.Object)}
 	if d.Secret != nil {
@@ -57,8 +57,8 @@ func (o *submission) submit(ctx context.Context, s *session, d *actions.Draft, f
 	}
 	s.warn(d.Caveats...)
 	if o.format.forPeople() {
-		if s.did("%s %s", d.Ref, fmt.Sprintf(format, args...)); d.Secret != nil {
-			s.did("its secret parameters are in Secret %s", d.Secret.Name)
+		if s.reportChange("%s %s", d.Ref, fmt.Sprintf(format, args...)); d.Secret != nil {
+			s.reportChange("its secret parameters are in Secret %s", d.Secret.Name)
 		}
 		return o.wait.untilReady(ctx, s, d.Ref)
 	}

@@ -14,7 +14,7 @@ import (
 
 func treeCommand() *cobra.Command {
 	var (
-		among  instanceFilter
+		filter instanceFilter
 		format outputFormat
 	)
 	cmd := withCluster(&cobra.Command{
@@ -23,15 +23,15 @@ func treeCommand() *cobra.Command {
 		Example: "  chandler tree -n shop\n  chandler tree -A -l team=payments -o json",
 		Args:    noArgs,
 	}, func(ctx context.Context, s *session, _ []string) error {
-		namespace := among.namespace(s)
-		tree, err := s.client.Tree(ctx, namespace, among.selector)
+		namespace := filter.namespace(s)
+		tree, err := s.client.Tree(ctx, namespace, filter.selector)
 		switch {
 		case err != nil:
 			return err
 		case format.structured():
 			err = format.encode(s.cmd.OutOrStdout(), tree)
 		case len(tree.Roots) == 0:
-			among.noteNone(s, "instances")
+			filter.noteNone(s, "instances")
 			return nil
 		default:
 			rows := treeRows{newTable("NAME", "SERVICE", "STATUS", "MESSAGE"), namespace, s.client.GlobalNamespace(), format.wide()}
@@ -41,12 +41,12 @@ func treeCommand() *cobra.Command {
 			for _, root := range tree.Roots {
 				rows.addNode(root, "", "")
 			}
-			rows.print(s.out())
+			rows.print(s.stdout())
 		}
 		s.warn(tree.Caveats...)
 		return err
 	})
-	among.addFlags(cmd)
+	filter.addFlags(cmd)
 	format = outputFlag(cmd, "table", "wide", "json", "yaml")
 	return cmd
 }
@@ -57,7 +57,7 @@ type treeRows struct {
 	wide              bool
 }
 
-// blank stands for a space in a branch, since a table closes up the spaces in its cells.
+// blank is a placeholder for a space in a branch, because a table collapses the spaces in its cells.
 const blank = "\u2800"
 
 func (t treeRows) print(out screen) {
@@ -68,11 +68,11 @@ func (t treeRows) print(out screen) {
 	fmt.Fprint(w, strings.ReplaceAll(drawn.String(), blank, " "))
 }
 
-var nodeTones = map[actions.Phase]tone{
-	actions.Ready: toneGood, actions.Working: toneBusy, actions.Stalled: toneBad, actions.Missing: toneBad, actions.Unknown: toneFaint,
+var phaseStyles = map[actions.Phase]style{
+	actions.Ready: styleGood, actions.Working: styleBusy, actions.Stalled: styleBad, actions.Missing: styleBad, actions.Unknown: styleFaint,
 }
 
-// addNode draws a node after its branch, and its children after the trunk that runs beside them.
+// addNode adds the rows for a node and its children. branch is the prefix of the node's row, and trunk that of its children's.
 func (t treeRows) addNode(node *actions.Node, branch, trunk string) {
 	name := node.Namespace + "/" + node.Name
 	if node.Namespace == t.namespace || node.Kind == actions.SecretKind || node.Kind == actions.Broker && node.Namespace == t.global {
@@ -91,7 +91,7 @@ func (t treeRows) addNode(node *actions.Node, branch, trunk string) {
 	if t.wide {
 		cells = append(cells, node.ExternalID)
 	}
-	t.table.add(append(cells, message)...).tint(2, nodeTones[node.Phase])
+	t.table.add(append(cells, message)...).setStyle(2, phaseStyles[node.Phase])
 	for i, child := range node.Children {
 		if i < len(node.Children)-1 {
 			t.addNode(child, trunk+"├─ ", trunk+"│  ")

@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 )
 
 func updateCommand() *cobra.Command {
@@ -20,7 +21,7 @@ func updateCommand() *cobra.Command {
 		unset   []string
 		protect bool
 		params  parameterFlags
-		out     submission
+		out     submitFlags
 		policy  *choice
 	)
 	edit := func(ctx context.Context, s *session, args []string, plan string) (*actions.Editor, error) {
@@ -29,7 +30,7 @@ func updateCommand() *cobra.Command {
 		}
 		ref.Namespace = s.namespace
 		e, err := s.client.Edit(ctx, ref, plan)
-		return e, inFlags(err)
+		return e, rewordForFlags(err)
 	}
 	cmd := withCluster(&cobra.Command{
 		Use:               "update NAME",
@@ -56,7 +57,7 @@ func updateCommand() *cobra.Command {
 		if s.cmd.Flags().Changed("deletion-protection") {
 			change.DeletionProtection = &protect
 		}
-		d, err := s.draftAsking(ctx, &params, form, func(in actions.Input) (*actions.Draft, error) {
+		d, err := s.draftWithPrompts(ctx, &params, form, func(in forms.Input) (*actions.Draft, error) {
 			change.Input = in
 			return s.client.DraftChange(ctx, e, change)
 		})
@@ -75,17 +76,17 @@ func updateCommand() *cobra.Command {
 	flags.StringSliceVar(&unset, "unset", nil, "The `NAME` of a parameter to remove; may be repeated")
 	flags.BoolVar(&protect, "deletion-protection", false, "Refuse to delete the instance; =false allows it again")
 	policy = deletionPolicyFlag(cmd)
-	completeFlag(cmd, "plan", live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+	completeFlag(cmd, "plan", fromCluster(func(ctx context.Context, s *session, args []string) ([]string, error) {
 		e, err := edit(ctx, s, args, "")
 		if err != nil {
 			return nil, err
 		}
 		return planWords(e.Class.Plans), nil
 	}))
-	params.addFlags(cmd, func(ctx context.Context, s *session, args []string) (actions.Field, error) {
+	params.addFlags(cmd, func(ctx context.Context, s *session, args []string) (forms.Field, error) {
 		e, err := edit(ctx, s, args, plan)
 		if err != nil {
-			return actions.Field{}, err
+			return forms.Field{}, err
 		}
 		return e.Form(), nil
 	})
@@ -98,7 +99,7 @@ func upgradeCommand() *cobra.Command {
 		ref     actions.Ref
 		version string
 		yes     bool
-		out     submission
+		out     submitFlags
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:               "upgrade NAME",

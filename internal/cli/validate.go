@@ -15,7 +15,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/validate"
 )
 
-type validation struct {
+type validateFlags struct {
 	opts   validate.Options
 	files  []string
 	strict bool
@@ -23,7 +23,7 @@ type validation struct {
 }
 
 func validateCommand() *cobra.Command {
-	var v validation
+	var v validateFlags
 	cmd := withCluster(&cobra.Command{
 		Use:   "validate -f FILE",
 		Short: "Check manifests before they are applied",
@@ -64,7 +64,7 @@ func validateCommand() *cobra.Command {
 	return cmd
 }
 
-func (v *validation) run(ctx context.Context, cmd *cobra.Command) error {
+func (v *validateFlags) run(ctx context.Context, cmd *cobra.Command) error {
 	objects, unread := manifest.Read(v.files, cmd.InOrStdin())
 	// A pipe is empty when the command before it failed.
 	if len(objects) == 0 && unread == nil {
@@ -95,9 +95,9 @@ func (v *validation) run(ctx context.Context, cmd *cobra.Command) error {
 			return err
 		}
 	}
-	summary := fmt.Sprintf("found %s; checked %s", verdict(found), quantity(report.Checked, "object"))
+	summary := fmt.Sprintf("found %s; checked %s", countFindings(found), quantity(report.Checked, "object"))
 	if report.Skipped > 0 {
 		summary += fmt.Sprintf(", and skipped %d of other kinds", report.Skipped)
 	}
-	return conclude(cmd, found, v.strict, summary)
+	return finishCheck(cmd, found, v.strict, summary)
 }

@@ -15,22 +15,22 @@ import (
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
-// waiting is the flags --wait and --timeout.
-type waiting struct {
+// waitFlags holds the flags --wait and --timeout.
+type waitFlags struct {
 	on      bool
-	timeout patience
+	timeout timeoutFlag
 }
 
-// patience is a duration, of which -1 and 0 mean for ever.
-type patience struct {
+// A timeoutFlag is a duration, where -1 and 0 mean no limit.
+type timeoutFlag struct {
 	limit time.Duration
 	given string
 }
 
-func (p *patience) String() string { return p.given }
-func (p *patience) Type() string   { return "duration" }
+func (p *timeoutFlag) String() string { return p.given }
+func (p *timeoutFlag) Type() string   { return "duration" }
 
-func (p *patience) Set(word string) (err error) {
+func (p *timeoutFlag) Set(word string) (err error) {
 	if p.limit, p.given = 0, word; word == "-1" {
 		return nil
 	}
@@ -40,8 +40,8 @@ func (p *patience) Set(word string) (err error) {
 	return nil
 }
 
-func (w *waiting) addFlags(cmd *cobra.Command) {
-	w.timeout = patience{5 * time.Minute, "5m"}
+func (w *waitFlags) addFlags(cmd *cobra.Command) {
+	w.timeout = timeoutFlag{5 * time.Minute, "5m"}
 	flags := cmd.Flags()
 	flags.BoolVar(&w.on, "wait", false, "Show progress until the work is done, and fail at once if it stalls")
 	flags.Var(&w.timeout, "timeout", "How long --wait waits; -1 for no limit")
@@ -49,17 +49,17 @@ func (w *waiting) addFlags(cmd *cobra.Command) {
 	flags.Lookup("interval").Hidden = true
 }
 
-// untilReady waits, if that is wanted, and fails unless the object becomes ready.
-func (w *waiting) untilReady(ctx context.Context, s *session, ref actions.Ref) error {
+// untilReady waits if --wait is set, and fails unless the object becomes ready.
+func (w *waitFlags) untilReady(ctx context.Context, s *session, ref actions.Ref) error {
 	return w.until(ctx, s, false, ref)
 }
 
-// untilSettled is like untilReady, but an object may also go. One time limit covers them all.
-func (w *waiting) untilSettled(ctx context.Context, s *session, refs ...actions.Ref) error {
+// untilSettled is like untilReady, but also succeeds if an object is deleted. One time limit covers all the objects.
+func (w *waitFlags) untilSettled(ctx context.Context, s *session, refs ...actions.Ref) error {
 	return w.until(ctx, s, true, refs...)
 }
 
-func (w *waiting) until(ctx context.Context, s *session, mayGo bool, refs ...actions.Ref) error {
+func (w *waitFlags) until(ctx context.Context, s *session, allowDeleted bool, refs ...actions.Ref) error {
 	if !w.on || s.dryRun() {
 		return nil
 	}
@@ -69,7 +69,7 @@ func (w *waiting) until(ctx context.Context, s *session, mayGo bool, refs ...act
 		defer cancel()
 	}
 	for _, ref := range refs {
-		state, err := follow(ctx, s, ref)
+		state, err := showProgress(ctx, s, ref)
 		see := fmt.Sprintf("chandler describe %s %s -n %s", ref.Kind, ref.Name, ref.Namespace)
 		switch timedOut := errors.Is(ctx.Err(), context.DeadlineExceeded); {
 		case err != nil && timedOut && state.Reason == actions.ReasonPending:
@@ -82,29 +82,29 @@ func (w *waiting) until(ctx context.Context, s *session, mayGo bool, refs ...act
 			return err
 		case state.Phase == actions.Stalled:
 			return fmt.Errorf("%s is stalled (%s): %s", ref, state.Reason, state.Message)
-		case state.Phase == actions.Gone && !mayGo:
+		case state.Phase == actions.Gone && !allowDeleted:
 			return fmt.Errorf("%s was deleted before it was ready", ref)
 		case flagText(s.cmd, "output") != "":
 		case state.Phase == actions.Gone:
-			s.say("%s is deleted", ref)
+			s.result("%s is deleted", ref)
 		default:
-			s.say("%s is ready", ref)
+			s.result("%s is ready", ref)
 		}
 	}
 	return nil
 }
 
-// follow writes a line for each step of an object's progress. A terminal also gets a spinner and the time so far.
-func follow(ctx context.Context, s *session, ref actions.Ref) (final actions.State, err error) {
+// showProgress writes a line for each step of an object's progress. A terminal also gets a spinner and the time so far.
+func showProgress(ctx context.Context, s *session, ref actions.Ref) (final actions.State, err error) {
 	const frame = 100 * time.Millisecond
 	var (
-		screen  = s.remarks()
-		spinner = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
-		started = time.Now()
-		states  = make(chan actions.State)
-		ticks   <-chan time.Time
-		reason  = actions.ReasonPending
-		said    string
+		screen      = s.stderr()
+		spinner     = []rune("⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏")
+		started     = time.Now()
+		states      = make(chan actions.State)
+		ticks       <-chan time.Time
+		reason      = actions.ReasonPending
+		lastMessage string
 	)
 	go func() {
 		defer close(states)
@@ -122,17 +122,17 @@ func follow(ctx context.Context, s *session, ref actions.Ref) (final actions.Sta
 			if erase(); !more {
 				return final, err
 			}
-			if reason = state.Reason; reason != actions.ReasonPending && state.Message != said {
-				if said = state.Message; strings.HasPrefix(said, strings.ToLower(reason)) {
-					screen.paragraph(toneFaint, said)
+			if reason = state.Reason; reason != actions.ReasonPending && state.Message != lastMessage {
+				if lastMessage = state.Message; strings.HasPrefix(lastMessage, strings.ToLower(reason)) {
+					screen.paragraph(styleFaint, lastMessage)
 				} else {
-					screen.paragraph(toneFaint, reason+": "+said)
+					screen.paragraph(styleFaint, reason+": "+lastMessage)
 				}
 			}
 		case <-ticks:
 			elapsed := time.Since(started)
 			line := text.Clean(fmt.Sprintf("%c %s %s", spinner[int(elapsed/frame)%len(spinner)], reason, elapsed.Truncate(time.Second)), maxLine)
-			fmt.Fprint(screen.w, "\r"+screen.paint(toneBusy, ansi.Truncate(line, screen.width-1, ""))+ansi.EraseLineRight)
+			fmt.Fprint(screen.w, "\r"+screen.paint(styleBusy, ansi.Truncate(line, screen.width-1, ""))+ansi.EraseLineRight)
 		}
 	}
 }

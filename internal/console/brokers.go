@@ -11,10 +11,10 @@ import (
 )
 
 type brokersView struct {
-	frame
+	layoutData
 	Brokers  []broker
 	Receipts actions.ReceiptList
-	// ReceiptsHidden says why the receipts are not shown. MoreReceipts counts those past the page's end.
+	// ReceiptsHidden is the reason why receipts are not shown. MoreReceipts counts those that do not fit on the page.
 	ReceiptsHidden string
 	MoreReceipts   int
 	Caveats        []string
@@ -29,22 +29,22 @@ type broker struct {
 
 const shownReceipts = 200
 
-func (s *Server) brokers(v visit) error {
-	page := brokersView{frame: s.frame(v, "brokers", "Brokers")}
+func (s *Server) brokers(req request) error {
+	page := brokersView{layoutData: s.layout(req, "brokers", "Brokers")}
 	page.Poll = true
 	global := s.client.GlobalNamespace()
 	var forbidden error
-	for _, home := range slices.Compact([]string{global, v.namespace}) {
-		found, err := s.client.Brokers(v.Context(), home, "")
+	for _, namespace := range slices.Compact([]string{global, req.namespace}) {
+		found, err := s.client.Brokers(req.Context(), namespace, "")
 		if apierrors.IsForbidden(err) {
-			if page.Caveats = append(page.Caveats, err.Error()); home == global {
+			if page.Caveats = append(page.Caveats, err.Error()); namespace == global {
 				forbidden = err
 			}
 		} else if err != nil {
 			return err
 		}
 		for _, b := range found {
-			shown := broker{ServiceBroker: b, State: actions.StateOf(b), Private: home != global, Address: "provider " + b.Spec.Provider}
+			shown := broker{ServiceBroker: b, State: actions.StateOf(b), Private: namespace != global, Address: "provider " + b.Spec.Provider}
 			if u, err := url.Parse(b.Spec.URL); err == nil && b.Spec.URL != "" {
 				shown.Address = u.Redacted()
 			}
@@ -55,7 +55,7 @@ func (s *Server) brokers(v visit) error {
 		return forbidden
 	}
 	var err error
-	if page.Receipts, err = s.client.Receipts(v.Context(), ""); apierrors.IsForbidden(err) {
+	if page.Receipts, err = s.client.Receipts(req.Context(), ""); apierrors.IsForbidden(err) {
 		page.ReceiptsHidden = sentence(err.Error())
 	} else if err != nil {
 		return err
@@ -63,12 +63,12 @@ func (s *Server) brokers(v visit) error {
 	if page.MoreReceipts = max(0, len(page.Receipts.Items)-shownReceipts); page.MoreReceipts > 0 {
 		page.Receipts.Items = page.Receipts.Items[:shownReceipts]
 	}
-	return s.show(v, page)
+	return s.show(req, page)
 }
 
-func (s *Server) refresh(v visit) error {
-	if err := s.client.Retry(v.Context(), actions.Ref{Kind: actions.Broker, Namespace: v.PathValue("home"), Name: v.PathValue("name")}); err != nil {
+func (s *Server) refresh(req request) error {
+	if err := s.client.Retry(req.Context(), actions.Ref{Kind: actions.Broker, Namespace: req.PathValue("brokerNamespace"), Name: req.PathValue("name")}); err != nil {
 		return err
 	}
-	return s.redirect(v, s.at(v.namespace, "brokers"), refreshed)
+	return s.redirect(req, s.pagePath(req.namespace, "brokers"), refreshed)
 }

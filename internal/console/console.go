@@ -1,5 +1,5 @@
-// Package console serves the catalog to a browser on loopback. It only shows what package actions
-// reads and passes on what a person asks for, so it has the rights of that package's client.
+// Package console serves the catalog to a browser on loopback. It reads and writes only through package actions, so it has
+// the rights of that package's client.
 package console
 
 import (
@@ -26,23 +26,23 @@ type Options struct {
 	Listen string
 	// Namespace is the one that opens first. Context names the cluster in the page's header.
 	Namespace, Context string
-	// Renewed is given a new address after a browser has come with one that was used already.
+	// Renewed is called with a new address when a browser presents one that has already been used.
 	Renewed func(address string)
 }
 
-// A Server is a console that listens.
+// A Server is a console whose port is open.
 type Server struct {
 	client        *actions.Client
 	opts          Options
 	listener      net.Listener
-	gate          *gate
+	auth          *authSecrets
 	pages         map[string]*template.Template
 	instanceCache *actions.InstanceCache
-	// warnings are those of the last change, until the page that follows it has shown them.
+	// warnings holds the caveats of the last change, until the next page has shown them.
 	warnings atomic.Pointer[[]string]
 }
 
-// Listen opens the console's port. The caller must go on to [Server.Serve].
+// Listen opens the console's port. The caller must then call [Server.Serve].
 func Listen(ctx context.Context, client *actions.Client, opts Options) (*Server, error) {
 	host, _, err := net.SplitHostPort(opts.Listen)
 	if err != nil || !isLoopback(host) {
@@ -50,7 +50,7 @@ func Listen(ctx context.Context, client *actions.Client, opts Options) (*Server,
 			"such as 127.0.0.1:8080; to reach it from elsewhere, use ssh -L", opts.Listen)
 	}
 	s := &Server{client: client, opts: opts}
-	s.gate = &gate{base: "/" + strings.ToLower(rand.Text()[:12]), token: rand.Text(), session: rand.Text(), csrf: rand.Text()}
+	s.auth = &authSecrets{base: "/" + strings.ToLower(rand.Text()[:12]), token: rand.Text(), session: rand.Text(), csrf: rand.Text()}
 	if s.pages, err = parsePages(s.functions()); err != nil {
 		return nil, err
 	}
@@ -62,7 +62,7 @@ func Listen(ctx context.Context, client *actions.Client, opts Options) (*Server,
 
 // Address returns the URL that lets one browser in.
 func (s *Server) Address() string {
-	return "http://" + s.listener.Addr().String() + s.gate.base + "/?token=" + s.gate.currentToken()
+	return "http://" + s.listener.Addr().String() + s.auth.base + "/?token=" + s.auth.currentToken()
 }
 
 const (
@@ -71,12 +71,12 @@ const (
 	stopGrace = 2 * time.Second
 )
 
-// Serve answers until ctx ends.
+// Serve serves requests until ctx ends.
 func (s *Server) Serve(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s.instanceCache = s.client.InstanceCache(ctx)
-	server := &http.Server{Handler: s.guard(s.routes()), ReadHeaderTimeout: headerTimeout}
+	server := &http.Server{Handler: s.requireAuth(s.routes()), ReadHeaderTimeout: headerTimeout}
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(s.listener) }()
 	select {
@@ -92,8 +92,8 @@ func (s *Server) Serve(ctx context.Context) error {
 	return nil
 }
 
-// A visit is one request for a page.
-type visit struct {
+// A request is one HTTP request for a page, with its response writer.
+type request struct {
 	*http.Request
 	w         http.ResponseWriter
 	namespace string
@@ -101,34 +101,34 @@ type visit struct {
 	section string
 }
 
-func (v visit) posted() bool { return v.Method == http.MethodPost }
+func (req request) posted() bool { return req.Method == http.MethodPost }
 
-// byScript reports whether the request is that of a page which is open already.
-func (v visit) byScript() bool { return v.Header.Get("Console-Script") != "" }
+// fromScript reports whether the script of an open page sent the request.
+func (req request) fromScript() bool { return req.Header.Get("Console-Script") != "" }
 
 // ref names the object in the request's path.
-func (v visit) ref(kind actions.Kind) actions.Ref {
-	return actions.Ref{Kind: kind, Namespace: v.namespace, Name: v.PathValue("name")}
+func (req request) ref(kind actions.Kind) actions.Ref {
+	return actions.Ref{Kind: kind, Namespace: req.namespace, Name: req.PathValue("name")}
 }
 
-// A handler answers a visit, or returns the error to show in its place.
-type handler func(v visit) error
+// A handler writes the response, or returns the error to show in its place.
+type handler func(req request) error
 
 func (s *Server) routes() http.Handler {
 	mux := http.NewServeMux()
 	route := func(methods, path, section string, h handler) {
 		for method := range strings.FieldsSeq(methods) {
-			mux.HandleFunc(method+" "+s.gate.base+path, s.answer(section, h))
+			mux.HandleFunc(method+" "+s.auth.base+path, s.serve(section, h))
 		}
 	}
 	const (
 		market, instances, brokers = "marketplace", "instances", "brokers"
 
-		class    = "/ns/{ns}/marketplace/{home}/{class}"
+		class    = "/ns/{ns}/marketplace/{brokerNamespace}/{class}"
 		instance = "/ns/{ns}/instances/{name}"
 		binding  = "/ns/{ns}/bindings/{name}"
 	)
-	route("GET", "/{$}", market, func(v visit) error { return s.redirect(v, s.at(v.namespace, market), "") })
+	route("GET", "/{$}", market, func(req request) error { return s.redirect(req, s.pagePath(req.namespace, market), "") })
 	route("GET", "/ns/{ns}/namespaces", "", s.namespaces)
 	route("GET", "/ns/{ns}/marketplace", market, s.marketplace)
 	route("GET", class, market, s.class)
@@ -145,52 +145,52 @@ func (s *Server) routes() http.Handler {
 	route("POST", binding+"/retry", instances, s.retry(actions.Binding))
 	route("POST", binding+"/credentials", instances, s.credentials)
 	route("GET", "/ns/{ns}/brokers", brokers, s.brokers)
-	route("POST", "/ns/{ns}/brokers/{home}/{name}/refresh", brokers, s.refresh)
-	route("GET", "/", "", func(visit) error { return absentError("the console has no such page") })
+	route("POST", "/ns/{ns}/brokers/{brokerNamespace}/{name}/refresh", brokers, s.refresh)
+	route("GET", "/", "", func(request) error { return notFoundError("the console has no such page") })
 	return mux
 }
 
-func (s *Server) answer(section string, h handler) http.HandlerFunc {
+func (s *Server) serve(section string, h handler) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
-			// A closed tab must not cut a change of several steps in two.
+			// Closing the tab must not interrupt a change that takes several steps.
 			r = r.WithContext(context.WithoutCancel(r.Context()))
 		}
-		v := visit{r, w, s.opts.Namespace, section}
+		req := request{r, w, s.opts.Namespace, section}
 		if named := r.PathValue("ns"); named != "" {
-			if err := namespaceFault(named); err != nil {
-				s.showProblem(v, err)
+			if err := checkNamespaceName(named); err != nil {
+				s.showProblem(req, err)
 				return
 			}
-			v.namespace = named
+			req.namespace = named
 		}
-		if err := h(v); err != nil {
-			s.showProblem(v, err)
+		if err := h(req); err != nil {
+			s.showProblem(req, err)
 		}
 	}
 }
 
-func namespaceFault(name string) error {
+func checkNamespaceName(name string) error {
 	if len(validation.IsDNS1123Label(name)) > 0 {
-		return absentError(fmt.Sprintf("%q cannot be a namespace, whose name has only lower-case letters, digits and '-'", name))
+		return notFoundError(fmt.Sprintf("%q cannot be a namespace, whose name has only lower-case letters, digits and '-'", name))
 	}
 	return nil
 }
 
-// at returns the path of a page.
-func (s *Server) at(namespace string, segments ...string) string {
-	path := s.gate.base + "/ns/" + url.PathEscape(namespace)
+// pagePath returns the path of a page.
+func (s *Server) pagePath(namespace string, segments ...string) string {
+	path := s.auth.base + "/ns/" + url.PathEscape(namespace)
 	for _, segment := range segments {
 		path += "/" + url.PathEscape(segment)
 	}
 	return path
 }
 
-// redirect sends the browser to a page, which may then say what was done.
-func (s *Server) redirect(v visit, path string, done outcome) error {
+// redirect sends the browser to a page, which shows a toast if done is set.
+func (s *Server) redirect(req request, path string, done outcome) error {
 	if done != "" {
 		path += "?done=" + string(done)
 	}
-	http.Redirect(v.w, v.Request, path, http.StatusSeeOther)
+	http.Redirect(req.w, req.Request, path, http.StatusSeeOther)
 	return nil
 }

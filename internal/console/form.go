@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 )
 
 // A widget is the way in which a field is entered.
@@ -25,22 +26,22 @@ const (
 	asGroup   widget = "group"
 )
 
-// The value of a choice starts with this mark, which tells the empty text from no choice.
+// The posted value of a choice starts with this mark, so that an empty string differs from no choice.
 const choiceMark = "="
 
 // A control is a field on a page.
 type control struct {
-	actions.Field
+	forms.Field
 	ID, Label   string
 	Widget      widget
 	Placeholder string
-	// Needed says that the field and all above it are required.
+	// Needed means that the field and all its ancestors are required.
 	Needed bool
-	// Hidden says that what is typed goes to a Secret, and that what is kept there is not shown.
+	// Hidden means that the value is stored in a Secret, and that a stored value is not shown.
 	Hidden   bool
 	Choices  []string
 	Controls []*control
-	// Texts are what is entered now, and initial what was when the page was first shown.
+	// Texts are the values entered now, and initial those that the page was first shown with.
 	Texts, initial []string
 	Errors         []string
 }
@@ -54,7 +55,7 @@ func (c *control) Text() string { return strings.Join(c.Texts, "") }
 // Chosen reports whether a choice is among the texts.
 func (c *control) Chosen(choice string) bool { return slices.Contains(c.Texts, choice) }
 
-// Rows are a list's items, of which there is always one to type in.
+// Rows returns a list's items. There is always at least one row to type in.
 func (c *control) Rows() []string {
 	if len(c.Texts) == 0 {
 		return []string{""}
@@ -62,22 +63,22 @@ func (c *control) Rows() []string {
 	return c.Texts
 }
 
-// Hint says what may be entered, where the control itself does not show it.
+// Hint describes what may be entered, where the control itself does not show it.
 func (c *control) Hint() string {
 	var hints []string
 	switch {
 	case c.Widget == asJSON:
 		hints = append(hints, "As JSON")
-	case c.Type == actions.TypeInteger && c.Widget == asText:
+	case c.Type == forms.TypeInteger && c.Widget == asText:
 		hints = append(hints, "A whole number")
-	case c.Type == actions.TypeNumber && c.Widget == asText:
+	case c.Type == forms.TypeNumber && c.Widget == asText:
 		hints = append(hints, "A number")
 	}
 	if allowed := c.Allowed(); allowed != "" && len(c.Choices) == 0 {
 		hints = append(hints, allowed)
 	}
 	if len(c.Default) > 0 && c.Widget == asChoices {
-		hints = append(hints, "the default is "+actions.ValueText(c.Default))
+		hints = append(hints, "the default is "+forms.ValueText(c.Default))
 	}
 	return sentence(strings.Join(hints, ", "))
 }
@@ -85,7 +86,7 @@ func (c *control) Hint() string {
 // A form is the parameters of a plan, on a page.
 type form struct {
 	Controls []*control
-	// JSON is for what the controls cannot say. Open says that it is likely to be needed.
+	// JSON is free text for what the controls cannot express. Open expands it, because it is likely to be needed.
 	JSON, JSONError string
 	Open            bool
 	// Errors belong to no control.
@@ -95,13 +96,13 @@ type form struct {
 }
 
 // newForm lays out a schema. If current is not nil, it gives the values that the form changes.
-func newForm(root actions.Field, current func(pointer string) json.RawMessage) *form {
+func newForm(root forms.Field, current func(pointer string) json.RawMessage) *form {
 	f := &form{Open: root.Complex && len(root.Fields) > 0}
 	f.Controls = f.layOut(root.Fields, true, current)
 	return f
 }
 
-func (f *form) layOut(fields []actions.Field, needed bool, current func(string) json.RawMessage) (controls []*control) {
+func (f *form) layOut(fields []forms.Field, needed bool, current func(string) json.RawMessage) (controls []*control) {
 	for _, field := range fields {
 		c := &control{
 			Field: field, ID: "field-" + strconv.Itoa(len(f.all)), Label: cmp.Or(field.Title, words(field.Name)),
@@ -112,17 +113,17 @@ func (f *form) layOut(fields []actions.Field, needed bool, current func(string) 
 		case c.Widget == asGroup:
 			c.Controls = f.layOut(field.Fields, c.Needed, current)
 		case c.Hidden && current != nil:
-			c.start(nil)
+			c.initialize(nil)
 			c.Placeholder, c.Needed = "Leave empty to keep it", false
 		case c.Hidden:
-			c.start(nil)
+			c.initialize(nil)
 			c.Placeholder = ""
 		case current != nil:
-			c.start(current(field.Pointer))
+			c.initialize(current(field.Pointer))
 		case c.Needed:
-			c.start(field.Default)
+			c.initialize(field.Default)
 		default:
-			c.start(nil)
+			c.initialize(nil)
 		}
 	}
 	return controls
@@ -131,26 +132,26 @@ func (f *form) layOut(fields []actions.Field, needed bool, current func(string) 
 // A browser drops the line breaks of what is pasted into an input of one line.
 var manyLines = regexp.MustCompile(`(?i)(cert|certificate|pem|script|(public|private)[-_]?key)$`)
 
-func widgetFor(f actions.Field) widget {
+func widgetFor(f forms.Field) widget {
 	switch {
-	case f.Type == actions.TypeObject && !f.Complex && !f.Password:
+	case f.Type == forms.TypeObject && !f.Complex && !f.Password:
 		return asGroup
-	case f.Type == actions.TypeObject, f.Type == actions.TypeArray && (f.Complex || f.Item == nil):
+	case f.Type == forms.TypeObject, f.Type == forms.TypeArray && (f.Complex || f.Item == nil):
 		return asJSON
-	case f.Type == actions.TypeArray && len(f.Item.Enum) > 0:
+	case f.Type == forms.TypeArray && len(f.Item.Enum) > 0:
 		return asChoices
-	case f.Type == actions.TypeArray:
+	case f.Type == forms.TypeArray:
 		return asList
-	case f.Type == actions.TypeString && len(f.Enum) == 0 && manyLines.MatchString(f.Name):
+	case f.Type == forms.TypeString && len(f.Enum) == 0 && manyLines.MatchString(f.Name):
 		return asLines
-	case len(f.Enum) > 0, f.Type == actions.TypeBoolean:
+	case len(f.Enum) > 0, f.Type == forms.TypeBoolean:
 		return asChoice
 	}
 	return asText
 }
 
-// start gives a control its choices, its placeholder and its first value, which may be nil.
-func (c *control) start(value json.RawMessage) {
+// initialize gives a control its choices, its placeholder and its first value, which may be nil.
+func (c *control) initialize(value json.RawMessage) {
 	var items []json.RawMessage
 	switch {
 	case value == nil:
@@ -159,7 +160,7 @@ func (c *control) start(value json.RawMessage) {
 	case (c.Widget == asList || c.Widget == asChoices) && json.Unmarshal(value, &items) == nil:
 		c.initial = textsOf(items)
 	default:
-		c.initial = []string{actions.ValueText(value)}
+		c.initial = []string{forms.ValueText(value)}
 	}
 	switch broken := strings.ContainsAny(strings.Join(c.initial, ""), "\r\n"); {
 	case c.Widget == asText && broken:
@@ -169,7 +170,7 @@ func (c *control) start(value json.RawMessage) {
 	}
 	c.Texts = c.initial
 	if len(c.Default) > 0 {
-		c.Placeholder = "Default: " + cmp.Or(actions.ValueText(c.Default), "empty")
+		c.Placeholder = "Default: " + cmp.Or(forms.ValueText(c.Default), "empty")
 	}
 	switch {
 	case c.Widget == asChoices:
@@ -191,7 +192,7 @@ func (c *control) start(value json.RawMessage) {
 
 func textsOf(values []json.RawMessage) (texts []string) {
 	for _, value := range values {
-		texts = append(texts, actions.ValueText(value))
+		texts = append(texts, forms.ValueText(value))
 	}
 	return texts
 }
@@ -199,11 +200,11 @@ func textsOf(values []json.RawMessage) (texts []string) {
 // asPosted undoes the difference between a text and what a browser sends back for it.
 var asPosted = strings.NewReplacer("\r\n", "\n", "\r", "\n", "\x00", "\uFFFD")
 
-// read takes in a posted form. What is empty is not given.
+// read loads a posted form. Empty values count as not given.
 func (f *form) read(posted url.Values) {
 	f.JSON = strings.TrimSpace(posted.Get("json"))
 	f.Open = f.Open || f.JSON != ""
-	if err := (actions.Input{JSON: f.JSON}).JSONFault(); err != nil {
+	if err := (forms.Input{JSON: f.JSON}).CheckJSON(); err != nil {
 		f.JSONError = sentence(err.Error())
 	}
 	for _, c := range f.all {
@@ -220,7 +221,7 @@ func (f *form) read(posted url.Values) {
 	}
 }
 
-// edited reports whether a control differs from how it started, by more than a browser's own doing.
+// edited reports whether the user changed a control. It ignores changes that the browser makes, such as to line endings.
 func (c *control) edited() bool {
 	was, is := slices.Clone(c.initial), slices.Clone(c.Texts)
 	if len(c.Choices) > 0 {
@@ -235,26 +236,26 @@ func (c *control) edited() bool {
 }
 
 // values returns what is entered in a control.
-func (c *control) values() (values []actions.Value) {
+func (c *control) values() (values []forms.Value) {
 	texts := c.Texts
-	if len(texts) > 0 && c.Widget != asJSON && c.Item != nil && c.Item.Type == actions.TypeString {
-		// Bare, a single item that starts with a bracket would be taken for the whole list.
+	if len(texts) > 0 && c.Widget != asJSON && c.Item != nil && c.Item.Type == forms.TypeString {
+		// Encode the list, because a single item that starts with a bracket would be parsed as the whole list.
 		list, _ := json.Marshal(texts) // Strings always encode.
 		texts = []string{string(list)}
 	}
 	for _, text := range texts {
-		values = append(values, actions.Value{Pointer: c.Pointer, Text: text})
+		values = append(values, forms.Value{Pointer: c.Pointer, Text: text})
 	}
 	return values
 }
 
 // input returns all that is entered.
-func (f *form) input() actions.Input {
-	in := actions.Input{JSON: f.JSON}
+func (f *form) input() forms.Input {
+	in := forms.Input{JSON: f.JSON}
 	for _, c := range f.all {
-		// A required object is given even if it is empty, so that what it lacks is told field by field.
+		// Send a required object even if it is empty, so that each of its missing fields gets an error of its own.
 		if c.Widget == asGroup && c.Needed && f.JSON == "" {
-			in.Values = append(in.Values, actions.Value{Pointer: c.Pointer, Text: "{}"})
+			in.Values = append(in.Values, forms.Value{Pointer: c.Pointer, Text: "{}"})
 		}
 		in.Values = append(in.Values, c.values()...)
 	}
@@ -263,7 +264,7 @@ func (f *form) input() actions.Input {
 
 // change returns what was edited.
 func (f *form) change(e *actions.Editor) actions.Change {
-	change := actions.Change{Input: actions.Input{JSON: f.JSON}}
+	change := actions.Change{Input: forms.Input{JSON: f.JSON}}
 	for _, c := range f.all {
 		if c.edited() {
 			change.Unset = append(change.Unset, e.InlinePointers(c.Pointer)...)
@@ -273,22 +274,22 @@ func (f *form) change(e *actions.Editor) actions.Change {
 	return change
 }
 
-// blame puts each fault beside the innermost control that it is about.
-func (f *form) blame(faults actions.ParametersError) {
-	for _, fault := range faults {
+// attachErrors puts each error beside the innermost control that it concerns.
+func (f *form) attachErrors(invalid forms.ParametersError) {
+	for _, fieldErr := range invalid {
 		var at *control
 		for _, c := range f.all {
-			if strings.HasPrefix(fault.Pointer+"/", c.Pointer+"/") {
+			if strings.HasPrefix(fieldErr.Pointer+"/", c.Pointer+"/") {
 				at = c
 			}
 		}
 		switch {
 		case at == nil:
-			f.Errors = append(f.Errors, fault.Error())
-		case at.Pointer == fault.Pointer:
-			at.Errors = append(at.Errors, at.Label+" "+fault.Message)
+			f.Errors = append(f.Errors, fieldErr.Error())
+		case at.Pointer == fieldErr.Pointer:
+			at.Errors = append(at.Errors, at.Label+" "+fieldErr.Message)
 		default:
-			at.Errors = append(at.Errors, fault.Error())
+			at.Errors = append(at.Errors, fieldErr.Error())
 		}
 	}
 }

@@ -22,8 +22,8 @@ import (
 
 func (s *Server) functions() template.FuncMap {
 	return template.FuncMap{
-		"at": s.at, "csrf": func() string { return s.gate.csrf }, "registerCommand": func() string { return actions.RegisterCommand },
-		"badge": badgeOf, "words": words, "sentence": sentence, "report": report, "count": count, "ago": ago, "span": duration.HumanDuration,
+		"path": s.pagePath, "csrf": func() string { return s.auth.csrf }, "registerCommand": func() string { return actions.RegisterCommand },
+		"badge": badgeOf, "words": words, "sentence": sentence, "statusMessage": statusMessage, "count": count, "ago": ago, "span": duration.HumanDuration,
 		"webLink": webLink, "emblem": emblemOf, "charges": chargesOf, "json": indented,
 	}
 }
@@ -45,13 +45,13 @@ var (
 	retryHint = regexp.MustCompile(`, or now with: chandler retry \w+ \S+ -n \S+$`)
 )
 
-// report is [sentence] for the controller's messages. It shows their times as a local clock does,
-// and leaves out the command that a button stands for.
-func report(message string) string {
-	return sentence(timestamp.ReplaceAllStringFunc(retryHint.ReplaceAllString(message, ""), func(stamp string) string {
-		t, err := time.Parse(time.RFC3339, stamp)
+// statusMessage is [sentence] for the controller's messages. It shows times in the local zone, and drops the retry
+// command, for which the page has a button.
+func statusMessage(message string) string {
+	return sentence(timestamp.ReplaceAllStringFunc(retryHint.ReplaceAllString(message, ""), func(formatted string) string {
+		t, err := time.Parse(time.RFC3339, formatted)
 		if err != nil {
-			return stamp
+			return formatted
 		}
 		if t = t.Local(); t.Format(time.DateOnly) == time.Now().Format(time.DateOnly) {
 			return t.Format(time.TimeOnly)
@@ -106,7 +106,7 @@ func ago(t time.Time) string {
 	return "just now"
 }
 
-// A badge is a state in a word. Its tone is a class of the style sheet.
+// A badge shows a state in one word. Its tone is a class in the style sheet.
 type badge struct{ Tone, Label string }
 
 func badgeOf(s actions.State) badge {
@@ -125,7 +125,7 @@ func badgeOf(s actions.State) badge {
 	return badge{"unknown", "Unknown"}
 }
 
-// webLink returns a broker's URL if it may become a link, and else nothing.
+// webLink returns a URL from a broker if it is safe to link to, and otherwise an empty string.
 func webLink(address string) string {
 	if u, err := url.Parse(address); err == nil && (u.Scheme == "http" || u.Scheme == "https") && u.Host != "" {
 		return address
@@ -166,7 +166,7 @@ func emblemOf(title, image string) emblem {
 // A charge is a part of a plan's price, split for display.
 type charge struct{ Amount, Unit string }
 
-func chargesOf(plan actions.PlanOffer) (charges []charge) {
+func chargesOf(plan actions.PlanInfo) (charges []charge) {
 	for _, price := range plan.Prices {
 		if price.Amount == 0 {
 			continue

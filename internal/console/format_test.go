@@ -42,20 +42,20 @@ func TestIdentifiersAreSpelledOut(t *testing.T) {
 	}
 }
 
-func TestAReportHasLocalTimesAndNoCommandThatAButtonStandsFor(t *testing.T) {
-	stamp := time.Date(2001, time.February, 3, 4, 5, 0, 0, time.Local).UTC().Format(time.RFC3339)
+func TestAStatusMessageHasLocalTimesAndNoRetryCommand(t *testing.T) {
+	formatted := time.Date(2001, time.February, 3, 4, 5, 0, 0, time.Local).UTC().Format(time.RFC3339)
 	for message, want := range map[string]string{
-		"no room. Next try at " + stamp + ", or now with: chandler retry instance db -n shop": "No room. Next try at 04:05 on 3 Feb 2001",
-		"at 2001-99-99T00:00:00Z; run: chandler abandon instance db -n shop":                  "At 2001-99-99T00:00:00Z; run: chandler abandon instance db -n shop",
+		"no room. Next try at " + formatted + ", or now with: chandler retry instance db -n shop": "No room. Next try at 04:05 on 3 Feb 2001",
+		"at 2001-99-99T00:00:00Z; run: chandler abandon instance db -n shop":                      "At 2001-99-99T00:00:00Z; run: chandler abandon instance db -n shop",
 	} {
-		if got := report(message); got != want {
+		if got := statusMessage(message); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}
 }
 
 func TestAPriceIsSplitAfterItsCurrency(t *testing.T) {
-	got := chargesOf(actions.PlanOffer{Prices: []actions.Price{
+	got := chargesOf(actions.PlanInfo{Prices: []actions.Price{
 		{Amount: 0, Currency: "USD"}, {Amount: 75, Currency: "USD", Unit: "monthly estimate"}, {Amount: 0.5, Currency: "S/", Unit: "GB"},
 	}})
 	if diff := cmp.Diff([]charge{{"~75 USD", "/month"}, {"0.50 S/", "(GB)"}}, got); diff != "" {

@@ -44,19 +44,19 @@ func parsePages(functions template.FuncMap) (map[string]*template.Template, erro
 	return pages, nil
 }
 
-// A frame is what the layout needs. Each page's view embeds one.
-type frame struct {
+// layoutData is what the layout template needs. Each page's view embeds it.
+type layoutData struct {
 	// Page names the template.
 	Page, Title        string
 	Context, Namespace string
 	Section            string
 	Trail              []link
-	// Toast says what was just done, and Warnings what a person should know of it.
+	// Toast reports the change that was just made, and Warnings are its caveats.
 	Toast    string
 	Warnings []string
-	// Poll makes the browser keep the page current. Offline says that the cluster does not answer.
+	// Poll makes the browser keep the page current. Offline means that the cluster is unreachable.
 	Poll, Offline bool
-	// Locked leaves out all that only an admitted browser may know.
+	// Locked leaves out everything that only a logged-in browser may see.
 	Locked bool
 }
 
@@ -67,9 +67,9 @@ type link struct {
 
 type view interface{ page() string }
 
-func (f frame) page() string { return f.Page }
+func (f layoutData) page() string { return f.Page }
 
-// An outcome is a change that was made. A URL carries only its name, so that no link can put words on a page.
+// An outcome is a change that was made. A URL carries only its name, so that a link cannot inject text into a page.
 type outcome string
 
 const (
@@ -90,12 +90,12 @@ var toasts = map[outcome]string{
 	refreshed: "Refreshing the catalog", deleting: "Deletion requested",
 }
 
-func (s *Server) frame(v visit, page, title string, trail ...link) frame {
-	f := frame{
-		Page: page, Title: title, Context: s.opts.Context, Namespace: v.namespace, Section: v.section,
-		Trail: trail, Toast: toasts[outcome(v.URL.Query().Get("done"))],
+func (s *Server) layout(req request, page, title string, trail ...link) layoutData {
+	f := layoutData{
+		Page: page, Title: title, Context: s.opts.Context, Namespace: req.namespace, Section: req.section,
+		Trail: trail, Toast: toasts[outcome(req.URL.Query().Get("done"))],
 	}
-	if f.Toast != "" && !v.byScript() {
+	if f.Toast != "" && !req.fromScript() {
 		if warnings := s.warnings.Swap(nil); warnings != nil {
 			f.Warnings = *warnings
 		}
@@ -103,8 +103,8 @@ func (s *Server) frame(v visit, page, title string, trail ...link) frame {
 	return f
 }
 
-func (s *Server) show(v visit, page view) error {
-	s.write(v.w, http.StatusOK, page)
+func (s *Server) show(req request, page view) error {
+	s.write(req.w, http.StatusOK, page)
 	return nil
 }
 
@@ -116,24 +116,24 @@ func (s *Server) write(w http.ResponseWriter, status int, page view) {
 	}
 	w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	w.WriteHeader(status)
-	_, _ = body.WriteTo(w) // The browser has left.
+	_, _ = body.WriteTo(w) // An error means that the browser has disconnected.
 }
 
-// An absentError says that an address leads nowhere.
-type absentError string
+// A notFoundError means that there is no page at a path.
+type notFoundError string
 
-func (e absentError) Error() string { return string(e) }
+func (e notFoundError) Error() string { return string(e) }
 
 // A problem is shown in place of a page.
 type problem struct {
-	frame
+	layoutData
 	Icon, Heading, Message string
 }
 
-func (s *Server) showProblem(v visit, err error) {
+func (s *Server) showProblem(req request, err error) {
 	p := problem{Icon: "alert", Heading: "That did not work", Message: sentence(err.Error())}
 	status, offline := http.StatusConflict, false
-	_, absent := errors.AsType[absentError](err)
+	_, absent := errors.AsType[notFoundError](err)
 	_, unreachable := errors.AsType[*url.Error](err)
 	switch {
 	case absent || apierrors.IsNotFound(err):
@@ -145,11 +145,11 @@ func (s *Server) showProblem(v visit, err error) {
 	case unreachable || apierrors.IsServiceUnavailable(err):
 		status, offline, p.Icon, p.Heading = http.StatusBadGateway, true, "unplug", "Disconnected"
 	}
-	p.frame = s.frame(v, "problem", p.Heading)
-	p.Poll, p.Offline = !v.posted() && (offline || status == http.StatusForbidden), offline
-	// The script goes by the page, and a browser would log the status as a fault of the script's.
-	if v.byScript() {
+	p.layoutData = s.layout(req, "problem", p.Heading)
+	p.Poll, p.Offline = !req.posted() && (offline || status == http.StatusForbidden), offline
+	// The script reads the error from the page, and the browser would log an error status as a script failure.
+	if req.fromScript() {
 		status = http.StatusOK
 	}
-	s.write(v.w, status, p)
+	s.write(req.w, status, p)
 }

@@ -38,7 +38,7 @@ async function copy(id) {
   }
 }
 
-// load returns a page's main element, or null once it has said why there is none.
+// load returns a page's main element, or null after it has shown an error.
 async function load(url, options) {
   let response, text;
   try {
@@ -77,13 +77,13 @@ async function refresh() {
   if (!page || turn !== latest) return;
   if (page.movedTo) return location.replace(page.movedTo);
   const main = one("main");
-  // What went wrong may mend itself.
+  // The failure may be temporary.
   if (page.main.dataset.page === "problem") page.main.dataset.poll = "";
   if (page.main.dataset.page === main.dataset.page && one("#live", main)) morph(one("#live"), one("#live", page.main));
   else morph(main, page.main);
 }
 
-// poll asks less often when answers are slow, so that an open tab is never a burden to the cluster.
+// poll asks less often when answers are slow, so that an open tab does not overload the cluster.
 async function poll() {
   const began = performance.now();
   if (!document.hidden && one("main[data-poll]")) await refresh();
@@ -135,7 +135,7 @@ addEventListener("submit", (event) => {
 let filterTimer;
 addEventListener("input", ({ target }) => {
   guardConfirmation();
-  one("#manifest")?.remove(); // It is no longer what the form says.
+  one("#manifest")?.remove(); // It no longer matches the form.
   if (!target.form?.hasAttribute("data-filter")) return;
   clearTimeout(filterTimer);
   filterTimer = setTimeout(() => {
@@ -174,11 +174,11 @@ addEventListener("keydown", (event) => {
   }
 });
 
-// The browser may bring back a page whose form was on its way.
+// The browser may restore a page from its cache while its form is still marked as submitting.
 addEventListener("pageshow", () => document.querySelectorAll("form[aria-busy]").forEach((form) => (form.ariaBusy = null)));
 
 addEventListener("DOMContentLoaded", () => {
-  // Credentials leave the page with their dialog.
+  // Remove credentials from the page when their dialog closes.
   one("#dialog").addEventListener("close", ({ target }) => {
     document.body.append(one("#toast"));
     target.replaceChildren();

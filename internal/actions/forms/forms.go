@@ -1,4 +1,5 @@
-package actions
+// Package forms turns a plan's JSON Schema into a tree of fields, and what a user enters into typed parameters.
+package forms
 
 import (
 	"bytes"
@@ -18,7 +19,7 @@ import (
 // A FieldType is a type of JSON Schema.
 type FieldType string
 
-// The types. TypeAny stands for a schema that names none, or several.
+// The types. TypeAny is for a schema that names no type, or several.
 const (
 	TypeAny     FieldType = ""
 	TypeString  FieldType = "string"
@@ -29,13 +30,13 @@ const (
 	TypeArray   FieldType = "array"
 )
 
-// A Field is one parameter as a form shows it. Its texts are the broker's.
+// A Field is one parameter as a form shows it. Its text comes from the broker.
 type Field struct {
 	Name string
 	// Pointer is the field's JSON Pointer. It is empty for the form itself, and ends in /- for a list's item.
 	Pointer string
 	Type    FieldType
-	// Required says that the field must be given whenever its parent is.
+	// Required means that the field must be given whenever its parent is.
 	Required           bool
 	Title, Description string
 	// Enum and Default are JSON. [ValueText] writes one as a person would enter it.
@@ -47,45 +48,45 @@ type Field struct {
 	// MinLength and MaxLength bound the length of a string or a list.
 	MinLength, MaxLength json.Number
 	Pattern, Format      string
-	// Password says that the value is not to be shown, and is kept in a Secret.
+	// Password means that the value must not be shown, and is kept in a Secret.
 	Password bool
-	// Fields are an object's, in the schema's order. Item describes each item of a list.
+	// Fields are an object's members, in the schema's order. Item describes each item of a list.
 	Fields []Field
 	Item   *Field
-	// Complex says that the schema outruns a form here: it has alternatives, conditions, keys of the
-	// user's choice or no end. Such a field is best entered as JSON.
+	// Complex means that a form cannot express the schema, which has alternatives, conditions, free-form keys or recursion.
+	// Such a field is best entered as JSON.
 	Complex bool
 }
 
-// The bounds keep a schema that refers to itself from unfolding for ever.
+// These limits stop a recursive schema from expanding without end.
 const (
 	maxFormDepth  = 8
 	maxFormFields = 2000
 	maxFormParts  = 32
 )
 
-// FormOf reads a plan's JSON Schema as a tree of fields. The root is an object, and is Complex if
-// there is no schema.
-func FormOf(schema string) Field {
-	r := formReader{root: json.RawMessage(schema), targets: map[string]json.RawMessage{}}
+// FromSchema reads a plan's JSON Schema as a tree of fields. The root is an object, and is Complex if there is no schema.
+func FromSchema(schema string) Field {
+	r := schemaReader{root: json.RawMessage(schema), targets: map[string]json.RawMessage{}}
 	form := r.field(Field{Type: TypeObject}, r.root, nil, 0)
 	form.Type = TypeObject
 	return form
 }
 
-type formReader struct {
+type schemaReader struct {
 	root    json.RawMessage
 	targets map[string]json.RawMessage
 	fields  int
 }
 
 var (
-	beyondForms  = []string{"oneOf", "anyOf", "not", "if", "dependencies", "dependentSchemas", "patternProperties", "prefixItems", "$dynamicRef"}
-	passwordName = regexp.MustCompile(`(?i)(password|passwd|passphrase|secret|token|(api|private|secret|access)[-_]?key)$`)
+	complexKeywords = []string{"oneOf", "anyOf", "not", "if", "dependencies", "dependentSchemas", "patternProperties", "prefixItems", "$dynamicRef"}
+	passwordName    = regexp.MustCompile(`(?i)(password|passwd|passphrase|secret|token|(api|private|secret|access)[-_]?key)$`)
 )
 
-// parts returns a schema with all that it takes in by $ref and allOf, and the references now open.
-func (r *formReader) parts(schema json.RawMessage, open []string) (parts []rawjson.Object, opened []string, whole bool) {
+// parts returns a schema and all that it includes through $ref and allOf. open lists the references that enclosing fields
+// are expanding, and opened adds this schema's. whole is false if a part is recursive, unreadable or over the limit.
+func (r *schemaReader) parts(schema json.RawMessage, open []string) (parts []rawjson.Object, opened []string, whole bool) {
 	opened, whole = slices.Clone(open), true
 	for queue := []json.RawMessage{schema}; len(queue) > 0; queue = queue[1:] {
 		var part rawjson.Object
@@ -103,7 +104,7 @@ func (r *formReader) parts(schema json.RawMessage, open []string) (parts []rawjs
 }
 
 // target returns the part of the schema that a reference names, or nil.
-func (r *formReader) target(ref string) json.RawMessage {
+func (r *schemaReader) target(ref string) json.RawMessage {
 	node, known := r.targets[ref]
 	if pointer, err := url.PathUnescape(ref); !known && err == nil && (pointer == "#" || strings.HasPrefix(pointer, "#/")) {
 		node = rawjson.Get(r.root, pointer[1:])
@@ -112,7 +113,7 @@ func (r *formReader) target(ref string) json.RawMessage {
 	return node
 }
 
-func (r *formReader) field(f Field, schema json.RawMessage, open []string, depth int) Field {
+func (r *schemaReader) field(f Field, schema json.RawMessage, open []string, depth int) Field {
 	if r.fields++; depth > maxFormDepth || r.fields > maxFormFields {
 		f.Complex = true
 		return f
@@ -129,7 +130,7 @@ func (r *formReader) field(f Field, schema json.RawMessage, open []string, depth
 	f.describe(merged)
 	for _, part := range parts {
 		for _, m := range orderedMembers(part["properties"]) {
-			if string(m.value) != "false" && f.child(m.name) == nil {
+			if string(m.value) != "false" && f.Child(m.name) == nil {
 				child := Field{Name: m.name, Pointer: f.Pointer + parameters.Pointer(m.name), Required: slices.Contains(required, m.name)}
 				f.Fields = append(f.Fields, r.field(child, m.value, open, depth+1))
 			}
@@ -140,13 +141,13 @@ func (r *formReader) field(f Field, schema json.RawMessage, open []string, depth
 	}
 	additional := merged["additionalProperties"]
 	f.Complex = !whole || f.Type == TypeAny && len(f.Enum) == 0 ||
-		slices.ContainsFunc(beyondForms, func(keyword string) bool { return merged[keyword] != nil }) ||
+		slices.ContainsFunc(complexKeywords, func(keyword string) bool { return merged[keyword] != nil }) ||
 		f.Type == TypeObject && (merged["properties"] == nil && string(additional) != "false" || bytes.HasPrefix(additional, []byte("{"))) ||
 		f.Item != nil && (f.Item.Complex || f.Item.Type == TypeObject || f.Item.Type == TypeArray)
 	return f
 }
 
-// describe fills in what a schema says of the field itself.
+// describe sets the attributes that belong to the field itself, and not to its children.
 func (f *Field) describe(k rawjson.Object) {
 	f.Title, f.Description = rawjson.Scalar(k["title"]), rawjson.Scalar(k["description"])
 	f.Pattern, f.Format, f.Default = rawjson.Scalar(k["pattern"]), rawjson.Scalar(k["format"]), k["default"]
@@ -205,14 +206,15 @@ func orderedMembers(object json.RawMessage) (members []member) {
 	return members
 }
 
-func (f *Field) child(name string) *Field {
+// Child returns the direct child of that name, or nil.
+func (f *Field) Child(name string) *Field {
 	if i := slices.IndexFunc(f.Fields, func(child Field) bool { return child.Name == name }); i >= 0 {
 		return &f.Fields[i]
 	}
 	return nil
 }
 
-// All returns the fields under f, each before its own. It does not look into lists.
+// All returns the fields under f, parents before their children. It does not look into lists.
 func (f Field) All() (all []Field) {
 	for _, child := range f.Fields {
 		all = append(append(all, child), child.All()...)
@@ -220,11 +222,11 @@ func (f Field) All() (all []Field) {
 	return all
 }
 
-// At returns the field of a form that has a pointer. One that the schema does not declare is of any type.
+// At returns the field at a pointer. A field that the schema does not declare has TypeAny.
 func (f Field) At(pointer string) (field Field, declared bool) {
 	node := &f
 	for _, key := range rawjson.Keys(pointer) {
-		if node = node.child(key); node == nil {
+		if node = node.Child(key); node == nil {
 			return Field{Name: key, Pointer: pointer}, false
 		}
 	}
@@ -242,14 +244,14 @@ func (f Field) PointerOf(name string) string {
 		return name
 	}
 	for _, child := range f.Fields {
-		if rest, ok := strings.CutPrefix(name, child.Name+"."); ok && child.Type == TypeObject && f.child(name) == nil {
+		if rest, ok := strings.CutPrefix(name, child.Name+"."); ok && child.Type == TypeObject && f.Child(name) == nil {
 			return child.PointerOf(rest)
 		}
 	}
 	return f.Pointer + parameters.Pointer(name)
 }
 
-// Allowed says in a few words which values the field takes, beyond its type.
+// Allowed describes the field's constraints in a few words, such as "5 to 500".
 func (f Field) Allowed() string {
 	var rules, choices []string
 	for _, value := range f.Enum {
@@ -290,4 +292,15 @@ func ValueText(value json.RawMessage) string {
 		return rawjson.Scalar(value)
 	}
 	return compact.String()
+}
+
+// SetDefaults gives each field that has a value in defaults that default, and makes it optional.
+func (f *Field) SetDefaults(defaults rawjson.Object) {
+	for name, value := range defaults {
+		if child := f.Child(name); child != nil && len(child.Fields) > 0 {
+			child.SetDefaults(rawjson.ObjectOf(value))
+		} else if child != nil {
+			child.Default, child.Required = value, false
+		}
+	}
 }

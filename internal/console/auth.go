@@ -18,43 +18,45 @@ const (
 		"form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
 
-// A gate holds the console's secrets, which are new for each run.
-type gate struct {
-	// base is the path above all pages. Browsers share a host's cookies among its ports, so only a
-	// path that others cannot know keeps the session from the other servers on this machine.
+// authSecrets holds the console's secrets, which are new for each run.
+type authSecrets struct {
+	// base is the random path prefix of all pages. Browsers share a host's cookies among its ports, so only a secret path
+	// keeps the session cookie from other servers on this machine.
 	base          string
 	session, csrf string
 
 	mu sync.Mutex
-	// token lets the next browser in. untold says that nobody has been given it yet.
-	token  string
-	untold bool
+	// token logs in the next browser. unannounced means that it has not been printed yet.
+	token       string
+	unannounced bool
 }
 
-func (g *gate) currentToken() string {
+func (g *authSecrets) currentToken() string {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	return g.token
 }
 
-// redeem uses up a token. For a wrong one, it says whether its successor is now to be told.
-func (g *gate) redeem(token string) (ok, tell bool) {
+// redeem accepts a token once, and replaces it. For a wrong token, it reports whether the current one should now be printed.
+func (g *authSecrets) redeem(token string) (ok, announce bool) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if same(token, g.token) {
-		g.token, g.untold = rand.Text(), true
+	if constantTimeEqual(token, g.token) {
+		g.token, g.unannounced = rand.Text(), true
 		return true, false
 	}
-	tell, g.untold = g.untold, false
-	return false, tell
+	announce, g.unannounced = g.unannounced, false
+	return false, announce
 }
 
-func same(a, b string) bool { return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1 }
+func constantTimeEqual(a, b string) bool {
+	return subtle.ConstantTimeCompare([]byte(a), []byte(b)) == 1
+}
 
 func isLoopback(host string) bool { return host == "localhost" || net.ParseIP(host).IsLoopback() }
 
-// guard lets through only what the admitted browser sent from the console's own pages.
-func (s *Server) guard(next http.Handler) http.Handler {
+// requireAuth passes on only the requests that the logged-in browser sent from the console's own pages.
+func (s *Server) requireAuth(next http.Handler) http.Handler {
 	static := http.FileServerFS(staticFiles)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		for name, value := range map[string]string{
@@ -72,43 +74,42 @@ func (s *Server) guard(next http.Handler) http.Handler {
 			http.Error(w, "The console takes no requests from other sites.", http.StatusForbidden)
 		case strings.HasPrefix(r.URL.Path, "/static/"):
 			static.ServeHTTP(w, r)
-		case s.admit(w, r) && s.genuine(w, r):
+		case s.checkSession(w, r) && s.checkCSRF(w, r):
 			next.ServeHTTP(w, r)
 		}
 	})
 }
 
-// admit reports whether the request has the session. If not, it has answered.
-func (s *Server) admit(w http.ResponseWriter, r *http.Request) bool {
-	under := strings.HasPrefix(r.URL.Path, s.gate.base+"/")
+// checkSession reports whether the request has the session cookie. If not, it has written the response.
+func (s *Server) checkSession(w http.ResponseWriter, r *http.Request) bool {
+	under := strings.HasPrefix(r.URL.Path, s.auth.base+"/")
 	for _, cookie := range r.CookiesNamed(sessionCookie) {
-		if under && same(cookie.Value, s.gate.session) {
+		if under && constantTimeEqual(cookie.Value, s.auth.session) {
 			return true
 		}
 	}
 	locked := problem{Icon: "lock", Heading: "This console is locked", Message: "Open the address that chandler console printed in your terminal."}
 	if token := r.URL.Query().Get("token"); under && token != "" && r.Method == http.MethodGet {
-		ok, tell := s.gate.redeem(token)
+		ok, announce := s.auth.redeem(token)
 		if ok {
 			http.SetCookie(w, &http.Cookie{ //nolint:gosec // Not every browser keeps a Secure cookie from loopback.
-				Name: sessionCookie, Value: s.gate.session, Path: s.gate.base + "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
+				Name: sessionCookie, Value: s.auth.session, Path: s.auth.base + "/", HttpOnly: true, SameSite: http.SameSiteLaxMode,
 			})
-			http.Redirect(w, r, s.gate.base+"/", http.StatusSeeOther)
+			http.Redirect(w, r, s.auth.base+"/", http.StatusSeeOther)
 			return false
 		}
-		if tell && s.opts.Renewed != nil {
+		if announce && s.opts.Renewed != nil {
 			s.opts.Renewed(s.Address())
 		}
 		locked.Heading, locked.Message = "This address no longer works", "Each address lets one browser in. The newest is in your terminal."
 	}
-	locked.frame = frame{Title: "Locked", Page: "problem", Locked: true}
+	locked.layoutData = layoutData{Title: "Locked", Page: "problem", Locked: true}
 	s.write(w, http.StatusUnauthorized, locked)
 	return false
 }
 
-// genuine reports whether a request that may change something came from one of the console's
-// forms. If not, it has answered.
-func (s *Server) genuine(w http.ResponseWriter, r *http.Request) bool {
+// checkCSRF reports whether the request only reads, or came from one of the console's forms. If not, it has written the response.
+func (s *Server) checkCSRF(w http.ResponseWriter, r *http.Request) bool {
 	if r.Method == http.MethodGet || r.Method == http.MethodHead {
 		return true
 	}
@@ -117,7 +118,7 @@ func (s *Server) genuine(w http.ResponseWriter, r *http.Request) bool {
 		http.Error(w, "The form cannot be read. It may hold up to 1 MiB.", http.StatusBadRequest)
 		return false
 	}
-	if !same(r.PostForm.Get("csrf"), s.gate.csrf) {
+	if !constantTimeEqual(r.PostForm.Get("csrf"), s.auth.csrf) {
 		http.Error(w, "The form is not one of this console's. Reload the page.", http.StatusForbidden)
 		return false
 	}

@@ -1,6 +1,8 @@
 package actions
 
 import (
+	"cmp"
+	"context"
 	"fmt"
 	"maps"
 	"slices"
@@ -8,11 +10,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/store/receipt"
 )
 
-// holderFindings reports each service that two instances have, and each adopted one that has lost its receipt.
+// holderFindings reports each service that two instances hold, and each adopted service whose receipt is missing.
 func holderFindings(instances []*v1.ServiceInstance, receipts []receipt.Receipt) (findings []Finding) {
 	granted, holders := map[string]bool{}, map[string][]*v1.ServiceInstance{}
 	for _, r := range receipts {
@@ -45,7 +48,7 @@ func holderFindings(instances []*v1.ServiceInstance, receipts []receipt.Receipt)
 	return findings
 }
 
-// failedIDFindings reports the failed creates that a broker has not deleted. They hold nothing up, so no condition shows them.
+// failedIDFindings reports the failed creates that a broker has not deleted. They block nothing, so no condition shows them.
 func failedIDFindings(obj client.Object) (findings []Finding) {
 	rec, _ := record.Of(obj)
 	for i := range rec.Resources {
@@ -53,9 +56,38 @@ func failedIDFindings(obj client.Object) (findings []Finding) {
 			id := rec.ID(r)
 			findings = append(findings, Finding{
 				Reason: "FailedCreateKept", Message: "the create of " + id + " failed, and the broker has not deleted it, so it may exist and be billed",
-				Cure: "Chandler keeps trying. If the broker does not have it: " + command("abandon", obj) + " --id " + id,
+				Cure: "Chandler keeps trying. If the broker does not have it: " + commandFor("abandon", obj) + " --id " + id,
 			})
 		}
 	}
 	return findings
+}
+
+func (d *doctor) receipts(ctx context.Context, check *Check) error {
+	list, err := d.client.Receipts(ctx, d.opts.Namespace)
+	for _, r := range list.Items {
+		if r.Adopted {
+			continue
+		}
+		name, id := cmp.Or(r.Instance.Name, "NAME"), catalog.ShellWord(r.ID)
+		message := fmt.Sprintf("a service of class %q has no instance, and broker %s may go on billing it", r.Class.Name, r.Broker.Name)
+		cure := fmt.Sprintf("Take it back: chandler adopt %s -n %s --external-id %s. Or forget it: chandler discard %s", name, r.Instance.Namespace, id, id)
+		if r.Reason == receipt.CreateFailed {
+			message = fmt.Sprintf("the create of a service of class %q failed, and broker %s did not delete it", r.Class.Name, r.Broker.Name)
+			cure = "See that the broker does not have it, or delete it there, and then: chandler discard " + id
+		}
+		check.Findings = append(check.Findings, Finding{Warning, "Receipt", r.Instance.Namespace, r.ID, string(r.Reason), message, cure})
+	}
+	if check.Summary = "no service is left without an instance"; len(check.Findings) > 0 {
+		check.Summary = fmt.Sprintf("%d left without an instance", len(check.Findings))
+	}
+	for _, unreadable := range list.Unreadable {
+		check.Findings = append(check.Findings, Finding{
+			Warning, "Namespace", "", d.client.globalNamespace, "ReceiptUnreadable", unreadable.Error(), "Use the release that wrote it, or restore its ConfigMap",
+		})
+	}
+	if err == nil {
+		check.Findings = append(check.Findings, holderFindings(d.seenInstances, list.Items)...)
+	}
+	return err
 }

@@ -10,17 +10,20 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/naming"
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// listOf reads a namespace's objects, or all for the empty name, in the order of namespace and name.
+// listOf lists a namespace's objects, or all if the name is empty, sorted by namespace and name.
 func listOf[T client.Object](ctx context.Context, c *Client, list client.ObjectList, what, namespace, selector string) ([]T, error) {
 	matching, err := labels.Parse(selector)
 	if err != nil {
@@ -28,7 +31,7 @@ func listOf[T client.Object](ctx context.Context, c *Client, list client.ObjectL
 	}
 	do, who := "list the "+what+" of every namespace", "an operator"
 	if namespace != "" {
-		do, who = "list the "+what+" of namespace "+namespace, c.keeperOf(Ref{Namespace: namespace})
+		do, who = "list the "+what+" of namespace "+namespace, c.adminOf(Ref{Namespace: namespace})
 	}
 	if err := c.api.List(ctx, list, client.InNamespace(namespace), client.MatchingLabelsSelector{Selector: matching}); err != nil {
 		return nil, explain(err, do, who)
@@ -44,7 +47,7 @@ func listOf[T client.Object](ctx context.Context, c *Client, list client.ObjectL
 	return items, err
 }
 
-// Instances lists a namespace's instances, or all for the empty name, that match a label selector.
+// Instances lists the instances that match a label selector in a namespace, or in all namespaces if the name is empty.
 func (c *Client) Instances(ctx context.Context, namespace, selector string) ([]*v1.ServiceInstance, error) {
 	return listOf[*v1.ServiceInstance](ctx, c, &v1.ServiceInstanceList{}, "instances", namespace, selector)
 }
@@ -59,7 +62,7 @@ func (c *Client) Brokers(ctx context.Context, namespace, selector string) ([]*v1
 	return listOf[*v1.ServiceBroker](ctx, c, &v1.ServiceBrokerList{}, "brokers", namespace, selector)
 }
 
-// Classes is like [Client.Instances]. It includes those that are not on offer.
+// Classes is like [Client.Instances]. It includes those that cannot be ordered.
 func (c *Client) Classes(ctx context.Context, namespace, selector string) ([]*v1.ServiceClass, error) {
 	return listOf[*v1.ServiceClass](ctx, c, &v1.ServiceClassList{}, "classes", namespace, selector)
 }
@@ -119,18 +122,18 @@ func (c *Client) InstancesOf(ctx context.Context, broker Ref) ([]*v1.ServiceInst
 // An Event is something that happened to an object.
 type Event struct {
 	About Ref
-	// Time is when it last happened, and Count how often.
+	// Time is when the event last happened, and Count is how often it did.
 	Time            time.Time
 	Count           int32
 	Warning         bool
 	Reason, Message string
 }
 
-// Events lists what happened to an object lately, oldest first.
+// Events lists an object's recent events, oldest first.
 func (c *Client) Events(ctx context.Context, obj client.Object) ([]Event, error) {
 	var list corev1.EventList
 	if err := c.api.List(ctx, &list, client.InNamespace(obj.GetNamespace()), client.MatchingFields{"involvedObject.uid": string(obj.GetUID())}); err != nil {
-		return nil, explain(err, "read the events of namespace "+obj.GetNamespace(), c.keeperOf(RefOf(obj)))
+		return nil, explain(err, "read the events of namespace "+obj.GetNamespace(), c.adminOf(RefOf(obj)))
 	}
 	events := make([]Event, len(list.Items))
 	for i := range list.Items {
@@ -146,7 +149,7 @@ func (c *Client) Events(ctx context.Context, obj client.Object) ([]Event, error)
 	return events, nil
 }
 
-// Credentials reads the Secret of a binding, with the caller's own right to do so.
+// Credentials reads a binding's Secret. The caller needs the right to read it.
 func (c *Client) Credentials(ctx context.Context, binding *v1.ServiceBinding) (map[string][]byte, error) {
 	ref := RefOf(binding)
 	if binding.Status.Binding == nil {
@@ -158,10 +161,96 @@ func (c *Client) Credentials(ctx context.Context, binding *v1.ServiceBinding) (m
 	if apierrors.IsNotFound(err) {
 		return nil, reword(err, "Secret %s of %s is missing; see: chandler describe binding %s -n %s", name.Name, ref, ref.Name, ref.Namespace)
 	}
-	return secret.Data, explain(err, "read Secret "+name.String(), c.keeperOf(ref))
+	return secret.Data, explain(err, "read Secret "+name.String(), c.adminOf(ref))
 }
 
 // LacksSecret reports whether a Secret is known not to exist.
 func (c *Client) LacksSecret(ctx context.Context, namespace, name string) bool {
 	return apierrors.IsNotFound(c.api.Get(ctx, types.NamespacedName{Namespace: namespace, Name: name}, &corev1.Secret{}))
+}
+
+// Get reads an instance, a binding or a broker.
+func (c *Client) Get(ctx context.Context, ref Ref) (client.Object, error) {
+	obj := ref.Kind.object()
+	err := c.api.Get(ctx, ref.key(), obj)
+	if apierrors.IsNotFound(err) {
+		names, _ := c.Names(ctx, ref.Kind, ref.Namespace) // A failure only means no suggestion.
+		if len(names) == 0 {
+			if absent := c.CheckNamespace(ctx, ref.Namespace); absent != nil {
+				return nil, absent
+			}
+		}
+		return nil, reword(err, "namespace %s has no %s %q%s See: chandler get %ss -n %s",
+			ref.Namespace, ref.Kind, ref.Name, catalog.Suggestion(ref.Name, names), ref.Kind, ref.Namespace)
+	}
+	return obj, explain(err, "read "+ref.String(), c.adminOf(ref))
+}
+
+// Names lists the objects of a kind in a namespace.
+func (c *Client) Names(ctx context.Context, kind Kind, namespace string) ([]string, error) {
+	gvk, err := c.api.GroupVersionKindFor(kind.object())
+	if err != nil {
+		return nil, err
+	}
+	return c.namesOf(ctx, gvk, namespace)
+}
+
+// Namespaces lists the cluster's namespaces.
+func (c *Client) Namespaces(ctx context.Context) ([]string, error) {
+	return c.namesOf(ctx, corev1.SchemeGroupVersion.WithKind("Namespace"), "")
+}
+
+func (c *Client) namesOf(ctx context.Context, gvk schema.GroupVersionKind, namespace string) (names []string, err error) {
+	var list metav1.PartialObjectMetadataList
+	list.SetGroupVersionKind(gvk.GroupVersion().WithKind(gvk.Kind + "List"))
+	err = c.api.List(ctx, &list, client.InNamespace(namespace))
+	for i := range list.Items {
+		names = append(names, list.Items[i].Name)
+	}
+	return names, explain(err, "list each "+gvk.Kind, "an operator")
+}
+
+// CheckNamespace fails if a namespace is known not to exist, so that a misspelt name is not mistaken for an empty namespace.
+func (c *Client) CheckNamespace(ctx context.Context, namespace string) error {
+	if namespace == "" {
+		return nil
+	}
+	if err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "v1", Kind: "Namespace"}}); apierrors.IsNotFound(err) {
+		return c.noNamespace(ctx, err, namespace)
+	}
+	return nil
+}
+
+// FindBroker returns the broker of a name that serves a namespace: its own, or else the global one.
+func (c *Client) FindBroker(ctx context.Context, namespace, name string) (Ref, error) {
+	ref := Ref{Kind: Broker, Namespace: namespace, Name: name}
+	_, err := c.Get(ctx, ref)
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		ref.Namespace = c.globalNamespace
+		_, err = c.Get(ctx, ref)
+	}
+	return ref, err
+}
+
+// FindInstance returns an instance, or nil if there is none of that name.
+func (c *Client) FindInstance(ctx context.Context, name types.NamespacedName) (*v1.ServiceInstance, error) {
+	instance := &v1.ServiceInstance{}
+	if err := c.api.Get(ctx, name, instance); err != nil {
+		ref := Ref{Kind: Instance, Namespace: name.Namespace, Name: name.Name}
+		return nil, explain(client.IgnoreNotFound(err), "read "+ref.String(), c.adminOf(ref))
+	}
+	return instance, nil
+}
+
+// activeInstance reads an instance that is not being deleted.
+func (c *Client) activeInstance(ctx context.Context, ref Ref) (*v1.ServiceInstance, error) {
+	ref.Kind = Instance
+	obj, err := c.Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if obj.GetDeletionTimestamp() != nil {
+		return nil, fmt.Errorf("%s is being deleted; see: chandler describe instance %s -n %s", ref, ref.Name, ref.Namespace)
+	}
+	return obj.(*v1.ServiceInstance), nil
 }

@@ -1,4 +1,4 @@
-package actions
+package forms
 
 import (
 	"encoding/json"
@@ -9,9 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
-	"k8s.io/apimachinery/pkg/runtime"
 
-	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
@@ -35,9 +33,9 @@ const formSchema = `{
 	}
 }`
 
-func TestAFormKeepsTheSchemasOrderAndMarksWhatOutrunsIt(t *testing.T) {
+func TestAFormKeepsTheSchemasOrderAndMarksComplexFields(t *testing.T) {
 	var got []string
-	for _, f := range FormOf(formSchema).All() {
+	for _, f := range FromSchema(formSchema).All() {
 		line := fmt.Sprintf("%s %s %s", f.Pointer, f.Type, f.Allowed())
 		for _, mark := range []struct {
 			word string
@@ -70,7 +68,7 @@ func TestAFormOfAnEndlessSchemaEnds(t *testing.T) {
 		"", "[]", "{", `{"$ref":"#"}`, `{"properties":{"next":{"$ref":"#"}}}`, `{"properties":{"a":{"$ref":"other.json"}}}`,
 		`{"$ref":"#/d/0","d":{` + strings.Join(levels, ",") + `}}`,
 	} {
-		form := FormOf(schema)
+		form := FromSchema(schema)
 		if all := append([]Field{form}, form.All()...); len(all) > 2*maxFormFields || !all[len(all)-1].Complex {
 			t.Errorf("%.40s gives %d fields, and the last is %+v", schema, len(all), all[len(all)-1])
 		}
@@ -78,7 +76,7 @@ func TestAFormOfAnEndlessSchemaEnds(t *testing.T) {
 }
 
 func TestValuesTakeTheirTypesAndSecretsAreSetApart(t *testing.T) {
-	form := FormOf(formSchema)
+	form := FromSchema(formSchema)
 	for _, c := range []struct{ json, values, plain, secret, faults string }{
 		{values: "size=20 ha=Yes tier=1 ratio=0.50 other=7", plain: `{"ha":true,"other":"7","ratio":0.50,"size":20,"tier":1}`},
 		{values: "size=9007199254740993 log.level=12 a.b=c", plain: `{"a.b":"c","log.level":"12","size":9007199254740993}`},
@@ -93,34 +91,18 @@ func TestValuesTakeTheirTypesAndSecretsAreSetApart(t *testing.T) {
 			name, text, _ := strings.Cut(assignment, "=")
 			in.Values = append(in.Values, Value{Pointer: form.PointerOf(name), Text: text})
 		}
-		plain, secret, faults, err := in.read(form)
+		plain, secret, faults, err := in.Read(form)
 		if got, want := []string{string(plain.JSON()), string(secret.JSON()), faults.Error()}, []string{c.plain, c.secret, c.faults}; err != nil || !cmp.Equal(got, want) {
 			t.Errorf("%s: got %q, %v; want %q", c.values, got, err, want)
 		}
 	}
 }
 
-func TestEachFaultGoesToItsField(t *testing.T) {
-	got := byField(FormOf(formSchema), catalog.CheckParameters(formSchema, []byte(`{"admin":{},"ports":[1,10]}`), nil))
+func TestEachErrorGoesToItsField(t *testing.T) {
+	got := ByField(FromSchema(formSchema), catalog.CheckParameters(formSchema, []byte(`{"admin":{},"ports":[1,10]}`), nil))
 	want := ParametersError{{"/size", "is required"}, {"/admin/password", "is required"}, {"/ports", "at 1 must be at most 9 (got 10)"}}
 	if diff := cmp.Diff(error(want), got); diff != "" {
 		t.Errorf("(-want +got):\n%s", diff)
-	}
-}
-
-func TestPricesReadAsBrokersWriteThem(t *testing.T) {
-	for costs, want := range map[string]string{
-		`[{"amount":{"eur":9,"usd":10.5},"unit":"MONTHLY"},{"amount":{"eur":100},"unit":"SETUP FEE"}]`: "10.50 USD/month + 100 EUR (SETUP FEE)",
-		`{"amount":"0.018","currency":"usd","unit":"per hour"}`:                                        "0.018 USD/hour",
-		`[{"amount":{"usd":75},"unit":"Monthly estimate"}]`:                                            "~75 USD/month",
-		`[{"amount":{"usd":1},"unit":"GB per month"}]`:                                                 "1 USD (GB per month)",
-		`[{"amount":{"usd":0},"unit":"MONTHLY"}]`:                                                      "free",
-		`[{"amount":{"usd":"NaN"}},{"amount":-1},7]`:                                                   "paid",
-	} {
-		plan := &v1.ServicePlan{Spec: v1.ServicePlanSpec{Metadata: &runtime.RawExtension{Raw: []byte(`{"costs":` + costs + `}`)}}}
-		if got := DescribePlan(plan).Price(); got != want {
-			t.Errorf("%s reads as %q, want %q", costs, got, want)
-		}
 	}
 }
 
@@ -147,7 +129,7 @@ func TestEveryCorpusParameterHasAFieldThatTakesItsOwnChoices(t *testing.T) {
 		for _, service := range found.Services {
 			for _, plan := range service.Plans {
 				schema := plan.Schemas["service_instance"]["create"].Parameters
-				form := FormOf(string(schema))
+				form := FromSchema(string(schema))
 				if want := len(rawjson.ObjectOf(rawjson.ObjectOf(schema)["properties"])); len(form.Fields) != want {
 					t.Errorf("%s: a form has %d fields, want %d", file, len(form.Fields), want)
 				}

@@ -1,4 +1,4 @@
-package actions
+package forms
 
 import (
 	"bytes"
@@ -16,12 +16,12 @@ import (
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
-// An Input is the parameters that a person entered.
+// An Input holds the parameters that a user entered.
 type Input struct {
-	// JSON is an object, as JSON or YAML. Values are set over it.
+	// JSON is an object, as JSON or YAML. Values override it.
 	JSON   string
 	Values []Value
-	// From names Secrets and ConfigMaps that exist, or will.
+	// From names Secrets and ConfigMaps, which need not exist yet.
 	From []v1.ParameterSource
 }
 
@@ -29,15 +29,15 @@ type Input struct {
 // JSON, or else one Value for each item. An object is JSON, or else a Value for each field.
 type Value struct {
 	Pointer, Text string
-	// Secret keeps the value in a Secret, as that of a password always is.
+	// Secret puts the value in a Secret. A password goes there in any case.
 	Secret bool
 }
 
-// A FieldError is one fault in the parameters. It never quotes a secret.
+// A FieldError is one error in the parameters. It never quotes a secret.
 type FieldError struct {
-	// Pointer names a field of the form, and is empty for a fault that belongs to none.
+	// Pointer names a field of the form. It is empty for an error that belongs to no field.
 	Pointer string
-	// Message reads on from the field's name, as in "must be at most 100". With no pointer, it is a whole sentence.
+	// Message follows the field's name, as in "must be at most 100". Without a pointer, it is a whole sentence.
 	Message string
 }
 
@@ -45,34 +45,34 @@ func (e FieldError) Error() string {
 	return strings.TrimSpace(Field{Pointer: e.Pointer}.Path() + " " + e.Message)
 }
 
-// Missing reports whether the fault is that a required field has no value.
+// Missing reports whether the error is that a required field has no value.
 func (e FieldError) Missing() bool {
 	return e.Pointer != "" && strings.HasPrefix(e.Message, "is required")
 }
 
-// A ParametersError lists the faults of parameters that do not fit their schema, in the order of the form.
+// A ParametersError lists the ways in which parameters do not fit their schema, in the order of the form.
 type ParametersError []FieldError
 
 func (e ParametersError) Error() string {
-	faults := make([]string, len(e))
-	for i, fault := range e {
-		faults[i] = fault.Error()
+	invalid := make([]string, len(e))
+	for i, problem := range e {
+		invalid[i] = problem.Error()
 	}
-	return strings.Join(faults, "; ")
+	return strings.Join(invalid, "; ")
 }
 
-// byField gives each fault of a schema check to the innermost field that it is about.
-func byField(form Field, err error) error {
-	faults, ok := errors.AsType[catalog.FaultsError](err)
+// ByField turns the result of a schema check into a [ParametersError], with each error at the innermost field that it concerns.
+func ByField(form Field, err error) error {
+	invalid, ok := errors.AsType[catalog.FaultsError](err)
 	if !ok {
 		return err
 	}
 	var sorted ParametersError
-	faults = slices.Clone(faults)
+	invalid = slices.Clone(invalid)
 	for _, field := range slices.Backward(form.All()) {
-		faults = slices.DeleteFunc(faults, func(fault string) bool {
-			rest, own := strings.CutPrefix(fault, field.Pointer+" ")
-			if inner, within := strings.CutPrefix(fault, field.Pointer+"/"); within {
+		invalid = slices.DeleteFunc(invalid, func(problem string) bool {
+			rest, own := strings.CutPrefix(problem, field.Pointer+" ")
+			if inner, within := strings.CutPrefix(problem, field.Pointer+"/"); within {
 				rest, own = "at "+inner, true
 			}
 			if own {
@@ -82,16 +82,16 @@ func byField(form Field, err error) error {
 		})
 	}
 	slices.Reverse(sorted)
-	for _, fault := range faults {
-		sorted = append(sorted, FieldError{Message: strings.TrimPrefix(fault, "/")})
+	for _, problem := range invalid {
+		sorted = append(sorted, FieldError{Message: strings.TrimPrefix(problem, "/")})
 	}
 	return sorted
 }
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?$`)
 
-// Parse gives text the field's type. Where the schema names none, text stays text, unless it
-// spells one of the field's choices or is a JSON object or list for a field that is Complex.
+// Parse converts text to the field's type. If the schema names no type, the result is a string, unless the text is one of
+// the field's choices, or is a JSON object or list for a Complex field.
 func (f Field) Parse(text string) (json.RawMessage, error) {
 	if i := slices.IndexFunc(f.Enum, func(choice json.RawMessage) bool { return ValueText(choice) == text }); i >= 0 {
 		return f.Enum[i], nil
@@ -132,7 +132,7 @@ func (f Field) Parse(text string) (json.RawMessage, error) {
 	return nil, FieldError{f.Pointer, "must be " + want}
 }
 
-// parseAll types all the texts for one field. Several make a list.
+// parseAll converts all the texts that were entered for one field. Several texts make a list.
 func (f Field) parseAll(texts []string) (json.RawMessage, error) {
 	value, err := f.Parse(texts[0])
 	item := Field{}
@@ -154,14 +154,14 @@ func (f Field) parseAll(texts []string) (json.RawMessage, error) {
 	return json.Marshal(items)
 }
 
-// Secret reports whether a field is kept in a Secret as a whole. A list cannot be split.
+// Secret reports whether the field's whole value is kept in a Secret. A list cannot be split, so one password makes all of it secret.
 func (f Field) Secret() bool {
 	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.Secret)
 }
 
-// read types an input by a form, and parts what anyone may read from what belongs in a Secret.
-// It leaves out the values that have faults.
-func (in Input) read(form Field) (plain, secret rawjson.Object, faults ParametersError, err error) {
+// Read converts an input to the form's types, and separates the plain values from those that belong in a Secret. Values
+// that cannot be converted are left out, and listed in invalid.
+func (in Input) Read(form Field) (plain, secret rawjson.Object, invalid ParametersError, err error) {
 	plain, secret = rawjson.Object{}, rawjson.Object{}
 	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON), File: true}})
 	if err != nil {
@@ -186,8 +186,8 @@ func (in Input) read(form Field) (plain, secret rawjson.Object, faults Parameter
 	for _, pointer := range order {
 		field, _ := form.At(pointer)
 		value, err := field.parseAll(texts[pointer])
-		if fault, ok := errors.AsType[FieldError](err); ok {
-			faults = append(faults, fault)
+		if problem, ok := errors.AsType[FieldError](err); ok {
+			invalid = append(invalid, problem)
 		} else if err != nil {
 			return nil, nil, nil, err
 		} else {
@@ -199,7 +199,7 @@ func (in Input) read(form Field) (plain, secret rawjson.Object, faults Parameter
 			hidden = append(hidden, field.Pointer)
 		}
 	}
-	// Many plans have no schema, and then a name is all that tells.
+	// Many plans have no schema, and then only its name shows that a value is a password.
 	for pointer, value := range plain.Leaves() {
 		keys := rawjson.Keys(pointer)
 		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
@@ -211,12 +211,12 @@ func (in Input) read(form Field) (plain, secret rawjson.Object, faults Parameter
 			secret.Set(pointer, value)
 		}
 	}
-	return plain, secret, faults, nil
+	return plain, secret, invalid, nil
 }
 
-// with adds the faults of a schema check to those of typing, less the complaints that a value
-// which could not be typed is missing.
-func (e ParametersError) with(checked error) error {
+// Merge adds the errors of a schema check to those of [Input.Read]. A value that could not be converted is not reported
+// again as missing. The result is nil if there are no errors.
+func (e ParametersError) Merge(checked error) error {
 	more, ok := errors.AsType[ParametersError](checked)
 	if !ok && checked != nil {
 		return checked
@@ -228,4 +228,10 @@ func (e ParametersError) with(checked error) error {
 		return nil
 	}
 	return all
+}
+
+// CheckJSON returns an error if the input's JSON cannot be parsed.
+func (in Input) CheckJSON() error {
+	_, _, _, err := Input{JSON: in.JSON}.Read(Field{})
+	return err
 }

@@ -34,7 +34,7 @@ const (
 )
 
 func (d *doctor) types(ctx context.Context, check *Check) error {
-	err := d.parts(ctx, check, Error, "", config.CRDs)
+	err := d.checkInstalled(ctx, check, Error, "", config.CRDs)
 	if crds, _ := fs.Glob(config.CRDs, "crd/*"); len(check.Findings) == len(crds) && !slices.ContainsFunc(check.Findings, installed) {
 		check.Findings = []Finding{{
 			Error, "APIGroup", "", v1.GroupVersion.Group, notInstalled, "Chandler is not installed in this cluster",
@@ -48,15 +48,15 @@ func installed(f Finding) bool { return f.Reason != notInstalled }
 
 func (d *doctor) policies(ctx context.Context, check *Check) error {
 	return errors.Join(
-		d.parts(ctx, check, Error, ", so what it forbids is not refused", config.Policies),
-		d.parts(ctx, check, Warning, ", so brokers are not told who asked", config.MutatingPolicies))
+		d.checkInstalled(ctx, check, Error, ", so what it forbids is not refused", config.Policies),
+		d.checkInstalled(ctx, check, Warning, ", so brokers are not told who asked", config.MutatingPolicies))
 }
 
 func (d *doctor) roles(ctx context.Context, check *Check) error {
-	return d.parts(ctx, check, Warning, ", so its users lack their rights", config.Roles)
+	return d.checkInstalled(ctx, check, Warning, ", so its users lack their rights", config.Roles)
 }
 
-func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
+func (d *doctor) checkInstalled(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
 	parts, err := install.Survey(ctx, d.client.api, files)
 	if err != nil {
 		return explain(err, "read the cluster's "+check.Name, "a cluster admin")
@@ -104,15 +104,15 @@ func (d *doctor) namespace(ctx context.Context, check *Check) error {
 	return nil
 }
 
-// leaseGrace is far above the lease's own duration, since this machine's clock may be off.
+// leaseGrace is much longer than the lease's own duration, because this machine's clock may be wrong.
 const leaseGrace = time.Minute
 
-// leaseName matches what [shard.Lease] returns.
+// leaseName matches what [naming.Lease] returns.
 var leaseName = regexp.MustCompile(`^chandler(-[0-9a-f]{16})?$`)
 
-// controller goes by the leaders' leases, in whichever namespace they are, and else by the Deployment.
+// controller checks the leader leases, in any namespace. If there are none, it looks for the Deployment.
 func (d *doctor) controller(ctx context.Context, check *Check) error {
-	leases, err := d.everywhere(ctx, "coordination.k8s.io/v1", "Lease",
+	leases, err := d.listClusterWide(ctx, "coordination.k8s.io/v1", "Lease",
 		client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)})
 	if err != nil {
 		return err
@@ -158,7 +158,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 }
 
 func (d *doctor) deployment(ctx context.Context, check *Check) error {
-	deployments, err := d.everywhere(ctx, "apps/v1", "Deployment", client.MatchingLabels{"app.kubernetes.io/name": "chandler"})
+	deployments, err := d.listClusterWide(ctx, "apps/v1", "Deployment", client.MatchingLabels{"app.kubernetes.io/name": "chandler"})
 	deployments = slices.DeleteFunc(deployments, func(u unstructured.Unstructured) bool { return u.GetName() != "chandler" })
 	for _, deployment := range deployments {
 		check.Findings = append(check.Findings, Finding{
@@ -172,7 +172,7 @@ func (d *doctor) deployment(ctx context.Context, check *Check) error {
 	return err
 }
 
-func (d *doctor) everywhere(ctx context.Context, apiVersion, kind string, filter client.ListOption) ([]unstructured.Unstructured, error) {
+func (d *doctor) listClusterWide(ctx context.Context, apiVersion, kind string, filter client.ListOption) ([]unstructured.Unstructured, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion(apiVersion)
 	list.SetKind(kind + "List")

@@ -16,7 +16,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// annotate sets an annotation, or removes it for nil, unless another object has taken the name.
+// annotate sets an annotation, or removes it if value is nil. It fails if the object has been replaced by another of that name.
 func (c *Client) annotate(ctx context.Context, obj client.Object, key string, value *string) error {
 	type metadata struct {
 		UID         types.UID          `json:"uid"`
@@ -29,29 +29,18 @@ func (c *Client) annotate(ctx context.Context, obj client.Object, key string, va
 	return c.api.Patch(ctx, obj, client.RawPatch(types.MergePatchType, patch))
 }
 
-// FindBroker returns the broker of a name that serves a namespace: its own, or else the global one.
-func (c *Client) FindBroker(ctx context.Context, namespace, name string) (Ref, error) {
-	ref := Ref{Kind: Broker, Namespace: namespace, Name: name}
-	_, err := c.Get(ctx, ref)
-	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
-		ref.Namespace = c.globalNamespace
-		_, err = c.Get(ctx, ref)
-	}
-	return ref, err
-}
-
-// Retry ends whatever wait an object is in. For a broker, it refreshes the catalog.
+// Retry asks the controller to try an object again now. For a broker, it refreshes the catalog.
 func (c *Client) Retry(ctx context.Context, ref Ref) error {
 	obj, err := c.Get(ctx, ref)
 	if err != nil {
 		return err
 	}
 	err = c.annotate(ctx, obj, v1.RetryAnnotation, new(time.Now().UTC().Format(time.RFC3339Nano)))
-	return explain(err, "retry "+ref.String(), c.keeperOf(ref))
+	return explain(err, "retry "+ref.String(), c.adminOf(ref))
 }
 
-// claimable reports whether an object waits for a claim, or was restored so lately that the
-// controller has yet to say. Claiming one that turns out to be this cluster's does nothing.
+// claimable reports whether an object needs a claim, or was restored so recently that the controller has not yet checked
+// it. Claiming an object that this cluster already holds does nothing.
 func claimable(obj client.Object) bool {
 	rec, ok := record.Of(obj)
 	reason := condition.Reason(condition.Headline(record.StatusOf(obj).CommonStatus).Reason)
@@ -106,4 +95,20 @@ func (c *Client) ClaimAll(ctx context.Context, namespace string) (claimed []Ref,
 		}
 	}
 	return claimed, nil
+}
+
+// Rotate asks for a binding's credentials to be replaced, and does not wait.
+func (c *Client) Rotate(ctx context.Context, ref Ref) error {
+	if ref.Kind != Binding {
+		return fmt.Errorf("%s has no credentials to rotate; name a binding", ref)
+	}
+	obj, err := c.Get(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if obj.GetDeletionTimestamp() != nil {
+		return fmt.Errorf("%s is being deleted, and gets no new credentials; create it again once it has gone", ref)
+	}
+	err = c.annotate(ctx, obj, v1.RotateAnnotation, new(time.Now().UTC().Format(time.RFC3339Nano)))
+	return explain(err, "rotate "+ref.String(), c.adminOf(ref))
 }
