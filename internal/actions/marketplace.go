@@ -3,38 +3,36 @@ package actions
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
-// A Marketplace is what one namespace may order, as far as the caller's rights can tell.
+// A Marketplace is what one namespace may order, as far as the caller is allowed to see.
 type Marketplace struct {
 	Namespace string `json:"namespace"`
-	// Classes are in the order of their names. Each has a plan on offer.
-	Classes []ClassOffer `json:"classes"`
-	// Caveats say what could not be read, and what is therefore in doubt.
+	// Classes are sorted by name. Each has at least one plan that can be ordered.
+	Classes []ClassInfo `json:"classes"`
+	// Caveats are warnings about what could not be read, and what is therefore uncertain.
 	Caveats []string `json:"caveats,omitempty"`
 
 	listing catalog.Listing
-	// labels are the namespace's. If they cannot be read, they hold only the one for its name.
-	labels      map[string]string
-	labelsKnown bool
+	labels  namespaceLabels
 }
 
-// A ClassOffer is a class with its plans on offer.
-type ClassOffer struct {
+// A ClassInfo is a class with the plans that one namespace may order.
+type ClassInfo struct {
 	v1.CatalogEntry  `json:",inline"`
 	Broker           v1.Reference `json:"broker"`
 	DisplayName      string       `json:"displayName,omitempty"`
@@ -42,91 +40,52 @@ type ClassOffer struct {
 	Tags             []string     `json:"tags,omitempty"`
 	DocumentationURL string       `json:"documentationURL,omitempty"`
 	// Plans come cheapest first.
-	Plans []PlanOffer `json:"plans"`
+	Plans []PlanInfo `json:"plans"`
 
 	Object *v1.ServiceClass `json:"-"`
 }
 
-// A PlanOffer is a plan, on the terms that one namespace gets.
-type PlanOffer struct {
+// A PlanInfo is a plan, with the defaults and the quota that one namespace gets.
+type PlanInfo struct {
 	v1.CatalogEntry `json:",inline"`
 	Description     string   `json:"description,omitempty"`
 	Bullets         []string `json:"bullets,omitempty"`
 	Free            bool     `json:"free"`
 	Prices          []Price  `json:"prices,omitempty"`
-	// Default says that an order which names no plan gets this one.
+	// Default means that an order which names no plan gets this one.
 	Default           bool                  `json:"default,omitempty"`
 	DefaultParameters *runtime.RawExtension `json:"defaultParameters,omitempty"`
 	// Quota is nil where there is no limit.
 	Quota *Quota `json:"quota,omitempty"`
-	// Unconfirmed says that the offer and its terms depend on labels that the caller cannot read.
+	// Unconfirmed means that the plan's availability, defaults and quota depend on labels that the caller cannot read.
 	Unconfirmed bool `json:"unconfirmed,omitempty"`
 
 	Object *v1.ServicePlan `json:"-"`
 }
 
-// A Quota limits a namespace's services, over all the plans that one rule decides.
+// A Quota limits a namespace's services, across all the plans that one rule of spec.offers covers.
 type Quota struct {
 	Limit int `json:"limit"`
 	Left  int `json:"left"`
-	// AtMost says that instances or receipts could not be counted, so that fewer may be left.
+	// AtMost means that some instances or receipts could not be counted, so fewer may be left.
 	AtMost bool `json:"atMost,omitempty"`
 }
 
-// DescribePlan returns what a plan says of itself, with no namespace's terms.
-func DescribePlan(plan *v1.ServicePlan) PlanOffer {
-	p := PlanOffer{CatalogEntry: plan.Spec.CatalogEntry, Description: plan.Spec.Description, Free: plan.Spec.Free, Prices: Prices(plan.Spec), Object: plan}
-	for _, raw := range oneOrMany(membersOf(plan.Spec.Metadata)["bullets"]) {
-		if bullet := scalarText(raw); bullet != "" {
+// DescribePlan returns a plan's catalog data, without any namespace's defaults or quota.
+func DescribePlan(plan *v1.ServicePlan) PlanInfo {
+	p := PlanInfo{CatalogEntry: plan.Spec.CatalogEntry, Description: plan.Spec.Description, Free: plan.Spec.Free, Prices: Prices(plan.Spec), Object: plan}
+	for _, raw := range rawjson.List(membersOf(plan.Spec.Metadata)["bullets"]) {
+		if bullet := rawjson.Scalar(raw); bullet != "" {
 			p.Bullets = append(p.Bullets, bullet)
 		}
 	}
 	return p
 }
 
-// Price sums up what the plan costs. A listed price beats the flag free, which is true by default.
-func (p PlanOffer) Price() string {
-	var charges []string
-	for _, price := range p.Prices {
-		if price.Amount > 0 {
-			charges = append(charges, price.String())
-		}
-	}
-	switch {
-	case len(charges) > 0:
-		return strings.Join(charges, " + ")
-	case p.Free || len(p.Prices) > 0:
-		return "free"
-	}
-	return "paid"
-}
-
-// rank orders plans by their monthly price, and puts those with none listed last.
-func (p PlanOffer) rank() (rank float64) {
-	if !p.Free && len(p.Prices) == 0 {
-		return 1e30
-	}
-	for _, price := range p.Prices {
-		if monthly, ok := price.Monthly(); ok {
-			rank += monthly
-		} else if price.Amount > 0 {
-			rank += 1e-9
-		}
-	}
-	return rank
-}
-
-func membersOf(metadata *runtime.RawExtension) (members map[string]json.RawMessage) {
-	if metadata != nil {
-		_ = json.Unmarshal(metadata.Raw, &members) // What is not an object has no members.
-	}
-	return members
-}
-
-// Marketplace returns what a namespace may order. It needs only the right to read the global
-// classes and plans, and says in its caveats what more it could not read.
+// Marketplace returns what a namespace may order. It needs only the right to read the global classes and plans. Anything
+// else that it cannot read becomes a caveat.
 func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplace, error) {
-	m := &Marketplace{Namespace: namespace, Classes: []ClassOffer{}, labels: map[string]string{corev1.LabelMetadataName: namespace}}
+	m := &Marketplace{Namespace: namespace, Classes: []ClassInfo{}, labels: namespaceLabels{labels: map[string]string{corev1.LabelMetadataName: namespace}}}
 	var err error
 	if m.listing, m.Caveats, err = c.readableListing(ctx, namespace); err != nil {
 		return nil, err
@@ -134,16 +93,13 @@ func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplac
 	var own corev1.Namespace
 	switch err := c.api.Get(ctx, types.NamespacedName{Name: namespace}, &own); {
 	case err == nil:
-		m.labels, m.labelsKnown = own.Labels, true
+		m.labels = namespaceLabels{labels: own.Labels, known: true}
 	case apierrors.IsNotFound(err):
 		return nil, c.noNamespace(ctx, err, namespace)
 	case !apierrors.IsForbidden(err):
 		return nil, explain(err, "read namespace "+namespace, "an operator")
 	}
-	m.listing.Offer = func(plan *v1.ServicePlan) (v1.PlanOffer, bool) {
-		offer, ok, _ := m.offer(plan)
-		return offer, ok
-	}
+	m.listing.Offer = m.labels.possibleOffer
 
 	var limited, unconfirmed bool
 	for _, class := range m.listing.Classes {
@@ -154,7 +110,7 @@ func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplac
 			}
 		}
 	}
-	slices.SortFunc(m.Classes, func(a, b ClassOffer) int {
+	slices.SortFunc(m.Classes, func(a, b ClassInfo) int {
 		return cmp.Or(cmp.Compare(strings.ToLower(a.Name), strings.ToLower(b.Name)), cmp.Compare(a.Broker.Name, b.Broker.Name), cmp.Compare(a.ID, b.ID))
 	})
 	if unconfirmed {
@@ -166,72 +122,38 @@ func (c *Client) Marketplace(ctx context.Context, namespace string) (*Marketplac
 	return m, err
 }
 
-// offer applies a plan's rules. Without the namespace's labels it may have to answer for every
-// set of them: then the plan is on offer if it could be, on no known terms.
-func (m *Marketplace) offer(plan *v1.ServicePlan) (offer v1.PlanOffer, ok, sure bool) {
-	known, sure, possible := plan.Status, true, false
-	known.Offers = nil
-	for _, rule := range plan.Status.Offers {
-		if m.labelsKnown || selectsByNameOnly(rule.NamespaceSelector) {
-			known.Offers = append(known.Offers, rule)
-			continue
-		}
-		if decided, ok := catalog.OfferTo(known, m.labels); ok || decided.Exclude {
-			break
-		}
-		sure, possible = false, possible || !rule.Exclude
-	}
-	if offer, ok = catalog.OfferTo(known, m.labels); sure {
-		return offer, ok, true
-	}
-	return v1.PlanOffer{}, ok || possible, false
-}
-
-func selectsByNameOnly(s *metav1.LabelSelector) bool {
-	if s == nil {
-		return true
-	}
-	for key := range s.MatchLabels {
-		if key != corev1.LabelMetadataName {
-			return false
-		}
-	}
-	return !slices.ContainsFunc(s.MatchExpressions, func(e metav1.LabelSelectorRequirement) bool { return e.Key != corev1.LabelMetadataName })
-}
-
-func (m *Marketplace) describe(class *v1.ServiceClass) ClassOffer {
+func (m *Marketplace) describe(class *v1.ServiceClass) ClassInfo {
 	metadata := membersOf(class.Spec.Metadata)
-	c := ClassOffer{
+	c := ClassInfo{
 		CatalogEntry: class.Spec.CatalogEntry, Broker: v1.Reference{Namespace: class.Namespace, Name: class.Spec.Broker},
-		DisplayName: scalarText(metadata["displayName"]), DocumentationURL: scalarText(metadata["documentationUrl"]),
+		DisplayName: rawjson.Scalar(metadata["displayName"]), DocumentationURL: rawjson.Scalar(metadata["documentationUrl"]),
 		Description: class.Spec.Description, Tags: class.Spec.Tags, Object: class,
 	}
 	unnamed, _ := m.listing.Plan(class, "") // It is nil where there is no default.
 	for _, plan := range m.listing.Orderable(class) {
 		p := DescribePlan(plan)
-		offer, _, sure := m.offer(plan)
+		offer, _, sure := m.labels.offer(plan)
 		p.Default, p.DefaultParameters, p.Unconfirmed = offer.Default && plan == unnamed, offer.DefaultParameters, !sure
 		if limit := offer.MaxInstances; limit != nil {
 			p.Quota = &Quota{Limit: int(*limit), Left: int(*limit)}
 		}
 		c.Plans = append(c.Plans, p)
 	}
-	slices.SortFunc(c.Plans, func(a, b PlanOffer) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name)) })
+	slices.SortFunc(c.Plans, func(a, b PlanInfo) int { return cmp.Or(cmp.Compare(a.rank(), b.rank()), cmp.Compare(a.Name, b.Name)) })
 	return c
 }
 
-// A planKey identifies a plan across brokers.
-type planKey struct {
-	broker          record.Name
-	classID, planID string
-}
-
-// countQuotas takes the namespace's services off each quota.
+// countQuotas subtracts the namespace's services from each quota.
 func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
-	services, complete, err := c.servicesOf(ctx, m.Namespace)
-	if err != nil {
-		return err
+	var instances v1.ServiceInstanceList
+	instancesErr := explain(c.api.List(ctx, &instances, client.InNamespace(m.Namespace)), "list instances", "an operator")
+	receipts, receiptsErr := c.Receipts(ctx, m.Namespace)
+	for _, err := range []error{instancesErr, receiptsErr} {
+		if err != nil && !apierrors.IsForbidden(err) {
+			return err
+		}
 	}
+	complete := instancesErr == nil && receiptsErr == nil
 	type ruleKey struct {
 		broker record.Name
 		rule   int32
@@ -239,7 +161,7 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 	ruleOf, unsure := map[planKey]ruleKey{}, map[planKey]bool{}
 	for _, class := range m.listing.Classes {
 		for _, plan := range m.listing.Plans(class) {
-			offer, ok, sure := m.offer(plan)
+			offer, ok, sure := m.labels.offer(plan)
 			if key := keyOfPlan(plan); !sure {
 				unsure[key] = true
 			} else if ok {
@@ -248,9 +170,10 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 		}
 	}
 	used := map[ruleKey]int{}
-	for _, plans := range services {
+	for _, uses := range rules.NamespaceUsage(instances.Items, receipts.Items) {
 		var counted []ruleKey
-		for _, plan := range plans {
+		for _, use := range uses {
+			plan := planKey{use.Broker, use.Class.ID, use.Plan.ID}
 			complete = complete && !unsure[plan]
 			if rule, ok := ruleOf[plan]; ok && !slices.Contains(counted, rule) {
 				used[rule]++
@@ -269,69 +192,30 @@ func (c *Client) countQuotas(ctx context.Context, m *Marketplace) error {
 	return nil
 }
 
-func keyOfPlan(plan *v1.ServicePlan) planKey {
-	return planKey{record.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
-}
-
-// servicesOf returns the plans that each of a namespace's instances and receipts has or is moving
-// to, as the controller counts them, and whether the caller could read them all.
-func (c *Client) servicesOf(ctx context.Context, namespace string) (services map[string][]planKey, complete bool, err error) {
-	var instances v1.ServiceInstanceList
-	unlisted := c.api.List(ctx, &instances, client.InNamespace(namespace))
-	receipts, unread := c.Receipts(ctx, namespace)
-	for _, err := range []error{explain(unlisted, "list instances", "an operator"), unread} {
-		if err != nil && !apierrors.IsForbidden(err) {
-			return nil, false, err
-		}
-	}
-	services = map[string][]planKey{}
-	for i := range instances.Items {
-		name := instances.Items[i].Name
-		rec, ok := record.Of(&instances.Items[i])
-		if !ok {
-			continue
-		}
-		for _, r := range rec.Resources {
-			if r.State == record.MayExist || r.State == record.Exists {
-				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, rec.Plan.ID})
-			}
-			if r.Change != nil {
-				services[name] = append(services[name], planKey{rec.Broker, rec.Service.ID, r.Change.Plan.ID})
-			}
-		}
-	}
-	for _, r := range receipts.Items {
-		if !r.Adopted || len(services[r.Instance.Name]) == 0 {
-			services["receipt "+r.ID] = []planKey{{record.Name(r.Broker), r.Class.ID, r.Plan.ID}}
-		}
-	}
-	return services, unlisted == nil && unread == nil, nil
-}
-
-// Class finds a class by its name or id, as the controller would. It may have no plan on offer.
-func (m *Marketplace) Class(ref string, broker *v1.Reference) (ClassOffer, error) {
+// Class finds a class by its name or id, as the controller would. The result may have no plans.
+func (m *Marketplace) Class(ref string, broker *v1.Reference) (ClassInfo, error) {
 	class, err := m.listing.Class(ref, broker)
 	if err != nil {
-		return ClassOffer{}, err
+		return ClassInfo{}, err
 	}
-	if i := slices.IndexFunc(m.Classes, func(c ClassOffer) bool { return c.Object == class }); i >= 0 {
+	if i := slices.IndexFunc(m.Classes, func(c ClassInfo) bool { return c.Object == class }); i >= 0 {
 		return m.Classes[i], nil
 	}
 	return m.describe(class), nil
 }
 
-// Plan finds a plan on offer by its name or id. The empty name picks the default, or the only one.
-func (m *Marketplace) Plan(class ClassOffer, ref string) (PlanOffer, error) {
+// Plan finds an available plan by its name or id. An empty name picks the default plan, or the only one.
+func (m *Marketplace) Plan(class ClassInfo, ref string) (PlanInfo, error) {
 	plan, err := m.listing.Plan(class.Object, ref)
 	if err != nil {
-		return PlanOffer{}, err
+		return PlanInfo{}, err
 	}
-	return class.Plans[slices.IndexFunc(class.Plans, func(p PlanOffer) bool { return p.Object == plan })], nil
+	return class.Plans[slices.IndexFunc(class.Plans, func(p PlanInfo) bool { return p.Object == plan })], nil
 }
 
 // Search returns the classes in whose names, descriptions, tags and plans every word of a query occurs.
-func (m *Marketplace) Search(query string) []ClassOffer {
-	return slices.DeleteFunc(slices.Clone(m.Classes), func(c ClassOffer) bool {
+func (m *Marketplace) Search(query string) []ClassInfo {
+	return slices.DeleteFunc(slices.Clone(m.Classes), func(c ClassInfo) bool {
 		texts := append([]string{c.Name, c.DisplayName, c.Description, c.Broker.Name}, c.Tags...)
 		for _, p := range c.Plans {
 			texts = append(texts, p.Name, p.Description)
@@ -339,4 +223,21 @@ func (m *Marketplace) Search(query string) []ClassOffer {
 		all := strings.ToLower(strings.Join(texts, " "))
 		return slices.ContainsFunc(strings.Fields(strings.ToLower(query)), func(word string) bool { return !strings.Contains(all, word) })
 	})
+}
+
+// ClassDetails is the display metadata that a broker gives for a class. None of it is validated.
+type ClassDetails struct{ Title, Provider, LongDescription, ImageURL, SupportURL string }
+
+// Details reads the class's metadata. The title is never empty.
+func (c ClassInfo) Details() ClassDetails {
+	m := membersOf(c.Object.Spec.Metadata)
+	return ClassDetails{
+		Title: cmp.Or(c.DisplayName, c.Name, c.ID), Provider: rawjson.Scalar(m["providerDisplayName"]),
+		LongDescription: rawjson.Scalar(m["longDescription"]), ImageURL: rawjson.Scalar(m["imageUrl"]), SupportURL: rawjson.Scalar(m["supportUrl"]),
+	}
+}
+
+// Title is the plan's name for display.
+func (p PlanInfo) Title() string {
+	return cmp.Or(rawjson.Scalar(membersOf(p.Object.Spec.Metadata)["displayName"]), p.Name, p.ID)
 }

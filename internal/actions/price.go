@@ -10,9 +10,10 @@ import (
 	"unicode"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 )
 
-// A Price is one charge of a plan, in one currency. Its texts are the broker's.
+// A Price is one charge of a plan, in one currency. Its text comes from the broker.
 type Price struct {
 	Amount float64 `json:"amount"`
 	// Currency is in upper case, and empty if the broker names none.
@@ -21,23 +22,23 @@ type Price struct {
 	Unit string `json:"unit,omitempty"`
 }
 
-// Prices reads a plan's metadata.costs, and passes over what makes no sense. A charge in several
-// currencies gives one price: in USD if it has that, or else in the first by name.
+// Prices reads a plan's metadata.costs, and skips invalid entries. A charge in several currencies gives one price: in USD
+// if that is listed, or else in the currency that sorts first.
 func Prices(plan v1.ServicePlanSpec) []Price {
 	var prices []Price
-	for _, raw := range oneOrMany(membersOf(plan.Metadata)["costs"]) {
+	for _, raw := range rawjson.List(membersOf(plan.Metadata)["costs"]) {
 		var cost struct{ Amount, Currency, Unit json.RawMessage }
 		if json.Unmarshal(raw, &cost) != nil {
 			continue
 		}
 		var given map[string]json.RawMessage
 		if json.Unmarshal(cost.Amount, &given) != nil {
-			given = map[string]json.RawMessage{scalarText(cost.Currency): cost.Amount}
+			given = map[string]json.RawMessage{rawjson.Scalar(cost.Currency): cost.Amount}
 		}
 		amounts := map[string]float64{}
 		for _, currency := range slices.Sorted(maps.Keys(given)) {
 			// The comparisons also keep out NaN and infinity, which ParseFloat reads.
-			if n, err := strconv.ParseFloat(strings.TrimSpace(scalarText(given[currency])), 64); err == nil && n >= 0 && n < 1e15 {
+			if n, err := strconv.ParseFloat(strings.TrimSpace(rawjson.Scalar(given[currency])), 64); err == nil && n >= 0 && n < 1e15 {
 				amounts[strings.ToUpper(currency)] = n
 			}
 		}
@@ -48,7 +49,7 @@ func Prices(plan v1.ServicePlanSpec) []Price {
 		if _, ok := amounts[currency]; !ok {
 			currency = slices.Min(slices.Collect(maps.Keys(amounts)))
 		}
-		prices = append(prices, Price{amounts[currency], currency, strings.TrimSpace(scalarText(cost.Unit))})
+		prices = append(prices, Price{amounts[currency], currency, strings.TrimSpace(rawjson.Scalar(cost.Unit))})
 	}
 	return prices
 }
@@ -63,7 +64,7 @@ var (
 	}
 )
 
-// period returns the span of time that the unit names. It is empty if the unit says more, as in "GB per month".
+// period returns the period of time that the unit names. It is empty if the unit names anything else too, as in "GB per month".
 func (p Price) period() (period string, estimate bool) {
 	for _, word := range strings.FieldsFunc(strings.ToLower(p.Unit), func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
 		switch {
@@ -105,20 +106,34 @@ func (p Price) String() string {
 	return s
 }
 
-// oneOrMany reads a JSON list, or takes any other value for a list of one.
-func oneOrMany(raw json.RawMessage) []json.RawMessage {
-	var items []json.RawMessage
-	if len(raw) > 0 && json.Unmarshal(raw, &items) != nil {
-		return []json.RawMessage{raw}
+// Price summarizes what the plan costs. A listed price overrides the catalog's free flag, because that is true by default.
+func (p PlanInfo) Price() string {
+	var charges []string
+	for _, price := range p.Prices {
+		if price.Amount > 0 {
+			charges = append(charges, price.String())
+		}
 	}
-	return items
+	switch {
+	case len(charges) > 0:
+		return strings.Join(charges, " + ")
+	case p.Free || len(p.Prices) > 0:
+		return "free"
+	}
+	return "paid"
 }
 
-// scalarText returns a JSON string's content, or a number or a boolean as written. For the rest it is empty.
-func scalarText(raw json.RawMessage) string {
-	var s string
-	if len(raw) == 0 || json.Unmarshal(raw, &s) == nil || raw[0] == '{' || raw[0] == '[' {
-		return s
+// rank orders plans by their monthly price, and puts those with none listed last.
+func (p PlanInfo) rank() (rank float64) {
+	if !p.Free && len(p.Prices) == 0 {
+		return 1e30
 	}
-	return string(raw)
+	for _, price := range p.Prices {
+		if monthly, ok := price.Monthly(); ok {
+			rank += monthly
+		} else if price.Amount > 0 {
+			rank += 1e-9
+		}
+	}
+	return rank
 }

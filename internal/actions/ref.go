@@ -10,7 +10,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// Kind is a kind of object, in the word that people use for it.
+// Kind is a kind of object, as the command line names it.
 type Kind string
 
 // The kinds that can be acted on.
@@ -62,17 +62,14 @@ func (r Ref) key() types.NamespacedName {
 	return types.NamespacedName{Namespace: r.Namespace, Name: r.Name}
 }
 
-func refTo(kind Kind, obj client.Object) Ref {
-	return Ref{Kind: kind, Namespace: obj.GetNamespace(), Name: obj.GetName()}
-}
-
 // RefOf names an instance, a binding or a broker.
 func RefOf(obj client.Object) Ref {
+	kind := Broker
 	switch obj.(type) {
 	case *v1.ServiceInstance:
-		return refTo(Instance, obj)
+		kind = Instance
 	case *v1.ServiceBinding:
-		return refTo(Binding, obj)
+		kind = Binding
 	}
-	return refTo(Broker, obj)
+	return Ref{kind, obj.GetNamespace(), obj.GetName()}
 }

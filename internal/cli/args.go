@@ -14,30 +14,25 @@ import (
 	"github.com/chandler-catalog/chandler/internal/catalog"
 )
 
-// parseRef reads "KIND NAME" or "KIND/NAME", for one of the given kinds. It leaves the namespace empty.
-func parseRef(cmd *cobra.Command, args []string, kinds ...actions.Kind) (actions.Ref, error) {
-	if len(args) == 1 {
-		args = strings.Split(args[0], "/")
-	}
-	if len(args) != 2 || args[1] == "" || strings.Contains(args[1], "/") {
-		return actions.Ref{}, usageError(cmd, "name one object")
-	}
-	kind, _ := actions.ParseKind(args[0])
-	if !slices.Contains(kinds, kind) {
-		return actions.Ref{}, kindError(cmd, args[0], kindWords(kinds))
-	}
-	return actions.Ref{Kind: kind, Name: args[1]}, nil
-}
-
-// refInto checks a command's arguments before any connection is made, and stores what they name.
+// refInto parses "KIND NAME" or "KIND/NAME" into ref, before any connection is made. It leaves the namespace empty.
 func refInto(ref *actions.Ref, kinds ...actions.Kind) cobra.PositionalArgs {
-	return func(cmd *cobra.Command, args []string) (err error) {
-		*ref, err = parseRef(cmd, args, kinds...)
-		return err
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 1 {
+			args = strings.Split(args[0], "/")
+		}
+		if len(args) != 2 || args[1] == "" || strings.Contains(args[1], "/") {
+			return usageError(cmd, "name one object")
+		}
+		kind, _ := actions.ParseKind(args[0])
+		if !slices.Contains(kinds, kind) {
+			return kindError(cmd, args[0], kindWords(kinds))
+		}
+		*ref = actions.Ref{Kind: kind, Name: args[1]}
+		return nil
 	}
 }
 
-// nameInto is refInto for a command that takes one kind, which may be left out.
+// nameInto is refInto for a command that takes only one kind, so that the kind may be left out.
 func nameInto(ref *actions.Ref, kind actions.Kind) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) == 1 && args[0] != "" && !strings.Contains(args[0], "/") {
@@ -57,6 +52,15 @@ func noArgs(cmd *cobra.Command, args []string) error {
 	return nil
 }
 
+func oneArg(problem string) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) != 1 {
+			return usageError(cmd, problem)
+		}
+		return nil
+	}
+}
+
 func kindWords(kinds []actions.Kind) []string {
 	words := make([]string, len(kinds))
 	for i, kind := range kinds {
@@ -73,7 +77,7 @@ func kindError(cmd *cobra.Command, word string, kinds []string) error {
 	return usageError(cmd, problem)
 }
 
-// parseReference reads NAME or NAMESPACE/NAME. It returns nil for no text.
+// parseReference reads NAME or NAMESPACE/NAME. It returns nil for an empty string.
 func parseReference(word string) *v1.Reference {
 	if namespace, name, ok := strings.Cut(word, "/"); ok {
 		return &v1.Reference{Namespace: namespace, Name: name}

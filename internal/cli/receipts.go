@@ -37,22 +37,22 @@ func adoptCommand() *cobra.Command {
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
 		req.Namespace, req.Name, req.Broker = ref.Namespace, ref.Name, parseReference(broker)
-		done, err := s.Adopt(ctx, req)
+		done, err := s.client.Adopt(ctx, req)
 		if err != nil {
 			return err
 		}
 		r := done.Receipt
 		s.warn(done.Caveats...)
 		if done.MovedFrom != "" {
-			s.did("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
+			s.reportChange("service %s moves from namespace %s to %s", r.ID, done.MovedFrom, req.Namespace)
 		}
-		switch {
-		case done.Needless:
-			s.say("instance %s holds service %s already", r.Instance, r.ID)
-		case done.Created:
-			s.did("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+		switch done.Outcome {
+		case actions.AlreadyOwned:
+			s.result("instance %s holds service %s already", r.Instance, r.ID)
+		case actions.InstanceCreated:
+			s.reportChange("instance %s is created, and adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		default:
-			s.did("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
+			s.reportChange("instance %s adopts service %s at broker %s", r.Instance, r.ID, r.Broker.Name)
 		}
 		return nil
 	})
@@ -74,15 +74,10 @@ func discardCommand() *cobra.Command {
 		Long: "Delete the receipt for a service. The service stays at its broker, and its name is free for a new instance.\n" +
 			"To delete the service instead, adopt it, set the instance's deletionPolicy to Delete, and delete the instance.\n" +
 			"A terminal is asked first.",
-		Args: func(cmd *cobra.Command, args []string) error {
-			if len(args) != 1 {
-				return usageError(cmd, "name one id from `chandler get receipts`")
-			}
-			return nil
-		},
+		Args:              oneArg("name one id from `chandler get receipts`"),
 		ValidArgsFunction: completeReceipts(func(_ *session, r receipt.Receipt) string { return r.ID + "\t" + r.Instance.String() }),
 	}, func(ctx context.Context, s *session, args []string) error {
-		r, err := s.DryRun().Discard(ctx, args[0])
+		r, err := s.client.DryRun().Discard(ctx, args[0])
 		if err != nil {
 			return err
 		}
@@ -91,10 +86,10 @@ func discardCommand() *cobra.Command {
 		if err := s.confirmOnTerminal(ctx, yes, consequence); err != nil {
 			return err
 		}
-		if _, err := s.Discard(ctx, args[0]); err != nil {
+		if _, err := s.client.Discard(ctx, args[0]); err != nil {
 			return err
 		}
-		s.did("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
+		s.reportChange("the receipt is discarded; %s stays at broker %s", service, r.Broker.Name)
 		return nil
 	})
 	yesFlag(cmd, &yes)
@@ -113,29 +108,29 @@ type listedReceipt struct {
 	Adopted  bool            `json:"adopted"`
 }
 
-// receipts lists every namespace's, unless -n names one. A name is an id or an instance's.
+// receipts lists the receipts of every namespace, unless -n names one. A name matches an id or an instance's name.
 func (q *query) receipts(ctx context.Context, s *session) error {
 	namespace := ""
-	if s.named && !q.everywhere {
+	if s.namespaceGiven && !q.allNamespaces {
 		namespace = s.namespace
 	}
-	list, err := s.Receipts(ctx, namespace)
+	list, err := s.client.Receipts(ctx, namespace)
 	if err != nil {
 		return err
 	}
-	// Receipts are ConfigMaps, so the wrong cluster or the wrong global namespace would pass for one that has none.
+	// Receipts are ConfigMaps, so a wrong cluster or global namespace would look the same as one with no receipts.
 	if len(list.Items) == 0 {
-		if _, err := s.Names(ctx, actions.Broker, s.GlobalNamespace()); meta.IsNoMatchError(err) {
+		if _, err := s.client.Names(ctx, actions.Broker, s.client.GlobalNamespace()); meta.IsNoMatchError(err) {
 			return err
 		}
-		if err := s.CheckNamespace(ctx, s.GlobalNamespace()); err != nil {
+		if err := s.client.CheckNamespace(ctx, s.client.GlobalNamespace()); err != nil {
 			return err
 		}
 	}
 	for _, unreadable := range list.Unreadable {
 		s.warn(unreadable.Error())
 	}
-	found, err := pick(q, list.Items, func(r receipt.Receipt) []string { return []string{r.ID, r.Instance.Name} })
+	found, err := selectByName(q, list.Items, func(r receipt.Receipt) []string { return []string{r.ID, r.Instance.Name} })
 	if err != nil {
 		return err
 	}
@@ -153,20 +148,20 @@ func (q *query) receipts(ctx context.Context, s *session) error {
 		return q.format.encode(s.cmd.OutOrStdout(), map[string][]listedReceipt{"items": items})
 	case !q.format.forPeople():
 		for _, r := range items {
-			s.say("%s", r.ID)
+			s.result("%s", r.ID)
 		}
 	case len(items) == 0:
 		s.note("no receipts")
 	default:
-		s.out().table(t)
+		s.stdout().table(t)
 	}
 	return nil
 }
 
-// completeReceipts offers one word for each receipt that is not adopted.
+// completeReceipts completes one word for each receipt that is not adopted.
 func completeReceipts(word func(*session, receipt.Receipt) string) cobra.CompletionFunc {
-	return live(func(ctx context.Context, s *session, args []string) (words []string, err error) {
-		list, err := s.Receipts(ctx, "")
+	return fromCluster(func(ctx context.Context, s *session, args []string) (words []string, err error) {
+		list, err := s.client.Receipts(ctx, "")
 		for _, r := range list.Items {
 			if len(args) == 0 && !r.Adopted {
 				words = append(words, word(s, r))

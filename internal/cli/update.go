@@ -11,6 +11,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/actions/forms"
 )
 
 func updateCommand() *cobra.Command {
@@ -20,16 +21,16 @@ func updateCommand() *cobra.Command {
 		unset   []string
 		protect bool
 		params  parameterFlags
-		out     submission
-		policy  func() v1.DeletionPolicy
+		out     submitFlags
+		policy  *choice
 	)
 	edit := func(ctx context.Context, s *session, args []string, plan string) (*actions.Editor, error) {
 		if err := nameInto(&ref, actions.Instance)(s.cmd, args); err != nil {
 			return nil, err
 		}
 		ref.Namespace = s.namespace
-		e, err := s.Edit(ctx, ref, plan)
-		return e, inFlags(err)
+		e, err := s.client.Edit(ctx, ref, plan)
+		return e, rewordForFlags(err)
 	}
 	cmd := withCluster(&cobra.Command{
 		Use:               "update NAME",
@@ -49,16 +50,16 @@ func updateCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		form, change := e.Form(), actions.Change{DeletionPolicy: policy()}
+		form, change := e.Form(), actions.Change{DeletionPolicy: deletionPolicies[policy.value]}
 		for _, name := range unset {
 			change.Unset = append(change.Unset, form.PointerOf(name))
 		}
 		if s.cmd.Flags().Changed("deletion-protection") {
 			change.DeletionProtection = &protect
 		}
-		d, err := s.draftAsking(ctx, &params, form, func(in actions.Input) (*actions.Draft, error) {
+		d, err := s.draftWithPrompts(ctx, &params, form, func(in forms.Input) (*actions.Draft, error) {
 			change.Input = in
-			return s.DraftChange(ctx, e, change)
+			return s.client.DraftChange(ctx, e, change)
 		})
 		switch {
 		case err != nil:
@@ -75,17 +76,17 @@ func updateCommand() *cobra.Command {
 	flags.StringSliceVar(&unset, "unset", nil, "The `NAME` of a parameter to remove; may be repeated")
 	flags.BoolVar(&protect, "deletion-protection", false, "Refuse to delete the instance; =false allows it again")
 	policy = deletionPolicyFlag(cmd)
-	completeFlag(cmd, "plan", live(func(ctx context.Context, s *session, args []string) ([]string, error) {
+	completeFlag(cmd, "plan", fromCluster(func(ctx context.Context, s *session, args []string) ([]string, error) {
 		e, err := edit(ctx, s, args, "")
 		if err != nil {
 			return nil, err
 		}
 		return planWords(e.Class.Plans), nil
 	}))
-	params.addFlags(cmd, func(ctx context.Context, s *session, args []string) (actions.Field, error) {
+	params.addFlags(cmd, func(ctx context.Context, s *session, args []string) (forms.Field, error) {
 		e, err := edit(ctx, s, args, plan)
 		if err != nil {
-			return actions.Field{}, err
+			return forms.Field{}, err
 		}
 		return e.Form(), nil
 	})
@@ -98,7 +99,7 @@ func upgradeCommand() *cobra.Command {
 		ref     actions.Ref
 		version string
 		yes     bool
-		out     submission
+		out     submitFlags
 	)
 	cmd := withCluster(&cobra.Command{
 		Use:               "upgrade NAME",
@@ -109,7 +110,7 @@ func upgradeCommand() *cobra.Command {
 		ValidArgsFunction: completeName(actions.Instance),
 	}, func(ctx context.Context, s *session, _ []string) error {
 		ref.Namespace = s.namespace
-		d, err := s.DraftUpgrade(ctx, ref, version)
+		d, err := s.client.DraftUpgrade(ctx, ref, version)
 		if err != nil {
 			return err
 		}

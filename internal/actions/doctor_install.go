@@ -34,7 +34,7 @@ const (
 )
 
 func (d *doctor) types(ctx context.Context, check *Check) error {
-	err := d.parts(ctx, check, Error, "", charts.CRDs)
+	err := d.checkInstalled(ctx, check, Error, "", charts.CRDs)
 	if crds, _ := fs.Glob(charts.CRDs, charts.CRDFiles); len(check.Findings) == len(crds) && !slices.ContainsFunc(check.Findings, installed) {
 		check.Findings = []Finding{{
 			Error, "APIGroup", "", v1.GroupVersion.Group, notInstalled, "Chandler is not installed in this cluster",
@@ -48,16 +48,16 @@ func installed(f Finding) bool { return f.Reason != notInstalled }
 
 func (d *doctor) policies(ctx context.Context, check *Check) error {
 	return errors.Join(
-		d.parts(ctx, check, Error, ", so what it forbids is not refused", charts.Policies),
-		d.parts(ctx, check, Warning, ", so brokers are not told who asked", charts.MutatingPolicies))
+		d.checkInstalled(ctx, check, Error, ", so what it forbids is not refused", charts.Policies),
+		d.checkInstalled(ctx, check, Warning, ", so brokers are not told who asked", charts.MutatingPolicies))
 }
 
 func (d *doctor) roles(ctx context.Context, check *Check) error {
-	return d.parts(ctx, check, Warning, ", so its users lack their rights", charts.Roles)
+	return d.checkInstalled(ctx, check, Warning, ", so its users lack their rights", charts.Roles)
 }
 
-func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
-	parts, err := install.Survey(ctx, d.api, files)
+func (d *doctor) checkInstalled(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
+	parts, err := install.Survey(ctx, d.client.api, files)
 	if err != nil {
 		return explain(err, "read the cluster's "+check.Name, "a cluster admin")
 	}
@@ -86,33 +86,33 @@ func (d *doctor) parts(ctx context.Context, check *Check, severity Severity, con
 
 func (d *doctor) namespace(ctx context.Context, check *Check) error {
 	var global corev1.Namespace
-	finding := Finding{Severity: Error, Kind: "Namespace", Name: d.globalNamespace}
-	switch err := d.api.Get(ctx, types.NamespacedName{Name: d.globalNamespace}, &global); {
+	finding := Finding{Severity: Error, Kind: "Namespace", Name: d.client.globalNamespace}
+	switch err := d.client.api.Get(ctx, types.NamespacedName{Name: d.client.globalNamespace}, &global); {
 	case apierrors.IsNotFound(err):
 		finding.Reason, finding.Message = notInstalled, "the global namespace does not exist"
-		finding.Cure = "If the controller uses another, pass --global-namespace. If not: kubectl create namespace " + d.globalNamespace
+		finding.Cure = "If the controller uses another, pass --global-namespace. If not: kubectl create namespace " + d.client.globalNamespace
 	case err != nil:
-		return explain(err, "read namespace "+d.globalNamespace, "an operator")
+		return explain(err, "read namespace "+d.client.globalNamespace, "an operator")
 	case global.DeletionTimestamp != nil:
 		finding.Reason, finding.Message = "Terminating", "the global namespace is being deleted, with its brokers and receipts"
 		finding.Cure = "Its brokers stay while they have instances. See them with: chandler tree -A"
 	default:
-		check.Summary = d.globalNamespace
+		check.Summary = d.client.globalNamespace
 		return nil
 	}
 	check.Findings = append(check.Findings, finding)
 	return nil
 }
 
-// leaseGrace is far above the lease's own duration, since this machine's clock may be off.
+// leaseGrace is much longer than the lease's own duration, because this machine's clock may be wrong.
 const leaseGrace = time.Minute
 
-// leaseName matches what [shard.Lease] returns.
+// leaseName matches what [naming.Lease] returns.
 var leaseName = regexp.MustCompile(`^chandler(-[0-9a-f]{16})?$`)
 
-// controller goes by the leaders' leases, in whichever namespace they are, and else by the Deployment.
+// controller checks the leader leases, in any namespace. If there are none, it looks for the Deployment.
 func (d *doctor) controller(ctx context.Context, check *Check) error {
-	leases, err := d.everywhere(ctx, "coordination.k8s.io/v1", "Lease",
+	leases, err := d.listClusterWide(ctx, "coordination.k8s.io/v1", "Lease",
 		client.MatchingFieldsSelector{Selector: fields.OneTermNotEqualSelector("metadata.namespace", corev1.NamespaceNodeLease)})
 	if err != nil {
 		return err
@@ -147,7 +147,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 	}
 	check.Summary = "led by " + strings.Join(slices.Sorted(maps.Values(leaders)), ", ")
 	// A shard that has handed over all of its brokers leaves its lease behind.
-	brokers, _ := d.Brokers(ctx, "", "") // The check of brokers reports a failure.
+	brokers, _ := d.client.Brokers(ctx, "", "") // The check of brokers reports a failure.
 	check.Findings = slices.DeleteFunc(check.Findings, func(f Finding) bool {
 		_, led := leaders[f.Name]
 		return led || !slices.ContainsFunc(brokers, func(b *v1.ServiceBroker) bool {
@@ -158,7 +158,7 @@ func (d *doctor) controller(ctx context.Context, check *Check) error {
 }
 
 func (d *doctor) deployment(ctx context.Context, check *Check) error {
-	deployments, err := d.everywhere(ctx, "apps/v1", "Deployment", client.MatchingLabels{"app.kubernetes.io/name": "chandler"})
+	deployments, err := d.listClusterWide(ctx, "apps/v1", "Deployment", client.MatchingLabels{"app.kubernetes.io/name": "chandler"})
 	deployments = slices.DeleteFunc(deployments, func(u unstructured.Unstructured) bool { return u.GetName() != "chandler" })
 	for _, deployment := range deployments {
 		check.Findings = append(check.Findings, Finding{
@@ -172,10 +172,10 @@ func (d *doctor) deployment(ctx context.Context, check *Check) error {
 	return err
 }
 
-func (d *doctor) everywhere(ctx context.Context, apiVersion, kind string, filter client.ListOption) ([]unstructured.Unstructured, error) {
+func (d *doctor) listClusterWide(ctx context.Context, apiVersion, kind string, filter client.ListOption) ([]unstructured.Unstructured, error) {
 	list := &unstructured.UnstructuredList{}
 	list.SetAPIVersion(apiVersion)
 	list.SetKind(kind + "List")
-	err := d.api.List(ctx, list, filter)
+	err := d.client.api.List(ctx, list, filter)
 	return list.Items, explain(err, "list each "+kind+" in the cluster", "a cluster admin")
 }

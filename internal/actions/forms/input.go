@@ -1,4 +1,4 @@
-package actions
+package forms
 
 import (
 	"bytes"
@@ -11,16 +11,17 @@ import (
 	"strings"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
-// An Input is the parameters that a person entered.
+// An Input holds the parameters that a user entered.
 type Input struct {
-	// JSON is an object, as JSON or YAML. Values are set over it.
+	// JSON is an object, as JSON or YAML. Values override it.
 	JSON   string
 	Values []Value
-	// From names Secrets and ConfigMaps that exist, or will.
+	// From names Secrets and ConfigMaps, which need not exist yet.
 	From []v1.ParameterSource
 }
 
@@ -28,15 +29,15 @@ type Input struct {
 // JSON, or else one Value for each item. An object is JSON, or else a Value for each field.
 type Value struct {
 	Pointer, Text string
-	// Secret keeps the value in a Secret, as that of a password always is.
+	// Secret puts the value in a Secret. A password goes there in any case.
 	Secret bool
 }
 
-// A FieldError is one fault in the parameters. It never quotes a secret.
+// A FieldError is one error in the parameters. It never quotes a secret.
 type FieldError struct {
-	// Pointer names a field of the form, and is empty for a fault that belongs to none.
+	// Pointer names a field of the form. It is empty for an error that belongs to no field.
 	Pointer string
-	// Message reads on from the field's name, as in "must be at most 100". With no pointer, it is a whole sentence.
+	// Message follows the field's name, as in "must be at most 100". Without a pointer, it is a whole sentence.
 	Message string
 }
 
@@ -44,34 +45,34 @@ func (e FieldError) Error() string {
 	return strings.TrimSpace(Field{Pointer: e.Pointer}.Path() + " " + e.Message)
 }
 
-// Missing reports whether the fault is that a required field has no value.
+// Missing reports whether the error is that a required field has no value.
 func (e FieldError) Missing() bool {
 	return e.Pointer != "" && strings.HasPrefix(e.Message, "is required")
 }
 
-// A ParametersError lists the faults of parameters that do not fit their schema, in the order of the form.
+// A ParametersError lists the ways in which parameters do not fit their schema, in the order of the form.
 type ParametersError []FieldError
 
 func (e ParametersError) Error() string {
-	faults := make([]string, len(e))
-	for i, fault := range e {
-		faults[i] = fault.Error()
+	invalid := make([]string, len(e))
+	for i, problem := range e {
+		invalid[i] = problem.Error()
 	}
-	return strings.Join(faults, "; ")
+	return strings.Join(invalid, "; ")
 }
 
-// byField gives each fault of a schema check to the innermost field that it is about.
-func byField(form Field, err error) error {
-	faults, ok := errors.AsType[catalog.FaultsError](err)
+// ByField turns the result of a schema check into a [ParametersError], with each error at the innermost field that it concerns.
+func ByField(form Field, err error) error {
+	invalid, ok := errors.AsType[catalog.FaultsError](err)
 	if !ok {
 		return err
 	}
 	var sorted ParametersError
-	faults = slices.Clone(faults)
+	invalid = slices.Clone(invalid)
 	for _, field := range slices.Backward(form.All()) {
-		faults = slices.DeleteFunc(faults, func(fault string) bool {
-			rest, own := strings.CutPrefix(fault, field.Pointer+" ")
-			if inner, within := strings.CutPrefix(fault, field.Pointer+"/"); within {
+		invalid = slices.DeleteFunc(invalid, func(problem string) bool {
+			rest, own := strings.CutPrefix(problem, field.Pointer+" ")
+			if inner, within := strings.CutPrefix(problem, field.Pointer+"/"); within {
 				rest, own = "at "+inner, true
 			}
 			if own {
@@ -81,16 +82,16 @@ func byField(form Field, err error) error {
 		})
 	}
 	slices.Reverse(sorted)
-	for _, fault := range faults {
-		sorted = append(sorted, FieldError{Message: strings.TrimPrefix(fault, "/")})
+	for _, problem := range invalid {
+		sorted = append(sorted, FieldError{Message: strings.TrimPrefix(problem, "/")})
 	}
 	return sorted
 }
 
 var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?$`)
 
-// Parse gives text the field's type. Where the schema names none, text stays text, unless it
-// spells one of the field's choices or is a JSON object or list for a field that is Complex.
+// Parse converts text to the field's type. If the schema names no type, the result is a string, unless the text is one of
+// the field's choices, or is a JSON object or list for a Complex field.
 func (f Field) Parse(text string) (json.RawMessage, error) {
 	if i := slices.IndexFunc(f.Enum, func(choice json.RawMessage) bool { return ValueText(choice) == text }); i >= 0 {
 		return f.Enum[i], nil
@@ -131,7 +132,7 @@ func (f Field) Parse(text string) (json.RawMessage, error) {
 	return nil, FieldError{f.Pointer, "must be " + want}
 }
 
-// parseAll types all the texts for one field. Several make a list.
+// parseAll converts all the texts that were entered for one field. Several texts make a list.
 func (f Field) parseAll(texts []string) (json.RawMessage, error) {
 	value, err := f.Parse(texts[0])
 	item := Field{}
@@ -153,81 +154,15 @@ func (f Field) parseAll(texts []string) (json.RawMessage, error) {
 	return json.Marshal(items)
 }
 
-// A document is parameters, as a JSON object whose members are decoded only when they are entered.
-type document map[string]json.RawMessage
-
-// documentOf returns nil for what is not an object.
-func documentOf(raw json.RawMessage) (d document) {
-	if bytes.HasPrefix(bytes.TrimSpace(raw), []byte("{")) {
-		_ = json.Unmarshal(raw, &d) // All that gets here has been read as JSON before.
-	}
-	return d
+// Secret reports whether the field's whole value is kept in a Secret. A list cannot be split, so one password makes all of it secret.
+func (f Field) Secret() bool {
+	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.Secret)
 }
 
-// json returns nil for an empty document.
-func (d document) json() json.RawMessage {
-	if len(d) == 0 {
-		return nil
-	}
-	return parameters.Set{Values: d}.JSON()
-}
-
-// set puts a value at a path, and makes the objects on the way.
-func (d document) set(keys []string, value json.RawMessage) {
-	if len(keys) > 1 {
-		inner := document{}
-		maps.Copy(inner, documentOf(d[keys[0]]))
-		inner.set(keys[1:], value)
-		value = inner.json()
-	}
-	d[keys[0]] = value
-}
-
-// take removes and returns the value at a path, and removes the objects that this empties.
-func (d document) take(keys []string) json.RawMessage {
-	value := d[keys[0]]
-	if len(keys) > 1 {
-		inner := documentOf(value)
-		if value = inner.take(keys[1:]); value == nil {
-			return nil
-		}
-		if len(inner) > 0 {
-			d[keys[0]] = inner.json()
-			return value
-		}
-	}
-	delete(d, keys[0])
-	return value
-}
-
-// leaves calls visit with the path of each value that is not an object with members.
-func (d document) leaves(at []string, visit func(keys []string, value json.RawMessage)) {
-	for name, value := range d {
-		keys := append(slices.Clone(at), name)
-		if inner := documentOf(value); len(inner) > 0 {
-			inner.leaves(keys, visit)
-		} else {
-			visit(keys, value)
-		}
-	}
-}
-
-func pointerTo(keys []string) (pointer string) {
-	for _, key := range keys {
-		pointer += parameters.Pointer(key)
-	}
-	return pointer
-}
-
-// holdsPassword reports whether a field is kept in a Secret as a whole. A list cannot be split.
-func (f Field) holdsPassword() bool {
-	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.holdsPassword)
-}
-
-// read types an input by a form, and parts what anyone may read from what belongs in a Secret.
-// It leaves out the values that have faults.
-func (in Input) read(form Field) (plain, secret document, faults ParametersError, err error) {
-	plain, secret = document{}, document{}
+// Read converts an input to the form's types, and separates the plain values from those that belong in a Secret. Values
+// that cannot be converted are left out, and listed in invalid.
+func (in Input) Read(form Field) (plain, secret rawjson.Object, invalid ParametersError, err error) {
+	plain, secret = rawjson.Object{}, rawjson.Object{}
 	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON), File: true}})
 	if err != nil {
 		return nil, nil, nil, err
@@ -251,37 +186,37 @@ func (in Input) read(form Field) (plain, secret document, faults ParametersError
 	for _, pointer := range order {
 		field, _ := form.At(pointer)
 		value, err := field.parseAll(texts[pointer])
-		if fault, ok := errors.AsType[FieldError](err); ok {
-			faults = append(faults, fault)
+		if problem, ok := errors.AsType[FieldError](err); ok {
+			invalid = append(invalid, problem)
 		} else if err != nil {
 			return nil, nil, nil, err
 		} else {
-			plain.set(keysOf(pointer), value)
+			plain.Set(pointer, value)
 		}
 	}
 	for _, field := range form.All() {
-		if field.holdsPassword() {
+		if field.Secret() {
 			hidden = append(hidden, field.Pointer)
 		}
 	}
-	// Many plans have no schema, and then a name is all that tells.
-	plain.leaves(nil, func(keys []string, value json.RawMessage) {
-		pointer := pointerTo(keys)
+	// Many plans have no schema, and then only its name shows that a value is a password.
+	for pointer, value := range plain.Leaves() {
+		keys := rawjson.Keys(pointer)
 		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
 			hidden = append(hidden, pointer)
 		}
-	})
+	}
 	for _, pointer := range hidden {
-		if value := plain.take(keysOf(pointer)); value != nil {
-			secret.set(keysOf(pointer), value)
+		if value := plain.Take(pointer); value != nil {
+			secret.Set(pointer, value)
 		}
 	}
-	return plain, secret, faults, nil
+	return plain, secret, invalid, nil
 }
 
-// with adds the faults of a schema check to those of typing, less the complaints that a value
-// which could not be typed is missing.
-func (e ParametersError) with(checked error) error {
+// Merge adds the errors of a schema check to those of [Input.Read]. A value that could not be converted is not reported
+// again as missing. The result is nil if there are no errors.
+func (e ParametersError) Merge(checked error) error {
 	more, ok := errors.AsType[ParametersError](checked)
 	if !ok && checked != nil {
 		return checked
@@ -293,4 +228,10 @@ func (e ParametersError) with(checked error) error {
 		return nil
 	}
 	return all
+}
+
+// CheckJSON returns an error if the input's JSON cannot be parsed.
+func (in Input) CheckJSON() error {
+	_, _, _, err := Input{JSON: in.JSON}.Read(Field{})
+	return err
 }
