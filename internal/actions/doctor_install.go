@@ -57,13 +57,13 @@ func (d *doctor) roles(ctx context.Context, check *Check) error {
 }
 
 func (d *doctor) checkInstalled(ctx context.Context, check *Check, severity Severity, consequence string, files fs.FS) error {
-	parts, err := install.Survey(ctx, d.client.api, files)
+	parts, err := install.Compare(ctx, d.client.api, files)
 	if err != nil {
 		return explain(err, "read the cluster's "+check.Name, "a cluster admin")
 	}
 	for _, part := range parts {
 		finding := Finding{Severity: Warning, Kind: part.Kind, Name: part.Name, Cure: reinstall}
-		switch part.Standing {
+		switch part.State {
 		case install.Current:
 			continue
 		case install.Missing:

@@ -50,7 +50,7 @@ func asStored(raw []byte) (*runtime.RawExtension, error) {
 			return nil, errLargeMetadata
 		}
 	}
-	defer memlimit.DecodingText(len(raw))()
+	defer memlimit.LockDecodingIfLarge(len(raw))()
 	for range 2 {
 		var object map[string]any
 		if kubejson.Unmarshal(raw, &object) != nil {

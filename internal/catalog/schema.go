@@ -166,7 +166,7 @@ func CheckParameters(schema string, params json.RawMessage, secret func(pointer 
 	if absent(params) {
 		params = json.RawMessage("{}")
 	}
-	defer memlimit.Decoding()()
+	defer memlimit.LockDecoding()()
 	value, err := jsonschema.UnmarshalJSON(bytes.NewReader(params))
 	if err != nil {
 		return errors.New("the parameters are not valid JSON") // The parser's error would quote them.
@@ -236,7 +236,7 @@ func CheckUpdateParameters(schema string, params json.RawMessage, secret func(po
 
 // SchemaFault says why an import would not use a JSON Schema, or returns nil.
 func SchemaFault(source string) error {
-	defer memlimit.Decoding()()
+	defer memlimit.LockDecoding()()
 	_, _, err := compile(source, lenient)
 	return err
 }

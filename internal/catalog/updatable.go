@@ -14,7 +14,7 @@ func Updatable(schema, key string) bool {
 	if schema == "" {
 		return true
 	}
-	defer memlimit.Decoding()()
+	defer memlimit.LockDecoding()()
 	for _, variant := range variantsOf(schema) {
 		if (keyCheck{key, map[*jsonschema.Schema]keyResult{}}).of(variant()).permitted {
 			return true

@@ -200,7 +200,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),
-		mgr.Add(yieldToRival(part, stop)),
+		mgr.Add(yieldToPeer(part, stop)),
 		mgr.AddHealthzCheck("alive", healthz.Ping),
 		mgr.AddReadyzCheck("caches", cachesFilled(c)),
 	)

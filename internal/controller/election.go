@@ -25,8 +25,8 @@ import (
 const (
 	// leaseRequestTimeout is short, so that one request that hangs does not cost the lease.
 	leaseRequestTimeout = 5 * time.Second
-	// rivalPoll is how often a leader looks for a controller that started without noticing it.
-	rivalPoll = 5 * time.Second
+	// peerPoll is how often a leader looks for a controller that started without noticing it.
+	peerPoll = 5 * time.Second
 	// chartBinding is the ClusterRoleBinding that gives the chart's controller its rights.
 	chartBinding = "chandler-controller"
 )
@@ -44,7 +44,7 @@ func (p *process) newLeases(ctx context.Context, part *shard.Shard, stop func(er
 	return shard.Leases{
 		Own: lease.NewLock(lease.Config{
 			Lease: types.NamespacedName{Namespace: own, Name: naming.Lease(part.Name)}, Identity: p.identity,
-			Observer: observer, Rivals: part, Logger: p.opts.Logger, Stop: stop,
+			Observer: observer, Peers: part, Logger: p.opts.Logger, Stop: stop,
 		}),
 		Observer:   observer,
 		Namespaces: append(chartNamespaces(ctx, client), global, lease.FallbackNamespace),
@@ -90,19 +90,19 @@ func chartNamespaces(ctx context.Context, client kubernetes.Interface) (namespac
 	return namespaces
 }
 
-// yieldToRival ends the term of a leader that finds another controller at the same work. That
+// yieldToPeer ends the term of a leader that finds another controller at the same work. That
 // happens if both started before any broker named a lease, or if the other is of an older release.
-func yieldToRival(part *shard.Shard, stop func(error)) manager.RunnableFunc {
+func yieldToPeer(part *shard.Shard, stop func(error)) manager.RunnableFunc {
 	return func(ctx context.Context) error {
 		for {
 			select {
 			case <-ctx.Done():
 				return nil
-			case <-time.After(rivalPoll):
+			case <-time.After(peerPoll):
 			}
 			// A failure to read a lease shows in the renewals of this controller's own.
-			if rival, _ := part.Rival(ctx); rival != nil && !rival.Presumed {
-				stop(fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, rival.Identity, rival.Lease))
+			if peer, _ := part.BlockingPeer(ctx); peer != nil && !peer.Presumed {
+				stop(fmt.Errorf("%w: %s does the same work under the lease %s", lease.ErrSuperseded, peer.Identity, peer.Lease))
 				return nil
 			}
 		}

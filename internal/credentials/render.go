@@ -55,9 +55,9 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 		return source.Inherited.render(spec, source)
 	}
 	if len(spec.Template) > 0 {
-		defer memlimit.Decoding()()
+		defer memlimit.LockDecoding()()
 	} else {
-		defer memlimit.DecodingText(len(source.Reply.Credentials))()
+		defer memlimit.LockDecodingIfLarge(len(source.Reply.Credentials))()
 	}
 	values := map[string]json.RawMessage{}
 	if raw := source.Reply.Credentials; len(raw) > 0 && json.Unmarshal(raw, &values) != nil {

@@ -11,11 +11,11 @@ import (
 )
 
 // State is how the cluster's copy of a part compares with this release's.
-type Standing int
+type State int
 
 // The states of a part.
 const (
-	Current Standing = iota
+	Current State = iota
 	Missing
 	Deleting
 	Older
@@ -25,11 +25,11 @@ const (
 // A Part is one object of an installation.
 type Part struct {
 	Kind, Name string
-	Standing   Standing
+	State      State
 }
 
 // Compare compares an embedded folder of manifests with the cluster. It skips the kinds that the cluster does not serve.
-func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, error) {
+func Compare(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, error) {
 	manifests, err := load(files)
 	if err != nil {
 		return nil, err
@@ -43,18 +43,18 @@ func Survey(ctx context.Context, cluster client.Reader, files fs.FS) ([]Part, er
 		case meta.IsNoMatchError(err):
 			continue
 		case apierrors.IsNotFound(err):
-			part.Standing = Missing
+			part.State = Missing
 		case err != nil:
 			return nil, err
 		default:
-			part.Standing = stateOf(m, existing)
+			part.State = stateOf(m, existing)
 		}
 		parts = append(parts, part)
 	}
 	return parts, nil
 }
 
-func stateOf(m manifest, existing metav1.Object) Standing {
+func stateOf(m manifest, existing metav1.Object) State {
 	ours, _ := revision(m)
 	theirs, unreadable := revision(existing)
 	switch {

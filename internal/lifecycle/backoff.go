@@ -96,10 +96,10 @@ func (e *engine) backOff(r *record.Resource, problem condition.Problem, fromBrok
 	p.Trigger = e.in.Trigger
 	p.Next = record.StoredTime(e.now.Add(e.backoffDelay(problem.Stalled, p.Failures, r)))
 	if p.FromBroker && !fromBroker {
-		p.Latest = problem.Message
+		p.LaterError = problem.Message
 		return
 	}
-	p.Problem, p.FromBroker, p.Latest = problem, fromBroker, ""
+	p.Problem, p.FromBroker, p.LaterError = problem, fromBroker, ""
 	if p.Failures >= failuresUntilStalled && (problem.Reason == condition.BrokerError || problem.Reason == condition.OperationFailed) {
 		p.Problem.Stalled = true
 	}
@@ -113,8 +113,8 @@ func (e *engine) inBackoff(r *record.Resource) bool {
 		return false
 	}
 	problem := p.Problem
-	if p.Latest != "" {
-		problem.Message += " (since then, " + p.Latest + ")"
+	if p.LaterError != "" {
+		problem.Message += " (since then, " + p.LaterError + ")"
 	}
 	problem.Message += fmt.Sprintf(". Next try at %s, or now with: %s", condition.Time(p.Next), e.commandLine("retry"))
 	switch {

@@ -50,14 +50,14 @@ func (e *engine) describeOperation(r *record.Resource) *condition.Problem {
 	if p := op.Progress; p.Description != "" {
 		message += ": " + p.Description
 	}
-	if p := op.Progress; p.Trouble != "" {
-		message += " (the last poll failed: " + p.Trouble + ")"
+	if p := op.Progress; p.LastError != "" {
+		message += " (the last poll failed: " + p.LastError + ")"
 	}
 	if p := op.Progress; !p.NotBefore.IsZero() {
 		message += "; next poll at " + condition.Time(p.NotBefore)
 	}
 	message += "; deadline " + condition.Time(e.in.Capabilities.Deadline(op))
-	if (e.in.Delete || r.Abandonable()) && (op.Uncancellable || op.Progress.Trouble != "") {
+	if (e.in.Delete || r.Abandonable()) && (op.Uncancellable || op.Progress.LastError != "") {
 		message += e.abandonHint(r)
 	}
 	return condition.Wait(reason, "%s", message)

@@ -94,10 +94,10 @@ func (e *engine) handlePoll(r *record.Resource, out Outcome) {
 	case !e.now.Before(e.in.Capabilities.Deadline(op)):
 		e.operationTimedOut(r, err == nil)
 	case err != nil:
-		op.Progress.Trouble = err.Error()
+		op.Progress.LastError = err.Error()
 		e.scheduleNextPoll(r, err.RetryAfter)
 	default:
-		op.Progress.Trouble = ""
+		op.Progress.LastError = ""
 		op.Progress.Description = cmp.Or(progress.Description, op.Progress.Description)
 		e.scheduleNextPoll(r, progress.RetryAfter)
 	}

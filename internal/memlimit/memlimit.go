@@ -20,17 +20,17 @@ var decoding sync.Mutex
 // LockDecoding takes the process-wide lock for decoding a tenant's input, and returns the function that releases it.
 // Decoded JSON, YAML, templates and schemas can take 200 times the memory of their text, so only one is decoded at a
 // time. The caller must do no I/O while it holds the lock, and must not take it again.
-func Decoding() (done func()) {
+func LockDecoding() (done func()) {
 	decoding.Lock()
 	return decoding.Unlock
 }
 
 // LockDecodingIfLarge is [LockDecoding] for work whose cost is proportional to size. A short text takes no lock.
-func DecodingText(size int) (done func()) {
+func LockDecodingIfLarge(size int) (done func()) {
 	if size <= 2<<10 {
 		return func() {}
 	}
-	return Decoding()
+	return LockDecoding()
 }
 
 type replyKey struct{}

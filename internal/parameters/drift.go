@@ -15,7 +15,7 @@ func (s Set) Differences(reported json.RawMessage) []string {
 	if len(s.Values) == 0 {
 		return nil
 	}
-	defer memlimit.DecodingText(len(reported) + memlimit.SizeOf(s.Values))()
+	defer memlimit.LockDecodingIfLarge(len(reported) + memlimit.SizeOf(s.Values))()
 	theirs, err := decodeJSON(reported)
 	if err != nil {
 		return nil

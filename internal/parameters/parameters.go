@@ -76,7 +76,7 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 	if slices.ContainsFunc(sources, mayHaveAlias) {
 		size = MaxText
 	}
-	defer memlimit.DecodingText(size)()
+	defer memlimit.LockDecodingIfLarge(size)()
 	var set Set
 	merged, allowance := object{}, yamlsize.Allowance(MaxBytes)
 	if len(inline) > 0 {
@@ -207,7 +207,7 @@ func setAt(root object, pointer, value string) error {
 
 // Leaves returns the text of every string and number in a JSON value.
 func Leaves(value json.RawMessage) []string {
-	defer memlimit.DecodingText(len(value))()
+	defer memlimit.LockDecodingIfLarge(len(value))()
 	decoded, err := decodeJSON(value)
 	if err != nil {
 		return nil

@@ -113,7 +113,7 @@ type Operation struct {
 type Progress struct {
 	Description string `json:"description,omitempty"`
 	// LastError is why the last poll failed. It is empty if that poll worked.
-	Trouble string `json:"trouble,omitempty"`
+	LastError string `json:"trouble,omitempty"`
 	// NotBefore is when the broker asked to be polled next.
 	NotBefore time.Time `json:"notBefore,omitzero"`
 }
@@ -130,7 +130,7 @@ type Backoff struct {
 	// FromBroker means that Problem holds the broker's own explanation, which a later time-out must not replace.
 	FromBroker bool `json:"telling,omitempty"`
 	// LaterError is the message of a more recent failure that did not replace Problem.
-	Latest string `json:"latest,omitempty"`
+	LaterError string `json:"latest,omitempty"`
 }
 
 // Role is the part that a resource plays for its object.
@@ -213,5 +213,5 @@ func (r *Resource) Abandonable() bool {
 
 // CleanupFailing reports whether the last try to delete the resource, or to poll its deletion, failed.
 func (r *Resource) CleanupFailing() bool {
-	return r.Backoff != nil || r.Operation != nil && r.Operation.Progress.Trouble != ""
+	return r.Backoff != nil || r.Operation != nil && r.Operation.Progress.LastError != ""
 }

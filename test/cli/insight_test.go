@@ -154,8 +154,8 @@ func TestDoctorNamesWhatIsWrongAndACureThatWorks(t *testing.T) {
 
 func TestSurveyComparesPartsWithTheCluster(t *testing.T) {
 	e := harness.Unregistered(t)
-	files, want := fstest.MapFS{}, map[string]install.Standing{}
-	for revision, standing := range map[string]install.Standing{"": install.Missing, "1": install.Older, "2": install.Current, "3": install.Newer} {
+	files, want := fstest.MapFS{}, map[string]install.State{}
+	for revision, standing := range map[string]install.State{"": install.Missing, "1": install.Older, "2": install.Current, "3": install.Newer} {
 		name := e.Namespace + "-r" + revision
 		want[name], files[name] = standing, &fstest.MapFile{Data: []byte("apiVersion: rbac.authorization.k8s.io/v1\nkind: ClusterRole\n" +
 			"metadata: {name: " + name + ", annotations: {chandler.dev/schema-revision: '2'}}")}
@@ -163,11 +163,11 @@ func TestSurveyComparesPartsWithTheCluster(t *testing.T) {
 			e.Create(&rbacv1.ClusterRole{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{"chandler.dev/schema-revision": revision}}})
 		}
 	}
-	parts, err := install.Survey(t.Context(), e.Client, files)
+	parts, err := install.Compare(t.Context(), e.Client, files)
 	e.Must(err)
-	got := map[string]install.Standing{}
+	got := map[string]install.State{}
 	for _, part := range parts {
-		got[part.Name] = part.Standing
+		got[part.Name] = part.State
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Error(diff)

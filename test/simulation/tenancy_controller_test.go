@@ -125,7 +125,7 @@ func (c *tenancy) admit(in *instance, held string, plan v1.CatalogEntry) *condit
 
 // carryOut takes the steps of a decision, and reports whether the instance may act.
 func (c *tenancy) carryOut(in *instance, d trust.Decision) bool {
-	if d.Problem == nil && d.Admit {
+	if d.Problem == nil && d.CheckOffers {
 		d.Problem = c.admit(in, d.Record.HeldID, d.Record.Plan)
 	}
 	if d.Problem != nil {
@@ -235,7 +235,7 @@ func (c *tenancy) store(in *instance, rec record.Record) {
 func (c *tenancy) acceptsBinding(rec record.Record, deleting bool) bool {
 	name := types.NamespacedName(rec.Instance.Name)
 	p := trust.Parent{
-		Open: name.Namespace == rec.Holder.Namespace, Problem: condition.Wait(condition.WaitingForInstance, "waiting"),
+		Accessible: name.Namespace == rec.Holder.Namespace, Problem: condition.Wait(condition.WaitingForInstance, "waiting"),
 		Evidence: c.evidence(rec.Instance.ID, nil),
 	}
 	if in := c.instances[name]; in != nil && in.status != nil && in.source() == record.FromStatus && in.status.Find(record.Current) != nil {

@@ -84,7 +84,7 @@ func (releasedRules) review(v trust.Review, rec record.Record, evidence map[stri
 			return refused
 		}
 		held := *found
-		rec.HeldID, d.Admit = id, held.Unchecked && !v.Deleting
+		rec.HeldID, d.CheckOffers = id, held.Unchecked && !v.Deleting
 		if held.Instance, held.Adopted, held.Unchecked = self, true, held.Unchecked && v.Deleting; held != *found && (!v.Deleting || found.Instance != self) {
 			d.Receipt = &held
 		}
@@ -93,7 +93,7 @@ func (releasedRules) review(v trust.Review, rec record.Record, evidence map[stri
 		}
 	}
 	if !trusted {
-		rec.Unchecked, d.Admit = unvouched && v.Deleting, d.Admit || unvouched && !v.Deleting
+		rec.Unchecked, d.CheckOffers = unvouched && v.Deleting, d.CheckOffers || unvouched && !v.Deleting
 	}
 	d.Record = rec
 	return d

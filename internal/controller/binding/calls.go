@@ -54,7 +54,7 @@ func (w *work) prepareBind(ctx context.Context, call lifecycle.Call) (*condition
 		}
 	}
 	// A broker may reveal credentials only once, so make sure that both Secrets can be written.
-	if problem, err := w.children(osb.Binding{}).secret.CheckFree(ctx); problem != nil || err != nil {
+	if problem, err := w.children(osb.Binding{}).secret.CheckConflict(ctx); problem != nil || err != nil {
 		return problem, err
 	}
 	return nil, w.handler.replyStore.checkWritable(ctx, w.replies)

@@ -43,8 +43,8 @@ func (w *work) checkAddressSource() *condition.Problem {
 // spec.expose from the other errors of control.Run.
 func pruneExposure(ctx context.Context, e *child.Exposure, runErr error) (exposeErrs []error, rest error) {
 	var others []error
-	for _, failure := range slices.Concat([]error{e.Flaw()}, splitErrors(runErr), []error{e.Prune(ctx)}) {
-		if _, ok := errors.AsType[*child.ShortfallError](failure); ok {
+	for _, failure := range slices.Concat([]error{e.Limitation()}, splitErrors(runErr), []error{e.Prune(ctx)}) {
+		if _, ok := errors.AsType[*child.ExposeError](failure); ok {
 			exposeErrs = append(exposeErrs, failure)
 		} else {
 			others = append(others, failure)
@@ -66,7 +66,7 @@ func (w *work) setExposeStatus(result *reconciler.Result, e *child.Exposure, exp
 		messages = append(messages, worst.Message)
 	}
 	for _, failure := range exposeErrs {
-		cause, _ := errors.AsType[*child.ShortfallError](failure)
+		cause, _ := errors.AsType[*child.ExposeError](failure)
 		worst, messages = condition.Worst(worst, cause.Problem), append(messages, failure.Error())
 		if cause.Poll {
 			result.RequeueBy(time.Now().Add(exposePoll))

@@ -125,7 +125,7 @@ func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 
 // parentEvidence returns what the trust checks need to know of the instance and the service that a record names.
 func (w *work) parentEvidence(ctx context.Context, rec record.Record) (p trust.Parent, err error) {
-	p = trust.Parent{ID: w.parent.id, Broker: w.parent.record.Broker, Open: w.parent.accessible, Problem: w.parent.problem}
+	p = trust.Parent{ID: w.parent.id, Broker: w.parent.record.Broker, Accessible: w.parent.accessible, Problem: w.parent.problem}
 	if id := rec.Instance.ID; id != "" {
 		p.Evidence, _, err = w.cluster.Evidence(ctx, w.req.ReceiptReader(), id, w.binding)
 	}

@@ -49,13 +49,13 @@ func (w *work) checkTemplates() *condition.Problem {
 // setSecretStatus fills in the status of a binding that has a Secret.
 func (w *work) setSecretStatus(report *condition.Report, c children) {
 	status, secret := &w.binding.Status, c.secret.Current()
-	if refused := c.secret.RefusedName(); refused != nil {
+	if refused := c.secret.RenameProblem(); refused != nil {
 		report.Problem, report.InEffect = condition.Worst(refused, report.Problem), false
 	}
-	if !c.secret.Moving() {
+	if !c.secret.Renaming() {
 		status.Binding, status.SecretUID, status.SecretType = &v1.LocalReference{Name: secret.Name}, secret.UID, string(secret.Type)
 	}
-	restartPending := slices.ContainsFunc(c.restarts, func(r *child.Restart) bool { return !r.Told() })
+	restartPending := slices.ContainsFunc(c.restarts, func(r *child.Restart) bool { return !r.Triggered() })
 	if c.secret.UpToDate() && (!restartPending || status.SecretRevision == "") {
 		status.SecretRevision = w.owner().Revision(secret)
 	}

@@ -75,7 +75,7 @@ func (h *handler) useCatalogNames(ctx context.Context, rec *record.Record) error
 // applies the broker's offers as it would to a new order. Some brokers bind without checking that the
 // instance exists, so a forged record would otherwise get around the offers.
 func (w *work) checkDecision(ctx context.Context, d trust.Decision) (*condition.Problem, error) {
-	if d.Problem != nil || !d.Admit {
+	if d.Problem != nil || !d.CheckOffers {
 		return d.Problem, nil
 	}
 	order := record.Record{Broker: d.Record.Broker, Service: d.Record.Service, Plan: d.Record.Plan, HeldID: d.Record.HeldID}

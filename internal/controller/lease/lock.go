@@ -30,9 +30,9 @@ const (
 var ErrSuperseded = errors.New("the controller lost its lease")
 
 // Peers finds the controllers that compete for the same work under another Lease.
-type Rivals interface {
+type Peers interface {
 	// BlockingPeer returns the controller that this one must wait for, or nil. It reads brokers from the cache.
-	Rival(context.Context) (*Holder, error)
+	BlockingPeer(context.Context) (*Holder, error)
 	// Confirm is called after the Lease was written and before the fence opens. It returns [ErrSuperseded] if another
 	// controller has the work, and any other error if that is not known yet.
 	Confirm(ctx context.Context, resuming bool) error
@@ -45,7 +45,7 @@ type Config struct {
 	Lease    types.NamespacedName
 	Identity string
 	Observer *Observer
-	Rivals   Rivals
+	Peers    Peers
 	Logger   logr.Logger
 	// Stop is called with the reason why the controller cannot continue: [ErrSuperseded], or a fatal error.
 	Stop func(error)
@@ -91,7 +91,7 @@ func (*Lock) RecordEvent(string) {}
 // Get implements resourcelock.Interface. It reports the Lease as held for as long as this controller must wait, either for
 // the Lease's own holder or for a peer.
 func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []byte, error) {
-	stored, holder, err := l.config.Observer.read(ctx, l.Lease(), l.config.Rivals.OwnEvidence(ctx))
+	stored, holder, err := l.config.Observer.read(ctx, l.Lease(), l.config.Peers.OwnEvidence(ctx))
 	if err := l.stopIfForbidden("get", err); err != nil {
 		return nil, nil, err
 	}
@@ -106,7 +106,7 @@ func (l *Lock) Get(ctx context.Context) (*resourcelock.LeaderElectionRecord, []b
 	}
 
 	// Peers are checked even while the Lease is held, so that dead ones are seen to expire at the same time.
-	peer, err := l.config.Rivals.Rival(ctx)
+	peer, err := l.config.Peers.BlockingPeer(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -150,7 +150,7 @@ func (l *Lock) Update(ctx context.Context, rec resourcelock.LeaderElectionRecord
 	if l.Fence.extend(sent) {
 		return nil
 	}
-	switch err := l.config.Rivals.Confirm(ctx, l.wasLeader); {
+	switch err := l.config.Peers.Confirm(ctx, l.wasLeader); {
 	case errors.Is(err, ErrSuperseded) && l.wasLeader:
 		return l.stop(err)
 	case errors.Is(err, ErrSuperseded):

@@ -173,7 +173,7 @@ func (c *stateCollector) countBindings(now time.Time, labels map[string]bool, se
 	for _, item := range c.bindings.List() {
 		binding := item.(*v1.ServiceBinding)
 		expiry, broker := binding.Status.ExpiresAt, c.brokerOf[binding.UID]
-		if expiry != nil || c.shard.Split() {
+		if expiry != nil || c.shard.MultiShard() {
 			if broker.Name == "" {
 				broker = types.NamespacedName(record.UseOf(binding).Broker)
 			}

@@ -40,7 +40,7 @@ func (req *Request) markFulfilled() {
 func (req *Request) requesterOf(ctx context.Context, rec record.Record, call lifecycle.Call) (*osb.Identity, error) {
 	annotation, fulfilled := req.Object.GetAnnotations()[v1.RequesterAnnotation], rec.Fulfilled
 	edits, ok := requester.Parse(annotation)
-	if !ok || !edits.Alone(fulfilled.Last, req.Object.GetGeneration()) || !req.causedByEdit(rec, call) {
+	if !ok || !edits.SoleRequester(fulfilled.Last, req.Object.GetGeneration()) || !req.causedByEdit(rec, call) {
 		return nil, nil
 	}
 	// The annotation is genuine only if the policy was in force when it was written. That was after the
@@ -49,7 +49,7 @@ func (req *Request) requesterOf(ctx context.Context, rec record.Record, call lif
 	if fulfilled.At.After(writtenAfter) && fulfilled.Requester != record.Digest(annotation) {
 		writtenAfter = fulfilled.At
 	}
-	genuine, err := req.reconciler.deps.Requesters.Guarded(ctx, req.cluster, req.Object, writtenAfter, req.state.Object.RequesterSeenAt)
+	genuine, err := req.reconciler.deps.Requesters.Enforced(ctx, req.cluster, req.Object, writtenAfter, req.state.Object.RequesterSeenAt)
 	if !genuine || err != nil {
 		return nil, err
 	}

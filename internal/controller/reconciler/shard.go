@@ -13,7 +13,7 @@ import (
 // resolves to while it has nothing at a broker, and otherwise the one in its record. The name is empty if there is neither.
 func (req *Request) shardBroker(ctx context.Context) types.NamespacedName {
 	rec, ok := record.Of(req.Object)
-	if req.cluster.Shard.Split() && !req.Deleting() && !rec.Live() && !record.Unreadable(req.Object) {
+	if req.cluster.Shard.MultiShard() && !req.Deleting() && !rec.Live() && !record.Unreadable(req.Object) {
 		if wanted := req.reconciler.handler.WantedBroker(ctx, req); wanted.Name != "" {
 			return wanted
 		}

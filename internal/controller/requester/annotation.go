@@ -38,7 +38,7 @@ func Parse(text string) (Annotation, bool) {
 }
 
 // SoleRequester reports whether the user made every request after the last fulfilled one, and at least one.
-func (a Annotation) Alone(fulfilled, generation int64) bool {
+func (a Annotation) SoleRequester(fulfilled, generation int64) bool {
 	return a.User.Username != "" && a.Generation == generation && a.First <= fulfilled+1 && a.Last > fulfilled
 }
 

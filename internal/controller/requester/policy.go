@@ -43,7 +43,7 @@ type policyRead struct {
 }
 
 // Enforced reports whether the policy has applied to every write to obj since from. obj had its annotation by seen.
-func (p *Policy) Guarded(ctx context.Context, c *kube.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
+func (p *Policy) Enforced(ctx context.Context, c *kube.Cluster, obj client.Object, from, seen time.Time) (bool, error) {
 	since, err := p.readAfter(ctx, c, seen)
 	if err != nil || since.IsZero() || from.Before(since.Add(Margin)) {
 		return false, err

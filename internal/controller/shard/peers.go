@@ -80,7 +80,7 @@ func (s *Shard) activePeers(ctx context.Context, leases candidates) (peers []pee
 // BlockingPeer returns the controller that this one must wait for as a standby, or nil. That is either one with the same
 // selector, wherever its lease is, or one of a set that together select all that this one would work on. Controllers whose
 // selectors only overlap both run, and each broker's status decides between them.
-func (s *Shard) Rival(ctx context.Context) (*lease.Holder, error) {
+func (s *Shard) BlockingPeer(ctx context.Context) (*lease.Holder, error) {
 	brokers, err := listBrokers(ctx, s.cache)
 	if err != nil {
 		return nil, err

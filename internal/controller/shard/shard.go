@@ -53,7 +53,7 @@ func (s *Shard) Connect(cached, apiReader client.Reader, leases Leases, onIdle f
 }
 
 // MultiShard reports whether other shards may have some of the brokers.
-func (s *Shard) Split() bool { return s.Name != "" || s.sawOtherShard.Load() }
+func (s *Shard) MultiShard() bool { return s.Name != "" || s.sawOtherShard.Load() }
 
 // Selects reports whether the selector matches a broker.
 func (s *Shard) Selects(b client.Object) bool { return s.selector.Matches(labels.Set(b.GetLabels())) }

@@ -13,7 +13,7 @@ type Parent struct {
 	ID     string
 	Broker record.Name
 	// Accessible means that the instance is in the binding's namespace, or is shared with that namespace.
-	Open bool
+	Accessible bool
 	// Problem says why the instance cannot be bound now, if it cannot.
 	Problem *condition.Problem
 	// Evidence is for the service id in the binding's record.
@@ -36,7 +36,7 @@ func (v Review) Binding(untrusted record.Record, p Parent) (record.Record, *cond
 	switch {
 	case v.Source == record.FromStatus && (moved == nil || revoking):
 		// Allowed: Chandler has already accepted this binding.
-	case v.Source == record.FromAnnotation && !p.Open:
+	case v.Source == record.FromAnnotation && !p.Accessible:
 		return untrusted, p.Problem
 	case moved != nil:
 		return untrusted, moved

@@ -17,7 +17,7 @@ type Decision struct {
 	Problem *condition.Problem
 	// CheckOffers means that there is no proof that the service was ordered legitimately, so it must pass the
 	// broker's spec.offers, as a new order would.
-	Admit bool
+	CheckOffers bool
 	// Receipt, unless it is nil, must be written before the instance acts.
 	Receipt *receipt.Receipt
 	// Record is the one to act on.
@@ -56,7 +56,7 @@ func (v Review) Instance(untrusted record.Record, evidence map[string]Evidence) 
 		return Decision{Problem: v.notGranted(id)}
 	case v.Source == record.FromAnnotation:
 		rec.Unchecked = v.Deleting
-		return Decision{Record: rec, Admit: !v.Deleting}
+		return Decision{Record: rec, CheckOffers: !v.Deleting}
 	case (main.Adopted != "" || rec.HeldID == id) && !v.Deleting:
 		// The receipt was lost, so write it again. Without it, the service would have no holder after a restore.
 		lost := receiptOf(rec, main, receipt.Granted)
@@ -95,7 +95,7 @@ func (v Review) holdReceipt(rec record.Record, found receipt.Receipt) Decision {
 			main.State = record.MayExist
 		}
 	}
-	d := Decision{Record: rec, Admit: found.Unchecked && !v.Deleting}
+	d := Decision{Record: rec, CheckOffers: found.Unchecked && !v.Deleting}
 	if v.Deleting && found.Instance == v.name() && v.Source == record.FromStatus {
 		// The deletion is about to rewrite or delete the receipt, so there is no need to write it now. A restored
 		// instance must mark the receipt first, or another could adopt the service while this one deletes it.

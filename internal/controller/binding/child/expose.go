@@ -13,18 +13,18 @@ import (
 )
 
 // An ExposeError explains why a part of spec.expose is not in effect. The binding is usable without that part.
-type ShortfallError struct {
+type ExposeError struct {
 	Problem *condition.Problem
 	// Poll is set if no watch event will report that the cause is gone.
 	Poll bool
 }
 
-func (s *ShortfallError) Error() string { return s.Problem.Message }
+func (s *ExposeError) Error() string { return s.Problem.Message }
 
-func exposeError(problem *condition.Problem) error { return &ShortfallError{Problem: problem} }
+func exposeError(problem *condition.Problem) error { return &ExposeError{Problem: problem} }
 
 func polledError(problem *condition.Problem) error {
-	return &ShortfallError{Problem: problem, Poll: true}
+	return &ExposeError{Problem: problem, Poll: true}
 }
 
 // Exposure reconciles the objects that spec.expose asks for. It lasts for one reconcile.
@@ -115,7 +115,7 @@ func (e *Exposure) Disown(ctx context.Context) error {
 }
 
 // Limitation returns an [ExposeError] if the Service exists but cannot work as specified.
-func (e *Exposure) Flaw() error {
+func (e *Exposure) Limitation() error {
 	if e.limitation == nil {
 		return nil
 	}

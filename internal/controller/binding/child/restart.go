@@ -123,14 +123,14 @@ func (r *Restart) Respond(ctx context.Context) error {
 func (*Restart) Cleanup(context.Context) (bool, error) { return true, nil }
 
 // Triggered reports whether the workload's restart for the Secret's data has been triggered, or is not needed.
-func (r *Restart) Told() bool { return r.absent || r.workload != nil && !r.Compare() }
+func (r *Restart) Triggered() bool { return r.absent || r.workload != nil && !r.Compare() }
 
 // Pending explains why some of the workload's pods may still have older data, or returns "".
 func (r *Restart) Pending() string {
 	switch {
 	case r.absent:
 		return r.Describe() + " does not exist; create it, or take it out of spec.restart"
-	case !r.Told() || !rolledOut(r.workload):
+	case !r.Triggered() || !rolledOut(r.workload):
 		return r.Describe() + " has not finished its rollout"
 	}
 	return ""

@@ -72,16 +72,16 @@ func (s *Secret) UpToDate() bool {
 func sameData(a, b map[string][]byte) bool { return maps.EqualFunc(a, b, bytes.Equal) }
 
 // Renaming reports whether spec.secret.name has changed and the old Secret is still to be deleted.
-func (s *Secret) Moving() bool { return s.oldName != "" }
+func (s *Secret) Renaming() bool { return s.oldName != "" }
 
 // RenameProblem explains why the Secret keeps its old name, or returns nil.
-func (s *Secret) RefusedName() *condition.Problem { return s.renameProblem }
+func (s *Secret) RenameProblem() *condition.Problem { return s.renameProblem }
 
 // Warnings describe the credentials that had to be renamed.
 func (s *Secret) Warnings() []string { return s.rendered.Warnings }
 
 // CheckConflict returns a problem if the Secret's name is taken and the binding has no earlier Secret to fall back on.
-func (s *Secret) CheckFree(ctx context.Context) (*condition.Problem, error) {
+func (s *Secret) CheckConflict(ctx context.Context) (*condition.Problem, error) {
 	err := s.locate(ctx)
 	if problem, ok := errors.AsType[*condition.Problem](err); ok {
 		return s.withName(problem), nil
@@ -96,7 +96,7 @@ func (s *Secret) withName(problem *condition.Problem) *condition.Problem {
 // locate reads the Secret. It falls back to the old name while the new one is taken.
 func (s *Secret) locate(ctx context.Context) error {
 	err := s.read(ctx)
-	if problem, ok := errors.AsType[*condition.Problem](err); ok && s.Moving() {
+	if problem, ok := errors.AsType[*condition.Problem](err); ok && s.Renaming() {
 		s.renameProblem = s.withName(problem)
 		s.name.Name, s.oldName = s.oldName, ""
 		return s.read(ctx)
@@ -177,7 +177,7 @@ func (s *Secret) Sense(ctx context.Context) error {
 	if s.rendered.Data == nil {
 		s.rendered, renderErr = credentials.Render(s.owner.Binding.Spec.Secret, s.source)
 	}
-	if renderErr != nil && s.Moving() {
+	if renderErr != nil && s.Renaming() {
 		// Postpone the rename, since the old Secret has the last good data.
 		s.name.Name, s.oldName = s.oldName, ""
 	}
@@ -218,7 +218,7 @@ func applyEntries[V ~string](entries map[string]string, spec map[string]V, annot
 }
 
 // Compare implements control.Function.
-func (s *Secret) Compare() bool { return s.Moving() || s.stale() }
+func (s *Secret) Compare() bool { return s.Renaming() || s.stale() }
 
 func (s *Secret) stale() bool {
 	if s.current == nil || !sameData(s.current.Data, s.rendered.Data) {
@@ -237,7 +237,7 @@ func (s *Secret) Respond(ctx context.Context) error {
 			err = s.write(ctx)
 		}
 	}
-	if s.written = err == nil; err != nil || !s.Moving() {
+	if s.written = err == nil; err != nil || !s.Renaming() {
 		return err
 	}
 	if _, err := s.remove(ctx, s.oldName); err != nil {
