@@ -95,7 +95,7 @@ func TestAKillAfterAnyWriteLosesNothing(t *testing.T) {
 			t.Fatalf("after write %d, an old object was let go too early", kills+1)
 		}
 	}
-	// The private Secret, receipt, login, broker, Secret, webhook, two new objects and three old ones.
+	// The reply Secret, receipt, login, broker, Secret, webhook, two new objects and three old ones.
 	if kills != 11 {
 		t.Errorf("want a kill after each of 11 writes, got %d", kills)
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/store/replysecret"
 )
 
-// version1 is frozen: clusters and backups hold private Secrets like it. The seal and the origin come from
+// version1 is frozen: clusters and backups hold reply Secrets like it. The seal and the origin come from
 // Python's hmac. They cover the JSON of osb.Binding, so a change to that would lose every binding's credentials.
 const version1 = `{"v":1,"replies":[` +
 	`{"id":"old","inherited":{"type":"Opaque","data":{"pass":"c2VjcmV0"},"template":{"pass":"{{ .password }}"},"omit":["password"]}},` +
@@ -27,7 +27,7 @@ func readFrozen(content string) (replies, error) {
 	return decodeReplies(frozenKey, &corev1.Secret{Data: map[string][]byte{"replies.json": []byte(content)}})
 }
 
-func TestAVersion1PrivateSecretIsFoundAndReadWhole(t *testing.T) {
+func TestAVersion1ReplySecretIsFoundAndReadWhole(t *testing.T) {
 	if name := replysecret.Name("orders"); name != "orders-reply-1c168adb" {
 		t.Errorf("it is looked for under the name %s", name)
 	}
