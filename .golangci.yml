@@ -124,6 +124,10 @@ linters:
           deny:
             - {pkg: k8s.io, desc: the protocol package stands without Kubernetes}
             - {pkg: sigs.k8s.io, desc: the protocol package stands without Kubernetes}
+        program-size:
+          files: ["!$test", "!**/test/**"]
+          deny:
+            - {pkg: k8s.io/client-go/kubernetes$, desc: "the whole clientset adds 12 MB to the program: use one group's typed client"}
         real-parts:
           deny:
             - {pkg: sigs.k8s.io/controller-runtime/pkg/client/fake, desc: use test/controlplane}

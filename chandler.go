@@ -2,7 +2,7 @@
 //
 // An operator registers a broker that speaks the Open Service Broker API; a team applies a
 // ServiceInstance and a ServiceBinding; working credentials arrive in a Secret. [Start] runs the
-// loops that make this so. The kinds are in package api/v1, and a back end is an [osb.Provider].
+// controllers that make this so. The kinds are in package api/v1, and a back end is an [osb.Provider].
 package chandler
 
 import (
@@ -65,10 +65,10 @@ type Options struct {
 	Logger logr.Logger
 }
 
-// Start runs the broker, instance and binding loops until ctx ends, and then returns nil.
+// Start runs the broker, instance and binding controllers until ctx ends, and then returns nil.
 // Before that it returns only the first fatal error.
 //
-// The loops work only while the process holds a Lease, in the namespace that the environment
+// The controllers work only while the process holds a Lease, in the namespace that the environment
 // variable POD_NAMESPACE names or else in the global one. It needs the rights to get, create and
 // update Leases there; a ServiceAccount that lacks them in the global namespace tries its own.
 // While another controller does the work, this one logs that and waits.

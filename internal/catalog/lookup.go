@@ -197,10 +197,10 @@ func (l Listing) Plan(class *v1.ServiceClass, ref string) (*v1.ServicePlan, erro
 	return nil, failure(PlanNotFound, "plan %s is not offered by class %s%s %s. %s", quote(ref), of, hint, planList, see)
 }
 
-// Successor returns the entries that replace recorded ones at a broker that has changed its ids: the recorded ids
+// Republished returns the entries that replace recorded ones at a broker that has changed its ids: the recorded ids
 // have left the catalog, and exactly one plan in it has the recorded names. Otherwise, and while an import is under
 // way, it returns nil, nil.
-func (l Listing) Successor(broker types.NamespacedName, class, plan v1.CatalogEntry) (*v1.ServiceClass, *v1.ServicePlan) {
+func (l Listing) Republished(broker types.NamespacedName, class, plan v1.CatalogEntry) (*v1.ServiceClass, *v1.ServicePlan) {
 	var nextClass *v1.ServiceClass
 	var nextPlan *v1.ServicePlan
 	for _, c := range l.Classes {

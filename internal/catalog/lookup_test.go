@@ -101,7 +101,7 @@ func TestASuccessorNeedsVanishedIDsAndUniqueNames(t *testing.T) {
 		{"gone", "queue", "gone", "small", ""},
 	} {
 		got := ""
-		if class, p := l.Successor(data, v1.CatalogEntry{ID: c.classID, Name: c.class}, v1.CatalogEntry{ID: c.planID, Name: c.plan}); class != nil {
+		if class, p := l.Republished(data, v1.CatalogEntry{ID: c.classID, Name: c.class}, v1.CatalogEntry{ID: c.planID, Name: c.plan}); class != nil {
 			got = class.Spec.ID + "/" + p.Spec.ID
 		}
 		if got != c.want {

@@ -29,7 +29,7 @@ func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
 		Short: "Run the controller",
-		Long: "Run the broker, instance and binding loops until interrupted. On an empty cluster it installs its own\n" +
+		Long: "Run the broker, instance and binding controllers until interrupted. On an empty cluster it installs its own\n" +
 			"types, admission policies and global namespace. It logs JSON to standard error.",
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {

@@ -13,7 +13,10 @@ import (
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/kubernetes"
+	authenticationclient "k8s.io/client-go/kubernetes/typed/authentication/v1"
+	authorizationclient "k8s.io/client-go/kubernetes/typed/authorization/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	rbacclient "k8s.io/client-go/kubernetes/typed/rbac/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/manager"
 
@@ -35,30 +38,31 @@ const (
 func (p *process) newLeases(ctx context.Context, part *shard.Shard, stop func(error)) (shard.Leases, error) {
 	config := rest.AddUserAgent(rest.CopyConfig(p.cfg), "leader-election")
 	config.Timeout = leaseRequestTimeout
-	client, err := kubernetes.NewForConfig(config)
+	leases, err := coordinationclient.NewForConfig(config)
 	if err != nil {
 		return shard.Leases{}, err
 	}
-	global, observer := p.opts.GlobalNamespace, lease.NewObserver(client.CoordinationV1())
-	own := leaseNamespace(ctx, client, global)
+	// The config has now proved valid, so the clients below can be made from it without an error.
+	global, observer := p.opts.GlobalNamespace, lease.NewObserver(leases)
+	own := leaseNamespace(ctx, config, global)
 	return shard.Leases{
 		Own: lease.NewLock(lease.Config{
 			Lease: types.NamespacedName{Namespace: own, Name: naming.Lease(part.Name)}, Identity: p.identity,
 			Observer: observer, Peers: part, Logger: p.opts.Logger, Stop: stop,
 		}),
 		Observer:   observer,
-		Namespaces: append(chartNamespaces(ctx, client), global, lease.FallbackNamespace),
+		Namespaces: append(chartNamespaces(ctx, config), global, lease.FallbackNamespace),
 	}, nil
 }
 
 // leaseNamespace prefers the pod's own namespace. A lease in the global namespace would be deleted with it,
 // just when the controller is needed to remove the finalizers there. A ServiceAccount that may not create a lease
 // in the global namespace uses its own, where the chart gives it that right.
-func leaseNamespace(ctx context.Context, client kubernetes.Interface, global string) string {
+func leaseNamespace(ctx context.Context, config *rest.Config, global string) string {
 	if pod := os.Getenv("POD_NAMESPACE"); pod != "" {
 		return pod
 	}
-	self, err := client.AuthenticationV1().SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
+	self, err := authenticationclient.NewForConfigOrDie(config).SelfSubjectReviews().Create(ctx, &authenticationv1.SelfSubjectReview{}, metav1.CreateOptions{})
 	if err != nil {
 		return global
 	}
@@ -68,7 +72,8 @@ func leaseNamespace(ctx context.Context, client kubernetes.Interface, global str
 	}
 	review := &authorizationv1.SelfSubjectAccessReview{}
 	review.Spec.ResourceAttributes = &authorizationv1.ResourceAttributes{Verb: "create", Group: coordinationv1.GroupName, Resource: "leases", Namespace: global}
-	if review, err = client.AuthorizationV1().SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{}); err != nil || review.Status.Allowed {
+	review, err = authorizationclient.NewForConfigOrDie(config).SelfSubjectAccessReviews().Create(ctx, review, metav1.CreateOptions{})
+	if err != nil || review.Status.Allowed {
 		return global
 	}
 	namespace, _, _ := strings.Cut(account, ":")
@@ -77,8 +82,8 @@ func leaseNamespace(ctx context.Context, client kubernetes.Interface, global str
 
 // chartNamespaces returns where the chart's controller runs, if it is installed and this controller
 // may find that out. Only an administrator can write the answer.
-func chartNamespaces(ctx context.Context, client kubernetes.Interface) (namespaces []string) {
-	binding, err := client.RbacV1().ClusterRoleBindings().Get(ctx, chartBinding, metav1.GetOptions{})
+func chartNamespaces(ctx context.Context, config *rest.Config) (namespaces []string) {
+	binding, err := rbacclient.NewForConfigOrDie(config).ClusterRoleBindings().Get(ctx, chartBinding, metav1.GetOptions{})
 	if err != nil {
 		return nil
 	}

@@ -67,12 +67,12 @@ func (e *engine) backOffAfterError(r *record.Resource, action record.Action, err
 		e.unblockingPoll = e.newCall(record.Poll, r)
 	}
 
-	switch p := r.Backoff; {
+	switch backoff := r.Backoff; {
 	case err.RetryAfter > 0:
-		p.Next = e.now.Add(clampRetryAfter(err.RetryAfter))
+		backoff.Next = e.now.Add(clampRetryAfter(err.RetryAfter))
 	case maintenanceConflict(action, err):
 		// Only a new catalog can fix this. That changes Input.Trigger, which ends the wait early.
-		p.Next = e.now.Add(maxRetryAfter)
+		backoff.Next = e.now.Add(maxRetryAfter)
 	}
 }
 
@@ -91,32 +91,32 @@ func (e *engine) backOff(r *record.Resource, problem condition.Problem, fromBrok
 	if r.Backoff == nil {
 		r.Backoff = &record.Backoff{}
 	}
-	p := r.Backoff
-	p.Failures++
-	p.Trigger = e.in.Trigger
-	p.Next = record.StoredTime(e.now.Add(e.backoffDelay(problem.Stalled, p.Failures, r)))
-	if p.FromBroker && !fromBroker {
-		p.LaterError = problem.Message
+	backoff := r.Backoff
+	backoff.Failures++
+	backoff.Trigger = e.in.Trigger
+	backoff.Next = record.StoredTime(e.now.Add(e.backoffDelay(problem.Stalled, backoff.Failures, r)))
+	if backoff.FromBroker && !fromBroker {
+		backoff.LaterError = problem.Message
 		return
 	}
-	p.Problem, p.FromBroker, p.LaterError = problem, fromBroker, ""
-	if p.Failures >= failuresUntilStalled && (problem.Reason == condition.BrokerError || problem.Reason == condition.OperationFailed) {
-		p.Problem.Stalled = true
+	backoff.Problem, backoff.FromBroker, backoff.LaterError = problem, fromBroker, ""
+	if backoff.Failures >= failuresUntilStalled && (problem.Reason == condition.BrokerError || problem.Reason == condition.OperationFailed) {
+		backoff.Problem.Stalled = true
 	}
 }
 
 // inBackoff reports whether the next call for r must still wait. If so, it reports the stored problem, adding the
 // time of the next try and what the user can do.
 func (e *engine) inBackoff(r *record.Resource) bool {
-	p := r.Backoff
-	if p == nil || e.dueOrRequeue(p.Next) {
+	backoff := r.Backoff
+	if backoff == nil || e.dueOrRequeue(backoff.Next) {
 		return false
 	}
-	problem := p.Problem
-	if p.LaterError != "" {
-		problem.Message += " (since then, " + p.LaterError + ")"
+	problem := backoff.Problem
+	if backoff.LaterError != "" {
+		problem.Message += " (since then, " + backoff.LaterError + ")"
 	}
-	problem.Message += fmt.Sprintf(". Next try at %s, or now with: %s", condition.Time(p.Next), e.commandLine("retry"))
+	problem.Message += fmt.Sprintf(". Next try at %s, or now with: %s", condition.Time(backoff.Next), e.commandLine("retry"))
 	switch {
 	case e.in.Delete || r.Role == record.Orphan || r.Role == record.Retired && problem.Stalled:
 		problem.Message += e.abandonHint(r)

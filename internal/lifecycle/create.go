@@ -20,7 +20,7 @@ func (e *engine) startCreate(predecessor string) *Call {
 	if r != nil && r.State == record.Taken {
 		if e.lastSent(r).Digest() == e.in.Want.Digest() && r.Stage != record.StageReplaceAllowed {
 			e.report(condition.Stall(condition.IDConflict,
-				"the broker says that %s clashes with something that it has (%s), so Chandler will not touch that id. "+
+				"the broker says that %s is already in use (%s), so Chandler will not touch that id. "+
 					"Change the parameters, or try a new id with: %s", e.record.ID(r), r.Failure, e.commandLine("retry")))
 			return nil
 		}
@@ -91,7 +91,7 @@ func (e *engine) continueCreate(r *record.Resource) *Call {
 		e.backOff(r, *condition.Stall(condition.CreateUnconfirmed,
 			"the broker never confirmed %s, and the request cannot be repeated because the parameters have changed. "+
 				"Put them back, or delete this instance, which deletes whatever exists, and create it again", e.record.ID(r)), true)
-		e.inBackoff(r)
+		e.inBackoff(r) // This sets the time of the next run.
 		return nil
 	}
 	return e.repeatCreate(r)
@@ -112,7 +112,7 @@ func (e *engine) repeatCreate(r *record.Resource) *Call {
 
 // handleCreate updates the candidate r with the reply to a create that was sent at the given time.
 func (e *engine) handleCreate(r *record.Resource, call Call, out Outcome, sent time.Time) {
-	if out.Err != nil && ruleFor(out.Err).create == unknown {
+	if out.Err != nil && ruleFor(out.Err).create == maySucceed {
 		e.recordLateCreate(r, sent)
 	}
 	switch {
@@ -150,22 +150,22 @@ func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
 		// Try to fetch the credentials if the bind may have worked. Do not try after a conflict: the fetch
 		// would return credentials that were made for other parameters.
-		if effect != leftovers && effect != conflict {
+		if effect != mayLeaveOrphan && effect != conflict {
 			e.startCredentialRecovery(r)
 		}
 		return
 
-	case (effect == leftovers || effect == unknown) && !call.Repeat && e.mayMitigate(r):
+	case (effect == mayLeaveOrphan || effect == maySucceed) && !call.Repeat && e.mayMitigate(r):
 		// The instance cannot hold data, so the next step is orphan mitigation.
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
 		return
 
-	case !uninformative(err):
+	case !notProcessed(err):
 		// The instance may exist, through this request or an earlier one. Ask the broker before repeating it.
-		r.MayPreexist = r.MayPreexist || effect == mayPreexist || effect == conflict
+		r.MayPreexist = r.MayPreexist || effect == mayHaveExisted || effect == conflict
 		r.Stage = record.StagePoll
 		if err.Code == osb.CodeMaintenanceInfoConflict {
-			// The broker no longer accepts that maintenance version, so retry soon without one.
+			// The broker no longer accepts that maintenance version, so retry without one. Busy gives the short back-off.
 			r.Sent.Maintenance, err = "", &osb.Error{Kind: osb.Busy, Err: err}
 		}
 	}
@@ -184,7 +184,7 @@ func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error
 // A failure does not prove that the instance is absent: some brokers answer "failed", or return an error, when they
 // are polled about work that they did synchronously.
 func (e *engine) handleCreateProbe(r *record.Resource, call Call, out Outcome) {
-	if out.Err != nil && (uninformative(out.Err) || out.Err.Kind == osb.Unknown && r.ReportedSuccess) {
+	if out.Err != nil && (notProcessed(out.Err) || out.Err.Kind == osb.Unknown && r.ReportedSuccess) {
 		e.backOffAfterError(r, record.Create, out.Err)
 		return
 	}
@@ -198,7 +198,7 @@ func (e *engine) handleCreateProbe(r *record.Resource, call Call, out Outcome) {
 		case state == osb.StateSucceeded:
 			r.ReportedSuccess, r.MayPreexist = true, true
 		case r.Failure != "" && r.ReportedSuccess:
-			// The 200 for the repeated create meant only that the broker knew the id. The create has still failed.
+			// The create failed, its repeat got a 200, and the poll says that it failed. Believe the poll.
 			r.Stage, r.ReportedSuccess = record.StageFailed, false
 			return
 		}
@@ -234,7 +234,7 @@ func (e *engine) promote(r *record.Resource) {
 	e.record.Attempts = record.Attempts{}
 	if e.in.Kind == record.Binding {
 		r.Created = e.now
-		e.countStaleRotation(r)
+		e.countAlreadyDue(r)
 	}
 }
 

@@ -2,7 +2,7 @@ package lifecycle
 
 import "github.com/chandler-catalog/chandler/internal/record"
 
-// fetchTries is how many times a candidate binding is fetched before Chandler stops expecting a fetch to work.
+// fetchTries is how many failed fetches move a candidate binding to its next stage.
 const fetchTries = 3
 
 // startCredentialRecovery sets the next stage of a candidate binding whose bind gave no usable reply. The credentials
@@ -48,10 +48,10 @@ func (e *engine) handleCredentials(r *record.Resource, out Outcome) {
 	if err != nil {
 		// A broker that supports fetches should be able to answer this one, so an error is worth a few quick retries.
 		// The exception is "not found" for a binding that was never confirmed.
-		shouldSucceed := e.in.Capabilities.Fetchable && r.Stage != record.StageRebind && (r.State == record.Exists || !notFound(err))
-		if uninformative(err) || shouldSucceed && (r.Backoff == nil || r.Backoff.Failures < fetchTries-1) {
+		worthRetrying := e.in.Capabilities.Fetchable && r.Stage != record.StageRebind && (r.State == record.Exists || !notFound(err))
+		if notProcessed(err) || worthRetrying && (r.Backoff == nil || r.Backoff.Failures < fetchTries-1) {
 			e.backOffAfterError(r, record.Create, err)
-			if !uninformative(err) {
+			if !notProcessed(err) {
 				r.Backoff.Problem.Stalled = false
 				r.Backoff.Next = record.StoredTime(e.now.Add(e.backoffDelay(false, r.Backoff.Failures, r)))
 			}

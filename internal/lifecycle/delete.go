@@ -33,7 +33,7 @@ func (e *engine) continueDelete(r *record.Resource) *Call {
 	if op := r.Operation; op != nil && (op.Action == record.Delete || op.Uncancellable) {
 		return e.pollIfDue(r)
 	}
-	if (r.State == record.Deleted || r.State == record.Unseen) && !e.dueOrRequeue(r.LateUntil) {
+	if (r.State == record.Deleted || r.State == record.DeleteUnconfirmed) && !e.dueOrRequeue(r.LateUntil) {
 		if e.in.Delete {
 			e.report(condition.Wait(condition.Settling,
 				"%s is deleted, but a request that was never answered could still arrive; checking once more at %s",
@@ -55,7 +55,7 @@ func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
 	switch {
 	case err == nil && out.Result.Outcome == osb.Accepted:
 		r.Change = nil
-		if r.State == record.Deleted || r.State == record.Unseen {
+		if r.State == record.Deleted || r.State == record.DeleteUnconfirmed {
 			// The broker has something to delete again, so the late create did arrive.
 			r.State = record.MayExist
 		}
@@ -63,14 +63,14 @@ func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
 	case err == nil:
 		e.confirmGone(r, record.Deleted, sent)
 	case ruleFor(err).delete == gone:
-		e.confirmGone(r, record.Unseen, sent)
+		e.confirmGone(r, record.DeleteUnconfirmed, sent)
 	case r.Operation != nil && r.Role != record.Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
 		// The broker will not delete during an operation. The delete is sent again when that has ended.
 		r.Operation.Uncancellable = true
 	default:
 		e.recordDamage(r, err.Damage)
 		e.backOffAfterError(r, record.Delete, err)
-		if refusesDelete(err) {
+		if brokerFailedDelete(err) {
 			e.countDeleteRefusal(r)
 		}
 	}
@@ -97,17 +97,17 @@ func (e *engine) recordDamage(r *record.Resource, damage osb.Damage) {
 // refusalsToGiveUp is how many times the broker must refuse a delete before countDeleteRefusal may give up.
 const refusalsToGiveUp = 3
 
-// refusesDelete reports whether the broker itself considered a delete and rejected it, as opposed to being
-// unavailable.
-func refusesDelete(err *osb.Error) bool {
-	return ruleFor(err).delete == noEffect && !uninformative(err) && !maybeFromProxy(err) && err.Status != http.StatusServiceUnavailable
+// brokerFailedDelete reports whether the broker itself answered a delete with an error, including a 500, as opposed
+// to being unavailable.
+func brokerFailedDelete(err *osb.Error) bool {
+	return ruleFor(err).delete == noEffect && !notProcessed(err) && !maybeFromProxy(err) && err.Status != http.StatusServiceUnavailable
 }
 
 // countDeleteRefusal counts a delete that the broker refused. After refusalsToGiveUp of them, it stops deleting r in
 // two cases, because some brokers always return an error for an id that they do not have:
 //
-//   - r's create failed and the object is being deleted, which r would otherwise block forever.
-//   - The broker has already confirmed a delete of r, and this was the repeat in case of a late create.
+//   - r's create failed, and r would otherwise block the object's deletion forever.
+//   - The broker has already confirmed one delete of r. This second one was only a precaution against a late create.
 //
 // r may still exist at the broker, so it is marked GivenUp instead of being dropped. The reconciler then records its
 // id in a receipt or an event.

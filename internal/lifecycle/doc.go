@@ -6,7 +6,8 @@
 //
 //   - Data is never destroyed unless a user asks. An instance is deleted at the broker only when its object is
 //     deleted, or when its create failed and it cannot have held data (see mayMitigate).
-//   - Nothing leaks. An id is saved before it is sent, and is kept until the broker confirms its deletion.
+//   - Nothing leaks. An id is saved before it is sent, and is kept until the broker confirms its deletion. If
+//     Chandler or a user gives up on deleting it, a receipt or an event names the id.
 //   - Nothing hangs silently. Each run ends in the desired state, or with a time to run again, or with a
 //     problem that says what it is waiting for or what a person should do.
 //

@@ -42,8 +42,8 @@ func (e *engine) nextCall() *Call {
 	e.result.Problem = nil
 	call := e.converge()
 	e.result.InEffect = call == nil && e.result.Problem == nil
-	// If the two problems are equally severe, the first wins. Without a current resource, the cleanup is
-	// usually what the create is waiting for.
+	// On a tie, Worst returns its first argument. With no current resource, prefer the cleanup's problem, which
+	// is usually what blocks the create.
 	if e.record.Find(record.Current) == nil {
 		e.result.Problem = condition.Worst(cleanup, e.result.Problem)
 	} else {
@@ -101,7 +101,7 @@ func (e *engine) lastSent(r *record.Resource) record.Change {
 	return record.Change{Plan: e.record.Plan, Request: r.Sent}
 }
 
-// report makes p the problem of the run, unless that already has one that is at least as severe. p may be nil.
+// report makes p the problem of the run, unless the run already has a problem that is at least as severe. p may be nil.
 func (e *engine) report(p *condition.Problem) {
 	e.result.Problem = condition.Worst(e.result.Problem, p)
 }

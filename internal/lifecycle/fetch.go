@@ -6,9 +6,9 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// missesUntilMissing is how many fetches must find nothing before a resource is reported as missing. One is not
+// notFoundThreshold is how many fetches must find nothing before a resource is reported as missing. One is not
 // enough, because the router in front of a broker may answer 404 while the broker restarts.
-const missesUntilMissing = 3
+const notFoundThreshold = 3
 
 // A fetchSchedule says when to fetch the current resource next. It is kept in memory and not in the record, so
 // that a fetch that finds nothing new causes no write to the API server.
@@ -23,8 +23,8 @@ type fetchSchedule struct {
 }
 
 // fetchIfDue returns a fetch of the current resource r, if one is due. A healthy instance is fetched once in each
-// DriftInterval. An unverified or missing one is fetched as soon as the back-off allows. So is a binding, for which
-// this is called only when a fetch is needed.
+// DriftInterval. An unverified or missing one is fetched as soon as the back-off allows. For a binding, the caller
+// has already decided that a fetch is needed, so only the back-off delays it.
 func (e *engine) fetchIfDue(r *record.Resource) *Call {
 	if !e.in.Capabilities.Fetchable {
 		return nil
@@ -81,10 +81,10 @@ func (e *engine) handleFetch(r *record.Resource, out Outcome) {
 
 	schedule.failures++
 	// If a binding's saved credentials are lost, the broker's refusal to return them also counts as a miss.
-	if notFound(out.Err) || e.credentialsLost(r) && !uninformative(out.Err) && !maybeFromProxy(out.Err) {
+	if notFound(out.Err) || e.credentialsLost(r) && !notProcessed(out.Err) && !maybeFromProxy(out.Err) {
 		schedule.misses++
 	}
-	if schedule.misses >= missesUntilMissing {
+	if schedule.misses >= notFoundThreshold {
 		r.Health = record.Missing
 	}
 	refused := ruleFor(out.Err).refusal && !notFound(out.Err) && !maybeFromProxy(out.Err) && schedule.misses == 0

@@ -55,13 +55,13 @@ type Capabilities struct {
 	MinPollInterval time.Duration
 	// DriftInterval is how often an instance is fetched to detect changes made outside Chandler. Zero means never.
 	DriftInterval time.Duration
-	// Successor is nil unless the broker has changed the ids of the service or the plan.
-	Successor *Successor
+	// Republished is nil unless the broker has changed the ids of the service or the plan.
+	Republished *Republished
 }
 
-// A Successor is the service and plan that have the same names as those in the record, in a catalog that no longer
-// has the record's ids.
-type Successor struct{ Service, Plan v1.CatalogEntry }
+// Republished holds the new ids of the record's service and plan, after the broker has changed the ids and kept
+// the names.
+type Republished struct{ Service, Plan v1.CatalogEntry }
 
 // Rotation configures the replacement of a binding's credentials.
 type Rotation struct {
@@ -74,7 +74,7 @@ type Rotation struct {
 }
 
 // Memory is the state of one object that is kept between runs, but is not saved in the record. It is lost when the
-// process exits, which is always safe.
+// process exits. That destroys no data, but a failed provision then needs a user's decision.
 type Memory struct {
 	// ObservedCreate means that this process saw the Kubernetes object being created, and that no create at the
 	// broker has succeeded since. Only then is the object known to be new. Otherwise it could come from a restored
@@ -101,7 +101,7 @@ type Call struct {
 	// SendParameters and SendMaintenance say whether an update includes the parameters and maintenance_info.
 	SendParameters  bool
 	SendMaintenance bool
-	// Token is the broker's name for the operation that a poll asks about.
+	// Token is the operation value from the broker's 202, which a poll sends back.
 	Token string
 	// Mitigation marks a delete that is orphan mitigation, which no user asked for.
 	Mitigation bool

@@ -71,8 +71,8 @@ func TestAHasty200IsNotBelievedBecauseAPollTimedOut(t *testing.T) {
 	r.expect("Poll, waits Provisioning", state(osb.StateInProgress))
 }
 
-// settling returns a deleted instance whose unanswered create has had its time to arrive.
-func settling(t *testing.T) *rig {
+// lateUpdatePending returns a deleted instance whose unanswered create has had its time to arrive.
+func lateUpdatePending(t *testing.T) *rig {
 	r := newRig(t, record.Instance)
 	r.run(fails(osb.Unknown))
 	r.in.Delete = true
@@ -84,9 +84,9 @@ func settling(t *testing.T) *rig {
 }
 
 func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
-	settling(t).expect("Delete, gone", fails(osb.Gone))
+	lateUpdatePending(t).expect("Delete, gone", fails(osb.Gone))
 
-	r := settling(t)
+	r := lateUpdatePending(t)
 	for range 2 {
 		r.expect("Delete, waits BrokerError", fails(osb.Failed))
 		r.sleep()
@@ -98,7 +98,7 @@ func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
 }
 
 func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
-	r := settling(t)
+	r := lateUpdatePending(t)
 	unavailable := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable}})
 	for _, failure := range []answer{fails(osb.Failed), fails(osb.Unknown), unavailable, fails(osb.Failed), unavailable} {
 		if r.run(failure); r.result.Gone {
@@ -110,7 +110,7 @@ func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
 }
 
 func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {
-	r := settling(t)
+	r := lateUpdatePending(t)
 	r.run(accepted)
 	r.sleep()
 	r.run(state(osb.StateFailed))
@@ -180,8 +180,8 @@ func TestAMissingInstanceIsReportedAndNeverMadeAgain(t *testing.T) {
 
 func TestNewCatalogIDsAreUsedOnlyOnceTheOldAreRefused(t *testing.T) {
 	r := readyInstance(t)
-	next := lifecycle.Successor{Service: v1.CatalogEntry{ID: "s9", Name: "db"}, Plan: v1.CatalogEntry{ID: "p9", Name: "small"}}
-	r.in.Delete, r.in.Capabilities.Successor = true, &next
+	next := lifecycle.Republished{Service: v1.CatalogEntry{ID: "s9", Name: "db"}, Plan: v1.CatalogEntry{ID: "p9", Name: "small"}}
+	r.in.Delete, r.in.Capabilities.Republished = true, &next
 	r.run(fails(osb.Refused))
 	old := r.calls[0]
 	r.expect("Delete, gone", done)

@@ -7,11 +7,10 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// lateTimeouts is how long an unanswered request is assumed to be able to reach the broker, as a multiple of the
-// request time-out.
+// lateTimeouts is the number of request time-outs for which an unanswered request may still arrive.
 const lateTimeouts = 4
 
-// LateUntil returns the time after which an unanswered request is assumed to be unable to reach the broker.
+// LateUntil returns the latest time at which an unanswered request is assumed to arrive.
 func LateUntil(sent time.Time, timeout time.Duration) time.Time {
 	return record.StoredTime(sent.Add(lateTimeouts * timeout))
 }
@@ -27,8 +26,8 @@ func (e *engine) recordLateUpdate(r *record.Resource, sent time.Time) {
 	late := record.LateUpdate{Until: LateUntil(sent, e.in.Capabilities.Timeout)}
 	if change := r.Change; change != nil {
 		// The digest is kept only while all the unanswered updates asked for the same thing.
-		if of := e.updateDigest(*change); r.LateUpdate.Until.IsZero() || r.LateUpdate.Of == of {
-			late.Of = of
+		if digest := e.updateDigest(*change); r.LateUpdate.Until.IsZero() || r.LateUpdate.Digest == digest {
+			late.Digest = digest
 		}
 	}
 	r.LateUpdate, r.NeedsResync, r.OtherPlan = late, true, e.record.OtherPlanOf(r)
@@ -42,7 +41,7 @@ func (e *engine) awaitLateUpdate(r *record.Resource) *condition.Problem {
 		return nil
 	}
 	// A late copy of the update that is now in effect would change nothing.
-	harmless := late.Of == e.updateDigest(e.lastSent(r))
+	harmless := late.Digest == e.updateDigest(e.lastSent(r))
 	switch {
 	case e.dueOrRequeue(late.Until):
 		r.LateUpdate, r.NeedsResync = record.LateUpdate{}, r.NeedsResync || !harmless

@@ -56,8 +56,8 @@ func failureOf(r *record.Resource) string { return cmp.Or(r.Failure, "its reply 
 
 // markOrphan turns a failed candidate into an orphan, and counts the failed attempt.
 //
-// Call it only while recording the intent to delete r, when the decision is final. If an orphan were saved earlier
-// and then put to use after all, a restored backup would delete an instance that holds data.
+// Call it only while recording the intent to delete r, when the decision is final. If the record were saved with
+// r as an orphan, and r were later used, then restoring a backup of that record would delete live data.
 func (e *engine) markOrphan(r *record.Resource) {
 	e.event(condition.Mitigating, "the create failed (%s); deleting %s", failureOf(r), e.record.ID(r))
 	// The attempt does not count if Chandler itself lost the reply, or if a user asked for the replacement.
@@ -68,7 +68,7 @@ func (e *engine) markOrphan(r *record.Resource) {
 			a.Count = max(a.Count, maxNewAttempts+1)
 		}
 		if e.in.Want != nil {
-			a.Of = e.in.Want.Digest()
+			a.Digest = e.in.Want.Digest()
 		}
 		a.Cause = r.Failure
 		a.Next = record.StoredTime(e.now.Add(e.backoffDelay(a.Count > maxNewAttempts, a.Count, r)))
@@ -117,7 +117,7 @@ func (e *engine) mayUseNewID() bool {
 	case a.Count > maxNewAttempts && !rotating:
 		left := "Nothing is left at the broker"
 		if orphan != nil {
-			left = "The broker has not confirmed the end of every failed id"
+			left = "The broker has not confirmed that every failed attempt was deleted"
 		}
 		e.report(condition.Stall(condition.AttemptsExhausted, "%s. %s. Change the spec, or try again with: %s", work, left, e.commandLine("retry")))
 	case e.dueOrRequeue(a.Next):

@@ -113,7 +113,7 @@ func (e *engine) operationSucceeded(r *record.Resource) {
 		// The success could be that of a late update that arrived after the delete. Keep r, and delete it again once
 		// no update can arrive.
 		r.LateUntil = r.LateUpdate.Until
-		e.confirmGone(r, record.Unseen, op.Started)
+		e.confirmGone(r, record.DeleteUnconfirmed, op.Started)
 	case op.Action == record.Delete:
 		e.confirmGone(r, record.Deleted, op.Started)
 	case op.Action == record.Update:

@@ -14,7 +14,7 @@ func (e *engine) prepareRecord() {
 		e.record.Retry, e.record.Attempts = e.in.Retry, record.Attempts{}
 		e.memory.fetch.trigger, e.memory.nextPoll = "", nil
 	}
-	if e.in.Want != nil && e.record.Attempts.Of != e.in.Want.Digest() {
+	if e.in.Want != nil && e.record.Attempts.Digest != e.in.Want.Digest() {
 		e.record.Attempts = record.Attempts{}
 	}
 	for i := range e.record.Resources {

@@ -110,9 +110,9 @@ func renewalTime(created time.Time, lifetime osb.BindingMetadata) time.Time {
 	return time.Time{}
 }
 
-// countStaleRotation updates the count of consecutive bindings whose credentials were already due for renewal when
+// countAlreadyDue updates the count of consecutive bindings whose credentials were already due for renewal when
 // they arrived. [NextRotation] uses that count to slow down.
-func (e *engine) countStaleRotation(r *record.Resource) {
+func (e *engine) countAlreadyDue(r *record.Resource) {
 	if renewal := renewalTime(r.Created, e.in.Stored[e.record.ID(r)]); !renewal.IsZero() && !renewal.After(e.now) {
 		e.record.StaleRotations++
 	} else {
@@ -137,8 +137,8 @@ func (e *engine) overlapEnded(r *record.Resource) bool {
 }
 
 // blocksRenewal reports whether r must be deleted before its overlap ends, because the record is full and the current
-// credentials need renewing before they expire. It is true only for the oldest retired binding, which has been
-// through so many renewals that it has probably expired.
+// credentials need renewing before they expire. Only the oldest retired binding is deleted early, and that has
+// probably expired already.
 func (e *engine) blocksRenewal(r *record.Resource) bool {
 	current := e.record.Find(record.Current)
 	if len(e.record.Resources) < record.MaxResources || r != e.record.Find(record.Retired) || current == nil || e.record.Find(record.Candidate) != nil {

@@ -56,11 +56,11 @@ func Run(io IO, rec record.Record, in Input, memory *Memory) (record.Record, Res
 		call.InProgress = condition.Wait(reason, "%s", work)
 		if calls == maxCalls || e.catalogIDsChanged {
 			e.requeueAt(e.now)
-			e.reportUnsentCall(*call, nil)
+			e.reportUnfinishedCall(*call, nil)
 			return e.record, e.result, nil
 		}
 		if problem, err := io.Admit(e.record, *call); problem != nil || err != nil {
-			e.reportUnsentCall(*call, problem)
+			e.reportUnfinishedCall(*call, problem)
 			return e.record, e.result, err
 		}
 
@@ -68,10 +68,10 @@ func Run(io IO, rec record.Record, in Input, memory *Memory) (record.Record, Res
 		if call.Action.Changes() {
 			e.recordIntent(*call)
 			if err := io.Save(e.record); err != nil {
-				e.reportUnsentCall(*call, nil)
+				e.reportUnfinishedCall(*call, nil)
 				if call.Mitigation {
-					// The write may have succeeded despite the error, and a restored backup of it would delete this
-					// id. Keep the id marked as deleted, so that it is never put to use.
+					// The intent may have been stored despite the error. If a backup with that intent were restored,
+					// Chandler would delete this id. So set DeleteSent, which stops the id from being used.
 					e.record = before
 					e.resourceByID(call.ID).DeleteSent = true
 					return e.record, e.result, err
@@ -81,7 +81,7 @@ func Run(io IO, rec record.Record, in Input, memory *Memory) (record.Record, Res
 		}
 		outcome, err := io.Send(e.record, *call)
 		if err != nil {
-			e.reportUnsentCall(*call, nil)
+			e.reportUnfinishedCall(*call, nil)
 			// Withdraw the intent of a call that was never sent, except for orphan mitigation: a backup may already
 			// hold that intent, and would delete the id if it were restored.
 			if errors.Is(err, ErrNotSent) && !call.Mitigation {
@@ -114,7 +114,7 @@ func (e *engine) recordIntent(call Call) {
 // handleOutcome clears the call's intent, and updates the record with the broker's reply.
 func (e *engine) handleOutcome(call Call, out Outcome) {
 	if e.unblockingPoll != nil {
-		// This poll named no operation, so its answer could be about any of them, and is ignored.
+		// This poll was sent only to make the broker finish its work. It named no operation, so ignore the answer.
 		e.unblockingPoll = nil
 		return
 	}
@@ -129,7 +129,7 @@ func (e *engine) handleOutcome(call Call, out Outcome) {
 	if out.Err == nil && call.Action != record.Poll && call.Action != record.Fetch {
 		e.record.Warnings = out.Result.Warnings
 	}
-	if out.Err != nil && e.switchToSuccessor(r, call, out.Err) {
+	if out.Err != nil && e.switchToRepublished(r, call, out.Err) {
 		return
 	}
 	switch {
@@ -150,11 +150,11 @@ func (e *engine) handleOutcome(call Call, out Outcome) {
 	}
 }
 
-// switchToSuccessor handles a broker that has changed its service or plan ids, and now rejects the old ones. If err
+// switchToRepublished handles a broker that has changed its service or plan ids, and now rejects the old ones. If err
 // can be such a rejection, it puts the new ids in the record and returns true. The caller then ignores err, and the
 // next run sends the call with the new ids.
-func (e *engine) switchToSuccessor(r *record.Resource, call Call, err *osb.Error) bool {
-	next := e.in.Capabilities.Successor
+func (e *engine) switchToRepublished(r *record.Resource, call Call, err *osb.Error) bool {
+	next := e.in.Capabilities.Republished
 	if next == nil || next.Plan.ID == e.record.Plan.ID && next.Service.ID == e.record.Service.ID ||
 		err.Kind != osb.Refused && err.Kind != osb.NotFound {
 		return false
@@ -174,9 +174,9 @@ func (e *engine) switchToSuccessor(r *record.Resource, call Call, err *osb.Error
 	return true
 }
 
-// reportUnsentCall fills in the result of a run that ends while a call is still due. why is the problem from
+// reportUnfinishedCall fills in the result of a run that ends while a call is still due. why is the problem from
 // [IO.Admit], if that delayed the call. If why is nil, the call is reported as in progress.
-func (e *engine) reportUnsentCall(call Call, why *condition.Problem) {
+func (e *engine) reportUnfinishedCall(call Call, why *condition.Problem) {
 	if e.unblockingPoll != nil {
 		return
 	}

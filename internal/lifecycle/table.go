@@ -13,12 +13,12 @@ type effect int
 const (
 	// noEffect means that the request changed nothing.
 	noEffect effect = iota
-	// unknown means that the request may have succeeded, or may still arrive and succeed.
-	unknown
-	// leftovers means that a create failed, and may have left something behind.
-	leftovers
-	// mayPreexist means that the resource may exist, and may have existed before the request.
-	mayPreexist
+	// maySucceed means that the request may have succeeded, or may still arrive and succeed.
+	maySucceed
+	// mayLeaveOrphan means that a create failed, and may have left something behind.
+	mayLeaveOrphan
+	// mayHaveExisted means that the resource may exist, and may have existed before the request.
+	mayHaveExisted
 	// conflict means that the id is already in use with other attributes.
 	conflict
 	// gone means that the resource does not exist.
@@ -35,32 +35,32 @@ type rule struct {
 	refusal bool
 }
 
-// rules has the rule for each kind of error. The osb package maps each HTTP reply to a kind.
-var rules = map[osb.Kind]rule{
+// failureRules has the rule for each kind of error. The osb package maps each HTTP reply to a kind.
+var failureRules = map[osb.Kind]rule{
 	// Each row is {create, update, delete, reason, refusal}.
-	osb.Failed:         {leftovers, noEffect, noEffect, condition.BrokerError, false},      // 500, 503; a malformed 201 or 202
-	osb.Unknown:        {unknown, unknown, unknown, condition.BrokerError, false},          // time-out, lost reply, 502, 504
-	osb.Garbled:        {mayPreexist, unknown, unknown, condition.BrokerError, false},      // a malformed 200, a redirect
-	osb.Unreachable:    {noEffect, noEffect, noEffect, condition.BrokerUnreachable, false}, // never sent, 408
-	osb.Busy:           {noEffect, noEffect, noEffect, condition.BrokerBusy, false},        // 429, ConcurrencyError
-	osb.Refused:        {noEffect, noEffect, noEffect, condition.BrokerRefused, true},      // 400, 422, other 4xx
-	osb.Unauthorized:   {noEffect, noEffect, noEffect, condition.Unauthorized, true},       // 401, 403
-	osb.NotFound:       {noEffect, noEffect, noEffect, condition.BrokerRefused, true},      // 404: a wrong route gives it too
-	osb.Conflict:       {conflict, noEffect, noEffect, condition.BrokerRefused, true},      // 409
-	osb.Gone:           {noEffect, noEffect, gone, condition.BrokerRefused, true},          // 410
-	osb.VersionRefused: {noEffect, noEffect, noEffect, condition.VersionRefused, true},     // 412
+	osb.Failed:         {mayLeaveOrphan, noEffect, noEffect, condition.BrokerError, false},     // 500, 503; a malformed 201 or 202
+	osb.Unknown:        {maySucceed, maySucceed, maySucceed, condition.BrokerError, false},     // time-out, lost reply, 502, 504
+	osb.Garbled:        {mayHaveExisted, maySucceed, maySucceed, condition.BrokerError, false}, // a malformed 200, a redirect
+	osb.Unreachable:    {noEffect, noEffect, noEffect, condition.BrokerUnreachable, false},     // never sent, 408
+	osb.Busy:           {noEffect, noEffect, noEffect, condition.BrokerBusy, false},            // 429, ConcurrencyError
+	osb.Refused:        {noEffect, noEffect, noEffect, condition.BrokerRefused, true},          // 400, 422, other 4xx
+	osb.Unauthorized:   {noEffect, noEffect, noEffect, condition.Unauthorized, true},           // 401, 403
+	osb.NotFound:       {noEffect, noEffect, noEffect, condition.BrokerRefused, true},          // 404, which may be a misrouted request
+	osb.Conflict:       {conflict, noEffect, noEffect, condition.BrokerRefused, true},          // 409
+	osb.Gone:           {noEffect, noEffect, gone, condition.BrokerRefused, true},              // 410
+	osb.VersionRefused: {noEffect, noEffect, noEffect, condition.VersionRefused, true},         // 412
 }
 
 func ruleFor(err *osb.Error) rule {
-	if r, ok := rules[err.Kind]; ok {
+	if r, ok := failureRules[err.Kind]; ok {
 		return r
 	}
-	return rules[osb.Unknown]
+	return failureRules[osb.Unknown]
 }
 
-// uninformative reports whether the broker did not consider the request at all, so that the error says nothing about
+// notProcessed reports whether the broker did not consider the request at all, so that the error says nothing about
 // the request or the resource.
-func uninformative(err *osb.Error) bool {
+func notProcessed(err *osb.Error) bool {
 	return err.Kind == osb.Unreachable || err.Kind == osb.Busy ||
 		err.Kind == osb.Unauthorized || err.Kind == osb.VersionRefused
 }

@@ -47,7 +47,7 @@ func (e *engine) updateIfNeeded(r *record.Resource) *Call {
 		e.report(e.in.Blocked)
 		return nil
 	}
-	want, settling := *e.in.Want, e.awaitLateUpdate(r)
+	want, lateUpdatePending := *e.in.Want, e.awaitLateUpdate(r)
 	if want.Plan.ID == r.DriftPlan {
 		// The plan was changed outside Chandler, and the spec now names that plan, so just record it.
 		e.record.Plan, r.Drift, r.DriftPlan, r.OtherPlan = want.Plan, nil, "", v1.CatalogEntry{}
@@ -57,9 +57,9 @@ func (e *engine) updateIfNeeded(r *record.Resource) *Call {
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
 	upgrade := want.Request.Maintenance != "" && (newPlan || e.in.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
 	newContext := e.in.Capabilities.ContextUpdates && want.Request.Context != r.Sent.Context
-	// A resync also repeats the maintenance version, because the poll that reported a successful upgrade may have
-	// been about a late update. It does so only if the catalog still has that version, since a broker accepts no
-	// other.
+	// A resync sends the maintenance version again. The success that Chandler saw may have belonged to an older,
+	// late update, so the upgrade may not have happened. The catalog must still have that version, since a broker
+	// accepts no other.
 	repeatVersion := r.NeedsResync && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
 	if !upgrade && !newPlan {
 		want.Request.Maintenance = r.Sent.Maintenance
@@ -74,7 +74,7 @@ func (e *engine) updateIfNeeded(r *record.Resource) *Call {
 	switch {
 	case !newPlan && !newParameters && !upgrade && !newContext && !r.NeedsResync && !repair:
 		r.Backoff, r.FailedUpdate, r.Failure = nil, "", ""
-		e.report(settling)
+		e.report(lateUpdatePending)
 		return nil
 	case r.FailedUpdate == e.updateDigest(want):
 		e.report(condition.Stall(condition.UpdateFailed,
@@ -105,13 +105,14 @@ func (e *engine) handleUpdate(r *record.Resource, out Outcome, sent time.Time) {
 	e.recordDamage(r, err.Damage)
 	rule, change := ruleFor(err), *r.Change
 	switch {
-	case rule.update == unknown && err.Status/100 == 2:
+	case rule.update == maySucceed && err.Status/100 == 2:
 		// The reply is malformed, so the update may have been applied. It did arrive, so it cannot be late.
 		r.NeedsResync, r.OtherPlan = true, e.record.OtherPlanOf(r)
-	case rule.update == unknown:
+	case rule.update == maySucceed:
 		e.recordLateUpdate(r, sent)
 	case err.Kind == osb.Refused && change.Digest() == e.lastSent(r).Digest():
-		// This was a resync that changed nothing, and the broker refuses those. Repeating it would never end.
+		// The broker refused a resync that equals the last applied spec. Assume that it refuses updates that
+		// change nothing, and stop sending it.
 		r.NeedsResync = false
 	}
 	if err.UpdateUnrepeatable || err.InstanceUnusable {

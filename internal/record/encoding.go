@@ -111,7 +111,7 @@ func (r *Resource) validate(idCount int) error {
 		return errors.New("is adopted, yet being created")
 	case !slices.Contains([]Role{Candidate, Current, Retired, Orphan}, r.Role):
 		return errors.New("has an unknown role")
-	case !slices.Contains([]State{Absent, Taken, MayExist, Exists, Deleted, Unseen}, r.State):
+	case !slices.Contains([]State{Absent, Taken, MayExist, Exists, Deleted, DeleteUnconfirmed}, r.State):
 		return errors.New("has an unknown state")
 	case !r.Live() && r.Role != Candidate:
 		return errors.New("is in use, yet was never created")

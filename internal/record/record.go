@@ -107,8 +107,8 @@ type Parent struct {
 // Attempts describes consecutive creates that failed, each with an id of its own.
 type Attempts struct {
 	Count int `json:"count"`
-	// Of is the [Change.Digest] of what they asked for. The count restarts when the spec asks for something else.
-	Of string `json:"of"`
+	// Digest is the [Change.Digest] of what they asked for. The count restarts when the spec asks for something else.
+	Digest string `json:"of"`
 	// Cause is why the last one failed, and Next is the earliest time for another.
 	Cause string    `json:"cause"`
 	Next  time.Time `json:"next,omitzero"`

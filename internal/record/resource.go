@@ -89,8 +89,8 @@ type Change struct {
 type LateUpdate struct {
 	// Until is the time after which none of them can reach the broker.
 	Until time.Time `json:"until"`
-	// Of is the digest of what they asked for. It is empty if they differ.
-	Of string `json:"of,omitempty"`
+	// Digest identifies what they asked for. It is empty if they differ.
+	Digest string `json:"of,omitempty"`
 }
 
 // Sending is an intent: a request that is about to be sent, or was sent and has no recorded outcome.
@@ -161,8 +161,8 @@ const (
 	Exists State = "exists"
 	// Deleted means that the broker deleted it, but that a late create could still arrive and create it again.
 	Deleted State = "deleted"
-	// Unseen is like Deleted, except that the broker did not confirm that it deleted anything.
-	Unseen State = "unseen"
+	// DeleteUnconfirmed is like Deleted, except that the broker did not confirm that it deleted anything.
+	DeleteUnconfirmed State = "unseen"
 )
 
 // Stage is the next step in creating a candidate. The zero value means sending the create.

@@ -105,10 +105,10 @@ func NamespaceUsage(instances []v1.ServiceInstance, receipts []receipt.Receipt) 
 	}
 	usage := Usage(readable, receipts)
 	for i := range instances {
-		// A record that cannot be read may stand for a live service.
+		// A record that cannot be read may stand for a live service, so it counts even if its plan is unknown.
 		if instance := &instances[i]; record.Unreadable(instance) && instance.Status.ExternalID != "" {
 			use := record.UseOf(instance)
-			usage[instance.Name] = planUses(use.Broker, use.Service, use.Plan)
+			usage[instance.Name] = []PlanUse{{use.Broker, use.Service, use.Plan}}
 		}
 	}
 	return usage

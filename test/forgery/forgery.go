@@ -50,7 +50,7 @@ func (f Forger) editOnce(rec *record.Record) {
 		return pick(f, record.Candidate, record.Candidate, record.Current, record.Retired, record.Orphan)
 	}
 	state := func() record.State {
-		return pick(f, record.Absent, record.Absent, record.Taken, record.MayExist, record.Exists, record.Deleted, record.Unseen)
+		return pick(f, record.Absent, record.Absent, record.Taken, record.MayExist, record.Exists, record.Deleted, record.DeleteUnconfirmed)
 	}
 	action := pick(f, record.Create, record.Update, record.Delete)
 	pick(f,

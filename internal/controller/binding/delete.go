@@ -102,7 +102,7 @@ func (h *handler) AbandonUnreadable(ctx context.Context, obj client.Object) (boo
 // HandleVanished implements reconciler.Handler. It logs the ids, and deletes the reply Secret unless the binding is retained.
 func (h *handler) HandleVanished(ctx context.Context, obj client.Object, rec record.Record) (bool, error) {
 	b := obj.(*v1.ServiceBinding)
-	log.FromContext(ctx).Info("the binding went without its finalizer, and stays at the broker",
+	log.FromContext(ctx).Info("the binding was removed without its finalizer, and stays at the broker",
 		"ids", rec.LiveIDs(), "instance", rec.Instance.ID, "broker", rec.Broker.Name)
 	if rules.RetainsBinding(b, rec) {
 		return true, h.replyStore.markRetained(ctx, b, rec.LiveIDs())

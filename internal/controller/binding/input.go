@@ -149,7 +149,7 @@ func (w *work) followParentPlan(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if next := refs.Successor; next != nil && next.Service.ID == own.Service.ID && next.Plan.ID == own.Plan.ID {
+	if next := refs.Republished; next != nil && next.Service.ID == own.Service.ID && next.Plan.ID == own.Plan.ID {
 		// The broker changed its catalog's ids, and this binding switched to the new ones before its instance did.
 		w.refs, err = reconciler.LookUp(ctx, w.cluster, own)
 		return err

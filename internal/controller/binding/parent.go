@@ -108,7 +108,7 @@ func (h *handler) WantedBroker(ctx context.Context, req *reconciler.Request) typ
 
 // checkRecord accepts the binding's record, or returns why the binding may not use it.
 func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
-	review, err := w.req.Review(ctx)
+	review, err := w.req.TrustReview(ctx)
 	if err != nil {
 		return nil, err
 	}

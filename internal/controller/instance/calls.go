@@ -70,7 +70,7 @@ func (w *work) fetch(ctx context.Context, provider osb.Provider, ref osb.Ref, re
 	found, err := fetcher.FetchInstance(ctx, ref)
 	out := lifecycle.Outcome{Dashboard: found.DashboardURL, Metadata: found.Metadata, Maintenance: found.MaintenanceVersion}
 	// If the broker gave its plans new ids, another id is no sign of drift.
-	if found.PlanID != "" && found.PlanID != ref.PlanID && w.refs.Successor == nil {
+	if found.PlanID != "" && found.PlanID != ref.PlanID && w.refs.Republished == nil {
 		const longestID = 1024
 		out.Drift, out.DriftPlan = append(out.Drift, "the plan"), text.Clean(found.PlanID, longestID)
 	}

@@ -63,7 +63,7 @@ func (w *work) refuse(ctx context.Context, problem *condition.Problem) (reconcil
 	if !w.req.Deleting() {
 		return reconciler.Blocked(problem), nil
 	}
-	review, err := w.req.Review(ctx)
+	review, err := w.req.TrustReview(ctx)
 	if err != nil {
 		return w.keepReady(reconciler.Result{}), err
 	}

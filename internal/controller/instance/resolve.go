@@ -88,13 +88,13 @@ func (w *work) resolvePlan(ctx context.Context) (v1.CatalogEntry, *condition.Pro
 		return current, nil
 	}
 	class := w.refs.Class
-	if next := w.refs.Successor; next != nil {
+	if next := w.refs.Republished; next != nil {
 		// The broker gave the class a new id, and lists its plans under that.
-		successor, err := w.cluster.Class(ctx, rec.Broker, next.Service.ID)
+		republished, err := w.cluster.Class(ctx, rec.Broker, next.Service.ID)
 		if err != nil {
 			return current, lookupProblem(err)
 		}
-		class = cmp.Or(successor, class)
+		class = cmp.Or(republished, class)
 	}
 	if class == nil {
 		return current, condition.Wait(condition.WaitingForCatalog,

@@ -19,7 +19,7 @@ import (
 // checkRecord accepts the instance's record, or returns why the instance may not use it.
 func (w *work) checkRecord(ctx context.Context) (*condition.Problem, error) {
 	rec := &w.req.Record
-	review, err := w.req.Review(ctx)
+	review, err := w.req.TrustReview(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -97,7 +97,7 @@ func (w *work) checkDecision(ctx context.Context, d trust.Decision) (*condition.
 // checkHolder returns a problem if the id now belongs to another instance. That can happen between two
 // calls of one reconcile, so it is checked before each.
 func (w *work) checkHolder(ctx context.Context, rec record.Record, id string) (*condition.Problem, error) {
-	review, err := w.req.Review(ctx)
+	review, err := w.req.TrustReview(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -113,7 +113,7 @@ func (w *work) checkHolder(ctx context.Context, rec record.Record, id string) (*
 // the service has the parameters of the spec.
 func (w *work) adopt(ctx context.Context) (*condition.Problem, error) {
 	spec := w.instance.Spec
-	review, err := w.req.Review(ctx)
+	review, err := w.req.TrustReview(ctx)
 	if err != nil {
 		return nil, err
 	}

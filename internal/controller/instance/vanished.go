@@ -38,7 +38,7 @@ func (h *handler) HandleVanished(ctx context.Context, obj client.Object, rec rec
 		return false, unwritten
 	}
 	if written && len(receipts) > 0 {
-		log.FromContext(ctx).Info("the instance went without its finalizer, and its service stays at the broker", "ids", rec.LiveIDs(), "broker", rec.Broker.Name)
+		log.FromContext(ctx).Info("the instance was removed without its finalizer, and its service stays at the broker", "ids", rec.LiveIDs(), "broker", rec.Broker.Name)
 	}
 	return written, nil
 }

@@ -23,8 +23,8 @@ type CatalogRefs struct {
 	Broker *v1.ServiceBroker
 	Class  *v1.ServiceClass
 	Plan   *v1.ServicePlan
-	// Successor is set if the plan has left the catalog, and one with the same names and other ids has replaced it.
-	Successor *lifecycle.Successor
+	// Republished is set if the broker has published this service and plan again, under new ids.
+	Republished *lifecycle.Republished
 }
 
 func brokerOf(rec record.Record) types.NamespacedName { return types.NamespacedName(rec.Broker) }
@@ -54,30 +54,30 @@ func LookUp(ctx context.Context, cluster *kube.Cluster, rec record.Record) (Cata
 	if err := cluster.List(ctx, &classes, kube.BrokerKey(name)); err != nil {
 		return refs, err
 	}
-	if class, plan := cluster.Listing(ctx, classes.Items).Successor(name, rec.Service, rec.Plan); plan != nil {
-		refs.Successor = &lifecycle.Successor{Service: class.Spec.CatalogEntry, Plan: plan.Spec.CatalogEntry}
+	if class, plan := cluster.Listing(ctx, classes.Items).Republished(name, rec.Service, rec.Plan); plan != nil {
+		refs.Republished = &lifecycle.Republished{Service: class.Spec.CatalogEntry, Plan: plan.Spec.CatalogEntry}
 	}
 	return refs, nil
 }
 
 // Capabilities returns what the broker and its catalog allow for a kind.
 func (refs CatalogRefs) Capabilities(kind record.Kind) lifecycle.Capabilities {
-	can := lifecycle.Capabilities{Successor: refs.Successor, Timeout: time.Minute}
+	capabilities := lifecycle.Capabilities{Republished: refs.Republished, Timeout: time.Minute}
 	if b := refs.Broker; b != nil {
-		can.ManualMitigation = b.Spec.OrphanMitigation == v1.OrphanMitigationManual
-		can.Timeout, can.DriftInterval = DurationOr(b.Spec.Timeout, can.Timeout), DurationOr(b.Spec.DriftInterval, 0)
+		capabilities.ManualMitigation = b.Spec.OrphanMitigation == v1.OrphanMitigationManual
+		capabilities.Timeout, capabilities.DriftInterval = DurationOr(b.Spec.Timeout, capabilities.Timeout), DurationOr(b.Spec.DriftInterval, 0)
 	}
 	if c := refs.Class; c != nil {
-		can.ContextUpdates = c.Spec.AllowContextUpdates && refs.supports("2.15")
-		can.Fetchable = refs.supports("2.14") &&
+		capabilities.ContextUpdates = c.Spec.AllowContextUpdates && refs.supports("2.15")
+		capabilities.Fetchable = refs.supports("2.14") &&
 			(kind == record.Instance && c.Spec.InstancesRetrievable || kind == record.Binding && c.Spec.BindingsRetrievable)
 	}
 	if p := refs.Plan; p != nil {
 		const century = 100 * 365 * 24 * 3600 // Much more would overflow a Duration.
-		can.Rotatable = p.Spec.BindingRotatable && refs.supports("2.17")
-		can.MaxPolling = time.Duration(min(p.Spec.MaximumPollingSeconds, century)) * time.Second
+		capabilities.Rotatable = p.Spec.BindingRotatable && refs.supports("2.17")
+		capabilities.MaxPolling = time.Duration(min(p.Spec.MaximumPollingSeconds, century)) * time.Second
 	}
-	return can
+	return capabilities
 }
 
 // MaintenanceOf returns a plan's maintenance version. It is empty if the broker's API version cannot carry one.
@@ -109,8 +109,8 @@ func (refs CatalogRefs) digest() string {
 	if refs.Plan != nil {
 		parts = append(parts, strconv.FormatInt(refs.Plan.Generation, 10))
 	}
-	if refs.Successor != nil {
-		parts = append(parts, refs.Successor.Service.ID, refs.Successor.Plan.ID)
+	if refs.Republished != nil {
+		parts = append(parts, refs.Republished.Service.ID, refs.Republished.Plan.ID)
 	}
 	return record.Digest(parts...)
 }

@@ -17,7 +17,7 @@ type Context struct {
 	InstanceAnnotations  map[string]string `json:"instance_annotations,omitempty"`
 }
 
-// Context returns the fields that every request of the object carries. It takes the instance's record, also
+// Context returns the fields that every request of the object carries. Pass the instance's record even
 // for a binding, because a migrated instance keeps the cluster id that it was created under.
 func (req *Request) Context(instance record.Record) Context {
 	return Context{Platform: "kubernetes", Namespace: req.Name.Namespace, ClusterID: cmp.Or(instance.FormerCluster, req.cluster.ID)}

@@ -33,7 +33,7 @@ func (req *Request) ReportNoBrokerCall(ctx context.Context, reason condition.Rea
 	req.cluster.Events.Emit(req.Object, corev1.EventTypeWarning, reason, message)
 }
 
-// publishEvents logs and publishes the events of this reconcile, and one more if the headline condition
+// publishEvents logs and publishes the events of this reconcile, and one more if the summaryCondition condition
 // has changed from before. Routine waits get no event.
 func (req *Request) publishEvents(ctx context.Context, before metav1.Condition) {
 	publish := func(warning bool, reason condition.Reason, message string) {
@@ -54,7 +54,7 @@ func (req *Request) publishEvents(ctx context.Context, before metav1.Condition) 
 	}
 	req.events, req.state.Object.Unsaved.Events = nil, nil
 
-	after := headline(req.Object)
+	after := summaryCondition(req.Object)
 	changed := after.Reason != before.Reason || after.Type != before.Type
 	routine := after.Reason == string(condition.Queued) || strings.HasPrefix(after.Reason, "WaitingFor") && !req.Deleting()
 	if changed && !routine {

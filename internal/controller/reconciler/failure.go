@@ -25,8 +25,8 @@ const (
 	maxFailureDelay = 30 * time.Second
 )
 
-// userRequests returns a digest that changes whenever a user asks for something new.
-func (req *Request) userRequests() string {
+// userInputDigest returns a digest of the uid, the generation, and the retry, rotate, abandon and claim annotations.
+func (req *Request) userInputDigest() string {
 	annotations := req.Object.GetAnnotations()
 	return record.Digest(string(req.Object.GetUID()), strconv.FormatInt(req.Object.GetGeneration(), 10), annotations[v1.RetryAnnotation],
 		annotations[v1.RotateAnnotation], annotations[v1.AbandonAnnotation], annotations[v1.ClaimAnnotation])
@@ -35,7 +35,7 @@ func (req *Request) userRequests() string {
 // remainingBackoff returns how long the object must still wait after a failure. A new request from a user ends the wait.
 func (req *Request) remainingBackoff() time.Duration {
 	b := &req.state.Backoff
-	if b.Failures > 0 && b.UserRequests != req.userRequests() {
+	if b.Failures > 0 && b.UserInputDigest != req.userInputDigest() {
 		*b = tracker.Backoff{}
 	}
 	return time.Until(b.Until)
@@ -48,13 +48,13 @@ func (req *Request) backOff(requeueAt time.Time) {
 	if !requeueAt.IsZero() {
 		delay = min(delay, max(time.Until(requeueAt), time.Second))
 	}
-	b.Failures, b.Until, b.UserRequests = b.Failures+1, time.Now().Add(delay), req.userRequests()
+	b.Failures, b.Until, b.UserInputDigest = b.Failures+1, time.Now().Add(delay), req.userInputDigest()
 	req.reconciler.enqueuer.EnqueueAfter(req.Name, delay)
 }
 
 // problemOf returns the problem that reports a failure in the status, or nil if it needs no report.
 func (req *Request) problemOf(failure error) *condition.Problem {
-	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrNoSlot) || req.stop.Err() != nil {
+	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrNoSlot) || req.shutdown.Err() != nil {
 		return nil //nolint:nilerr // These failures end by themselves.
 	}
 	if refused, ok := errors.AsType[*refusedError](failure); ok {

@@ -21,37 +21,37 @@ import (
 const (
 	// raceWindow is well above the API server's time limit for one request.
 	raceWindow = 2 * time.Minute
-	// maxSuccessorWait is how long the deletion may delay a new object of the same name, whose status stays empty meanwhile.
-	maxSuccessorWait = time.Minute
+	// maxNewObjectWait is how long the deletion may delay a new object of the same name, whose status stays empty meanwhile.
+	maxNewObjectWait = time.Minute
 )
 
-// detectFinalizerRace starts the deletion in memory if an object was removed soon after this process gave
-// it its first finalizer, with that finalizer still set and no deletion timestamp.
+// detectFinalizerRace looks for an object that was removed soon after this process first gave it a finalizer, with
+// that finalizer still set and no deletion timestamp. It starts deleting at the broker, using a copy of the object.
 func (req *Request) detectFinalizerRace(ctx context.Context, deleted tracker.Deleted) {
-	obj, known := deleted.Object, &req.state.Object
-	if obj.GetUID() != known.UID || deleted.At.IsZero() || deleted.At.Sub(known.FinalizerAddedAt) > raceWindow ||
+	obj, objectState := deleted.Object, &req.state.Object
+	if obj.GetUID() != objectState.UID || deleted.At.IsZero() || deleted.At.Sub(objectState.FinalizerAddedAt) > raceWindow ||
 		obj.GetDeletionTimestamp() != nil || !slices.Contains(obj.GetFinalizers(), v1.Finalizer) {
 		return
 	}
-	log.FromContext(ctx).Info("a delete overtook the finalizer, so the deletion is carried out without the object")
+	log.FromContext(ctx).Info("the object was deleted while its finalizer was being added; deleting it at the broker anyway")
 	req.state.Watch.FinalizerRace = copyOf(obj)
 	req.state.Watch.FinalizerRace.SetDeletionTimestamp(new(metav1.NewTime(deleted.At)))
 }
 
-// continueFinalizerRace decides whether the deletion in memory needs another reconcile. It gives up if the
+// continueFinalizerRace decides whether that deletion needs another reconcile. It gives up if the
 // deletion stalls, since there is no object for a person to act on. The receipt that [Handler.HandleVanished]
 // wrote then remains.
 func (req *Request) continueFinalizerRace(ctx context.Context, err error) (ctrl.Result, error) {
-	state, status := req.state, headline(req.Object)
-	delaysSuccessor := state.Watch.Exists() && time.Since(req.Object.GetDeletionTimestamp().Time) > maxSuccessorWait
+	state, status := req.state, summaryCondition(req.Object)
+	blocksNewObject := state.Watch.Exists() && time.Since(req.Object.GetDeletionTimestamp().Time) > maxNewObjectWait
 	switch {
 	case state.Object.Released:
-	case !state.Shard.Active, status.Type == v1.ConditionStalled, delaysSuccessor:
+	case !state.Shard.Active, status.Type == v1.ConditionStalled, blocksNewObject:
 		log.FromContext(ctx).Info("giving up the deletion of an object that is gone", "ids", req.Record.LiveIDs(), "cause", status.Message)
 	default:
 		// A removed object gets no more watch events, so poll.
 		return requeue(time.Second, err)
 	}
-	state.Watch.FinalizerRace, state.Object.Unsaved, state.Lock.Operating = nil, tracker.Unsaved{}, false
+	state.Watch.FinalizerRace, state.Object.Unsaved, state.Lock.OperationRunning = nil, tracker.Unsaved{}, false
 	return requeue(time.Millisecond, nil)
 }

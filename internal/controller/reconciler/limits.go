@@ -11,7 +11,7 @@ import (
 // lockInstance takes the instance lock for a call that changes something. If another object holds the
 // lock, this one is queued, and is enqueued again when the lock is free.
 func (req *Request) lockInstance(rec record.Record, call lifecycle.Call) *condition.Problem {
-	req.useLockOf(rec)
+	req.setLockKey(rec)
 	holder, ok := req.reconciler.deps.Locks.TryLock(req.state.Lock.Key, req.waiter, call.Action == record.Delete)
 	if ok {
 		return nil
@@ -24,8 +24,8 @@ func (req *Request) lockInstance(rec record.Record, call lifecycle.Call) *condit
 	return condition.Wait(condition.Queued, "%s waits its turn behind %s %s", call.InProgress.Message, kind, holder.Name)
 }
 
-// useLockOf chooses the lock that the record's changes need, and releases any other that the object had.
-func (req *Request) useLockOf(rec record.Record) {
+// setLockKey chooses the instance lock for this object's calls, without taking it. It releases any other lock.
+func (req *Request) setLockKey(rec record.Record) {
 	key := req.Name.String()
 	if req.SeparateLock {
 		key = "separate/" + req.Name.Namespace + "/" + rec.Instance.ID
@@ -38,24 +38,27 @@ func (req *Request) useLockOf(rec record.Record) {
 	req.state.Lock.Key = key
 }
 
-// countOperationAt counts the object among the running operations of a broker, or of none if the name is empty.
-func (req *Request) countOperationAt(broker types.NamespacedName) {
-	req.reconciler.deps.Load.MoveOperation(req.state.Lock.PollsAt, broker)
-	req.state.Lock.PollsAt = broker
+// setOperationBroker counts this object's operation towards a broker's total. An empty name stops counting it.
+func (req *Request) setOperationBroker(broker types.NamespacedName) {
+	req.reconciler.deps.Load.MoveOperation(req.state.Lock.OperationBroker, broker)
+	req.state.Lock.OperationBroker = broker
 }
 
-// releaseLimits releases what a reconcile held. The object keeps its place in a queue that it is still
-// waiting in, the instance lock while an operation runs, and its broker's pin while a result is unsaved.
+// releaseLimits releases what a reconcile held, except for:
+//
+//   - the object's position in a queue, if it is still waiting;
+//   - the instance lock, if an operation is running;
+//   - the pin that keeps its broker in this shard, if a result is unsaved.
 func (req *Request) releaseLimits() {
 	deps, lock := &req.reconciler.deps, &req.state.Lock
 	if !req.waitsForBroker {
 		deps.Connections.Leave(req.waiter)
 	}
 	if lock.Key != "" {
-		deps.Locks.Done(lock.Key, req.waiter, req.waitsForLock, lock.Operating)
+		deps.Locks.Done(lock.Key, req.waiter, req.waitsForLock, lock.OperationRunning)
 	}
-	if !lock.Operating {
-		req.countOperationAt(types.NamespacedName{})
+	if !lock.OperationRunning {
+		req.setOperationBroker(types.NamespacedName{})
 		if !req.waitsForLock {
 			lock.Key = ""
 		}

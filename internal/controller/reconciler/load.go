@@ -25,15 +25,15 @@ func (req *Request) load(ctx context.Context) (next ctrl.Result, loaded bool, er
 		return next, false, err
 	}
 
-	// Earlier objects of this name come first, so that a new one cannot miss what they left at the broker.
-	// A failure that may last does not stop the reconcile, since the new object's status must report it.
+	// First handle the vanished objects of this name, so that their receipts exist before a new object orders
+	// anything. After a persistent error, go on, so that the new object's status can report it.
 	done, vanishedErr := req.handleVanished(ctx)
 	if !done && (vanishedErr == nil || apierrors.IsConflict(vanishedErr) || errors.Is(vanishedErr, limits.ErrNoSlot)) {
 		return skip(time.Second, nil)
 	}
 
 	if removed := req.state.Watch.FinalizerRace; removed != nil {
-		req.Object, req.stored, req.inMemory = removed, copyOf(removed), true
+		req.Object, req.stored, req.objectGone = removed, copyOf(removed), true
 	} else {
 		switch upToDate, err := req.read(ctx); {
 		case apierrors.IsNotFound(err):
@@ -53,12 +53,12 @@ func (req *Request) load(ctx context.Context) (next ctrl.Result, loaded bool, er
 	if wait := req.remainingBackoff(); wait > 0 {
 		return skip(wait, nil)
 	}
-	if lost := record.StatusOf(req.Object).RestoredRecord; lost != "" && record.Encoded(req.Object) == "" {
-		return skip(time.Second, req.restoreAnnotation(ctx, lost))
+	if savedCopy := record.StatusOf(req.Object).RestoredRecord; savedCopy != "" && record.Encoded(req.Object) == "" {
+		return skip(time.Second, req.restoreAnnotation(ctx, savedCopy))
 	}
 
-	// RunEngine sets Operating again if an operation is still running.
-	req.wasOperating, req.state.Lock.Operating = req.state.Lock.Operating, false
+	// RunEngine sets OperationRunning again if an operation is still running.
+	req.hadRunningOperation, req.state.Lock.OperationRunning = req.state.Lock.OperationRunning, false
 	return ctrl.Result{}, true, nil
 }
 
@@ -68,10 +68,10 @@ func (req *Request) read(ctx context.Context) (upToDate bool, err error) {
 	if err := req.cluster.Client.Get(ctx, req.Name, req.Object); err != nil || !req.state.Observe(req.Object) {
 		return false, err
 	}
-	switch known := &req.state.Object; {
-	case !slices.Contains(known.StaleVersions, req.Object.GetResourceVersion()):
-		known.StaleVersions = nil
-	case time.Since(known.LastWrite) < cacheLagLimit:
+	switch objectState := &req.state.Object; {
+	case !slices.Contains(objectState.StaleVersions, req.Object.GetResourceVersion()):
+		objectState.StaleVersions = nil
+	case time.Since(objectState.LastWrite) < cacheLagLimit:
 		return false, nil
 	default:
 		req.Object = req.reconciler.handler.NewObject()
@@ -87,7 +87,7 @@ func (req *Request) read(ctx context.Context) (upToDate bool, err error) {
 // forget releases what a deleted object held. Its state is dropped only once the watch has shown the
 // deletion and every vanished object is handled.
 func (req *Request) forget(ctx context.Context, vanishedHandled bool) {
-	req.state.Lock.Operating = false
+	req.state.Lock.OperationRunning = false
 	req.state.Shard.Unpin()
 	if vanishedHandled && !req.state.Watch.Exists() {
 		req.reconciler.handler.Forget(ctx, req.Name)
@@ -95,8 +95,8 @@ func (req *Request) forget(ctx context.Context, vanishedHandled bool) {
 	}
 }
 
-// restoreAnnotation writes back a restored record that was removed from the annotation before it was
-// accepted, as a GitOps tool may do. See keepRestoredRecord.
+// restoreAnnotation writes the record annotation back from status.restoredRecord. A GitOps tool may remove
+// the annotation from a restored object before Chandler has accepted the record. See keepRestoredRecord.
 func (req *Request) restoreAnnotation(ctx context.Context, encoded string) error {
 	err := req.patchMetadata(ctx, map[string]string{v1.RecordAnnotation: encoded}, req.Object.GetFinalizers())
 	if req.problemOf(err) != nil {

@@ -40,11 +40,11 @@ type Handler interface {
 	// Reconcile finishes checking the record, calls [Request.RunEngine], and fills in the status fields of
 	// its own kind. It does not write the object.
 	Reconcile(context.Context, *Request) (Result, error)
-	// WantedBroker returns the broker that the spec of an object with nothing at a broker resolves to. The
-	// name is empty if the spec does not resolve.
+	// WantedBroker resolves the spec to a broker, and returns an empty name if it cannot. It is called only
+	// for an object that has nothing at a broker yet.
 	WantedBroker(context.Context, *Request) types.NamespacedName
-	// HandleVanished keeps track of what a vanished object left at its broker. An object has vanished if it
-	// was removed before Chandler released its finalizer. It is called again until it reports done.
+	// HandleVanished is called for an object that was removed before Chandler released its finalizer. It writes
+	// receipts for an instance's ids, or logs a binding's. The reconciler calls it until it reports done.
 	HandleVanished(context.Context, client.Object, record.Record) (done bool, err error)
 	// AbandonUnreadable cleans up for an abandoned object whose record cannot be read. It is called again
 	// until it reports done.
@@ -71,19 +71,19 @@ func New(deps Dependencies, kind record.Kind, enqueuer *limits.Enqueuer, handler
 }
 
 // Reconcile implements reconcile.Reconciler.
-func (r *Reconciler) Reconcile(stop context.Context, key ctrl.Request) (next ctrl.Result, err error) {
-	if key.NamespacedName == allUnsettled {
-		r.EnqueueAll(stop, kube.UnsettledKey)
+func (r *Reconciler) Reconcile(shutdown context.Context, key ctrl.Request) (next ctrl.Result, err error) {
+	if key.NamespacedName == requeueUnsettledKey {
+		r.EnqueueAll(shutdown, kube.UnsettledKey)
 		return ctrl.Result{}, nil
 	}
 	waiter := limits.Waiter{Enqueuer: r.enqueuer, Name: key.NamespacedName}
-	stop, releaseBudget := r.deps.Cluster.Budget.Begin(stop, waiter)
+	shutdown, releaseBudget := r.deps.Cluster.Budget.Begin(shutdown, waiter)
 	defer releaseBudget()
-	ctx, cancel := withGrace(stop)
+	ctx, cancel := withGrace(shutdown)
 	defer cancel()
 	req := &Request{
 		Kind: r.kind, Name: key.NamespacedName, Object: r.handler.NewObject(),
-		reconciler: r, cluster: r.deps.Cluster, state: r.tracker.Get(key.NamespacedName), waiter: waiter, stop: stop,
+		reconciler: r, cluster: r.deps.Cluster, state: r.tracker.Get(key.NamespacedName), waiter: waiter, shutdown: shutdown,
 	}
 	defer func() { next, err = req.end(ctx, next, err) }()
 
@@ -104,10 +104,11 @@ func (r *Reconciler) Reconcile(stop context.Context, key ctrl.Request) (next ctr
 	return req.save(ctx, result, err)
 }
 
-// end runs last in every reconcile. It releases the limits, and overrides the requeue in three special cases.
+// end runs last in every reconcile, and releases the locks. It replaces the result during a finalizer race,
+// during a wait for the memory budget, and after a failure to handle a vanished object.
 func (req *Request) end(ctx context.Context, next ctrl.Result, err error) (ctrl.Result, error) {
 	defer req.releaseLimits()
-	if req.inMemory {
+	if req.objectGone {
 		next, err = req.continueFinalizerRace(ctx, err)
 	}
 	switch {

@@ -25,33 +25,33 @@ type Request struct {
 	Name   types.NamespacedName
 	Object client.Object
 	Record record.Record
-	// Trusted is set if Chandler wrote the record for this very object. Any other record is saved only
-	// after the handler has checked it and called [Request.Accept].
+	// Trusted is set if the record is new, is in the status with this object's uid, or was checked by the
+	// handler and passed to [Request.Accept]. Only a trusted record is saved.
 	Trusted bool
-	// SeparateLock keeps a binding out of the lock of the instance that its record names, so that a
-	// binding which may not use that instance cannot delay it.
+	// SeparateLock makes a binding use a different lock from its instance's. It is set if the binding may
+	// not use that instance, so that it cannot block it.
 	SeparateLock bool
 
 	reconciler *Reconciler
 	cluster    *kube.Cluster
 	state      *tracker.State
 	waiter     limits.Waiter
-	// stop ends as soon as the controller is told to stop, unlike the context that the steps are given.
-	stop context.Context
+	// shutdown ends as soon as the controller is told to stop, unlike the context that the steps are given.
+	shutdown context.Context
 
 	// stored is the object as it was last read or written. Object holds the changes that are not yet written.
 	stored client.Object
-	// inMemory is set if the object no longer exists, so that writes only change the copy in memory. See finalizerrace.go.
-	inMemory bool
+	// objectGone is set if the object no longer exists, so that writes only change the copy in memory. See finalizerrace.go.
+	objectGone bool
 	// vanishedErr is the failure to handle an earlier object of the same name. See vanished.go.
 	vanishedErr error
-	// wasOperating is whether the broker was running an operation for the object before this reconcile.
-	wasOperating bool
+	// hadRunningOperation is whether the broker was running an operation for the object before this reconcile.
+	hadRunningOperation bool
 	// waitsForLock and waitsForBroker are set if the object was queued for the instance lock or the broker's semaphore.
 	waitsForLock, waitsForBroker bool
 	// events are published once the record is saved.
 	events []lifecycle.Event
-	// sources holds a fingerprint of each entry of parametersFrom, keyed as in record.Fulfilled.
+	// sources holds a fingerprint of each entry of parametersFrom, by the digest of the source's name.
 	sources map[string]string
 }
 
@@ -64,7 +64,7 @@ type Result struct {
 	RequeueAt time.Time
 }
 
-// RequeueBy moves RequeueAt forward to t, if that is earlier. A zero t changes nothing.
+// RequeueBy sets RequeueAt to t, if t is sooner or RequeueAt is unset. A zero t changes nothing.
 func (r *Result) RequeueBy(t time.Time) {
 	if !t.IsZero() && (r.RequeueAt.IsZero() || t.Before(r.RequeueAt)) {
 		r.RequeueAt = t
@@ -92,8 +92,8 @@ func (req *Request) Deleting() bool { return req.Object.GetDeletionTimestamp() !
 // Abandoned reports whether a user asked for the deleted object to be removed without calling the broker.
 func (req *Request) Abandoned() bool { return req.Deleting() && req.requested(v1.AbandonAnnotation) }
 
-// requested reports whether an annotation holds the object's uid. A restored object has a new uid, so a
-// request in a backup is not carried out again.
+// requested reports whether a user has asked to abandon or claim the object, by setting that annotation to
+// the object's uid. A restored object has a new uid, so a request in a backup is not carried out again.
 func (req *Request) requested(annotation string) bool {
 	return req.Object.GetAnnotations()[annotation] == string(req.Object.GetUID())
 }

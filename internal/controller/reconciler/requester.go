@@ -20,14 +20,15 @@ var requesterSeed = maphash.MakeSeed()
 
 // noteRequester remembers when the requester annotation was first read with its present value.
 func (req *Request) noteRequester() {
-	known := &req.state.Object
-	if hash := maphash.String(requesterSeed, req.Object.GetAnnotations()[v1.RequesterAnnotation]); hash != known.RequesterHash {
-		known.RequesterHash, known.RequesterSeenAt = hash, time.Now()
+	objectState := &req.state.Object
+	if hash := maphash.String(requesterSeed, req.Object.GetAnnotations()[v1.RequesterAnnotation]); hash != objectState.RequesterHash {
+		objectState.RequesterHash, objectState.RequesterSeenAt = hash, time.Now()
 	}
 }
 
-// markFulfilled records that every edit so far has taken effect, so that only later edits count for the next call.
-func (req *Request) markFulfilled() {
+// markEditsApplied records that every edit so far has taken effect, so that the next call is attributed only to
+// users who edit the object after this.
+func (req *Request) markEditsApplied() {
 	annotation, fulfilled := req.Object.GetAnnotations()[v1.RequesterAnnotation], &req.Record.Fulfilled
 	edits, ok := requester.Parse(annotation)
 	if digest := record.Digest(annotation); ok && (digest != fulfilled.Requester || !maps.Equal(req.sources, fulfilled.Sources)) {
@@ -43,8 +44,8 @@ func (req *Request) requesterOf(ctx context.Context, rec record.Record, call lif
 	if !ok || !edits.SoleRequester(fulfilled.Last, req.Object.GetGeneration()) || !req.causedByEdit(rec, call) {
 		return nil, nil
 	}
-	// The annotation is genuine only if the policy was in force when it was written. That was after the
-	// object was created, or after it last had another value, and before this process first read it.
+	// Trust the annotation only if the policy was in force when the annotation was written. The exact time is
+	// unknown, but lies between writtenAfter and RequesterSeenAt.
 	writtenAfter := req.Object.GetCreationTimestamp().Time
 	if fulfilled.At.After(writtenAfter) && fulfilled.Requester != record.Digest(annotation) {
 		writtenAfter = fulfilled.At

@@ -50,12 +50,13 @@ func (req *Request) RunEngine(ctx context.Context, refs CatalogRefs, in lifecycl
 
 	req.Record, req.events = rec, append(req.events, result.Events...)
 	if err == nil && in.Want != nil && (result.Problem == nil || result.InEffect) {
-		req.markFulfilled()
+		req.markEditsApplied()
 	}
 	lock := &req.state.Lock
-	if lock.Operating = slices.ContainsFunc(rec.Resources, func(r record.Resource) bool { return r.Operation != nil && r.Stage == "" }); lock.Operating {
-		req.useLockOf(rec)
-		req.countOperationAt(brokerOf(rec))
+	// A create that timed out keeps its Operation, but has a Stage and no longer counts as running.
+	if lock.OperationRunning = slices.ContainsFunc(rec.Resources, func(r record.Resource) bool { return r.Operation != nil && r.Stage == "" }); lock.OperationRunning {
+		req.setLockKey(rec)
+		req.setOperationBroker(brokerOf(rec))
 	}
 	if io.needsRequeue && (result.RequeueAt.IsZero() || time.Until(result.RequeueAt) > cacheLagLimit) {
 		result.RequeueAt = time.Now().Add(cacheLagLimit)
@@ -75,7 +76,7 @@ type engineIO struct {
 	connection *connection.Connection
 	release    func()
 	requester  *osb.Identity
-	// needsRequeue is set if a call was held back for a reason whose end causes no watch event.
+	// needsRequeue is set if a call is blocked, and no watch event will say when it can go ahead.
 	needsRequeue bool
 }
 
@@ -86,7 +87,7 @@ func (io *engineIO) Save(rec record.Record) error { return io.req.saveIntent(io.
 // Admit runs the checks that come before every call, in order. The first problem holds the call back.
 func (io *engineIO) Admit(rec record.Record, call lifecycle.Call) (*condition.Problem, error) {
 	req := io.req
-	if err := req.stop.Err(); err != nil {
+	if err := req.shutdown.Err(); err != nil {
 		return nil, err
 	}
 	if problem := io.connect(rec, call); problem != nil {
@@ -114,8 +115,8 @@ func (io *engineIO) Admit(rec record.Record, call lifecycle.Call) (*condition.Pr
 	if io.requester, err = req.requesterOf(io.ctx, rec, call); err != nil {
 		return nil, err
 	}
-	// A deleted broker keeps its finalizer while its semaphore is held. So this check comes after Acquire:
-	// if it passes, the broker cannot be removed before the create is recorded.
+	// A broker's finalizer is not removed while a call holds one of its slots. So checking after Acquire
+	// ensures that the broker still exists when the create is recorded.
 	if call.Action == record.Create && !rec.Live() && req.Kind == record.Instance {
 		return io.checkBrokerTakesInstances()
 	}

@@ -22,9 +22,9 @@ func (req *Request) save(ctx context.Context, result Result, failure error) (ctr
 	if errors.Is(failure, limits.ErrNoSlot) {
 		// Waiting for the memory budget changes neither the conditions nor who holds the instance lock.
 		result.Report.Problem = nil
-		req.state.Lock.Operating = req.state.Lock.Operating || req.wasOperating
+		req.state.Lock.OperationRunning = req.state.Lock.OperationRunning || req.hadRunningOperation
 	}
-	before := headline(req.Object)
+	before := summaryCondition(req.Object)
 	err := req.saveRecordAndStatus(ctx, &result, failure)
 	if result.RemoveFinalizer && failure == nil && !apierrors.IsConflict(err) {
 		// The record is no longer needed, so a failure to write it does not delay the deletion.
@@ -39,12 +39,12 @@ func (req *Request) save(ctx context.Context, result Result, failure error) (ctr
 
 	switch failure = errors.Join(failure, err); {
 	case apierrors.IsConflict(failure) || apierrors.IsNotFound(failure):
-		// The object has probably changed, and its watch event will arrive sooner than this.
+		// The object has probably changed, and its watch event will requeue it. This timer is a fallback.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
 	case errors.Is(failure, limits.ErrNoSlot) && err == nil:
 		return ctrl.Result{}, nil
 	case failure != nil:
-		if !sameStatus(req.Object, req.stored) || headline(req.stored).Reason != string(condition.WriteFailed) {
+		if !sameStatus(req.Object, req.stored) || summaryCondition(req.stored).Reason != string(condition.WriteFailed) {
 			req.reportFailure(failure)
 		}
 		req.backOff(result.RequeueAt)
@@ -80,14 +80,14 @@ func (req *Request) saveRecordAndStatus(ctx context.Context, result *Result, fai
 	}
 	unsaved := &req.state.Object.Unsaved
 	if err != nil {
-		unsaved.Record, unsaved.Replaces, unsaved.Events = &req.Record, record.Encoded(req.stored), req.events
+		unsaved.Record, unsaved.StoredAtFailure, unsaved.Events = &req.Record, record.Encoded(req.stored), req.events
 		return err
 	}
 	*unsaved = tracker.Unsaved{}
 	if annotationErr != nil {
 		return annotationErr
 	}
-	return req.removeClaim(ctx)
+	return req.removeClaimAnnotation(ctx)
 }
 
 // keepRestoredRecord copies a record that is not accepted yet to status.restoredRecord, so that it survives

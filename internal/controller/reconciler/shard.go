@@ -9,8 +9,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// shardBroker returns the broker that decides which shard reconciles the object: the broker that its spec
-// resolves to while it has nothing at a broker, and otherwise the one in its record. The name is empty if there is neither.
+// shardBroker returns the broker that decides which shard reconciles the object. That is the broker in the record or,
+// if nothing has been created yet, the one that the spec resolves to. The name is empty if there is neither.
 func (req *Request) shardBroker(ctx context.Context) types.NamespacedName {
 	rec, ok := record.Of(req.Object)
 	if req.cluster.Shard.MultiShard() && !req.Deleting() && !rec.Live() && !record.Unreadable(req.Object) {
@@ -19,7 +19,7 @@ func (req *Request) shardBroker(ctx context.Context) types.NamespacedName {
 		}
 	}
 	if ok {
-		// Unlike UseOf, this still names the broker after the last id is deleted, while the clean-up goes on.
+		// Use the record's broker even after the last id is deleted, so that the same shard finishes the clean-up.
 		return brokerOf(rec)
 	}
 	return types.NamespacedName(record.UseOf(req.Object).Broker)

@@ -13,7 +13,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// longestUnreportedWait is how long a backlog of writes may keep a wait out of the status.
+// longestUnreportedWait is the longest that a waiting condition is left unwritten while there is a backlog of writes.
 const longestUnreportedWait = 5 * time.Minute
 
 // briefWaits usually end in a moment, so they are shown in the status only after they have lasted this long.
@@ -42,8 +42,8 @@ func (req *Request) SetCommonStatus(capabilities lifecycle.Capabilities, result 
 // Timestamp rounds a time down as the API server does, so that an unchanged status compares as equal.
 func Timestamp(t time.Time) metav1.Time { return metav1.NewTime(t.Truncate(time.Second)) }
 
-// headline returns the one condition that sums up an object's state.
-func headline(obj client.Object) metav1.Condition {
+// summaryCondition returns the one condition that sums up an object's state.
+func summaryCondition(obj client.Object) metav1.Condition {
 	return condition.Headline(record.StatusOf(obj).CommonStatus)
 }
 
@@ -61,7 +61,7 @@ func (req *Request) setConditions(result *Result, failure error) {
 // schedules the reconcile that will write it. It waits longer during a backlog, which more writes would make worse.
 func (req *Request) postponeBriefWait(result *Result, now time.Time) bool {
 	var delay time.Duration
-	shown, since := condition.Reason(headline(req.Object).Reason), &req.state.Shard.WaitingSince
+	shown, since := condition.Reason(summaryCondition(req.Object).Reason), &req.state.Shard.WaitingSince
 	if p := result.Report.Problem; p != nil && !p.Stalled && (shown == "" || p.Reason == condition.Queued && shown != p.Reason) {
 		delay = briefWaits[p.Reason]
 	}

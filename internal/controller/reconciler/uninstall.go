@@ -13,7 +13,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// crdRecheck is how long to rely on the answer that a CRD is not terminating.
+// crdRecheck is how long a negative result of CRDTerminating is cached.
 const crdRecheck = 10 * time.Second
 
 // CRDTerminating reports whether the CRD of a deleted instance or binding is being deleted too. The object's
@@ -22,8 +22,8 @@ const crdRecheck = 10 * time.Second
 // It asks the API server, because a cache could show the object's deletion before the CRD's. A CRD that still
 // exists after the object was deleted cannot have caused that deletion, so a "no" is remembered for a while.
 func (req *Request) CRDTerminating(ctx context.Context, deleted client.Object) (bool, error) {
-	known := &req.state.Object
-	if time.Since(known.CRDCheckedAt[deleted.GetUID()]) < crdRecheck {
+	objectState := &req.state.Object
+	if time.Since(objectState.CRDCheckedAt[deleted.GetUID()]) < crdRecheck {
 		return false, nil
 	}
 	name := "servicebindings." + v1.GroupVersion.Group
@@ -37,9 +37,9 @@ func (req *Request) CRDTerminating(ctx context.Context, deleted client.Object) (
 	case err != nil:
 		return false, fmt.Errorf("checking that the type %s is not being deleted: %w", name, err)
 	}
-	if known.CRDCheckedAt == nil {
-		known.CRDCheckedAt = map[types.UID]time.Time{}
+	if objectState.CRDCheckedAt == nil {
+		objectState.CRDCheckedAt = map[types.UID]time.Time{}
 	}
-	known.CRDCheckedAt[deleted.GetUID()] = time.Now()
+	objectState.CRDCheckedAt[deleted.GetUID()] = time.Now()
 	return false, nil
 }

@@ -19,7 +19,7 @@ import (
 // An object has vanished if it was removed before Chandler released its finalizer, usually because someone
 // removed the finalizer by hand. What it had at the broker is still there, and must not be lost track of.
 
-// maxPendingBytes limits the size of a record that takes over receipts, so that it can still be decoded.
+// maxPendingBytes limits a record's size after PendingReceipts are added to it, so that it can still be decoded.
 const maxPendingBytes = memlimit.Large / 2
 
 // An UnwrittenReceiptsError is the failure to write the receipts of a vanished instance.
@@ -44,7 +44,7 @@ func (req *Request) handleVanished(ctx context.Context) (done bool, err error) {
 		if err != nil && !deleted.Reported && !apierrors.IsConflict(err) {
 			deleted.Reported = true
 			req.cluster.Events.Emit(deleted.Object, corev1.EventTypeWarning, condition.WriteFailed,
-				fmt.Sprintf("it went without its finalizer, and left %s at broker %s: %v", strings.Join(rec.LiveIDs(), ", "), rec.Broker.Name, err))
+				fmt.Sprintf("it was removed without its finalizer, and left %s at broker %s: %v", strings.Join(rec.LiveIDs(), ", "), rec.Broker.Name, err))
 		}
 		if !done || err != nil {
 			return false, err
@@ -56,9 +56,9 @@ func (req *Request) handleVanished(ctx context.Context) (done bool, err error) {
 
 // lastRecordOf returns the newest record of a vanished object, or false if it had none that belongs to this cluster.
 func (req *Request) lastRecordOf(deleted *tracker.Deleted) (record.Record, bool) {
-	if known := &req.state.Object; known.UID == deleted.Object.GetUID() && known.Unsaved.Record != nil {
+	if objectState := &req.state.Object; objectState.UID == deleted.Object.GetUID() && objectState.Unsaved.Record != nil {
 		// Keep it with the deleted object, because state.Object is reset when a new object takes the name.
-		deleted.Unsaved = known.Unsaved.Record
+		deleted.Unsaved = objectState.Unsaved.Record
 	}
 	rec, ok := record.Of(deleted.Object)
 	if deleted.Unsaved != nil {

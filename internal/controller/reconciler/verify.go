@@ -21,7 +21,7 @@ func (req *Request) verify(ctx context.Context) (result Result, verified bool, e
 		return result, false, err
 	}
 	if req.vanishedErr != nil && !req.inheritReceipts(req.vanishedErr) {
-		return Result{}, false, fmt.Errorf("cleaning up after an earlier %s of this name, which went without its finalizer: %w", req.Kind, req.vanishedErr)
+		return Result{}, false, fmt.Errorf("cleaning up after an earlier %s of this name, which was removed without its finalizer: %w", req.Kind, req.vanishedErr)
 	}
 	return Result{}, true, nil
 }
@@ -30,9 +30,10 @@ func (req *Request) verify(ctx context.Context) (result Result, verified bool, e
 func (req *Request) loadRecord(ctx context.Context) (result Result, usable bool, err error) {
 	encoded, unsaved := record.Encoded(req.Object), &req.state.Object.Unsaved
 	inStatus := record.StatusOf(req.Object).Record != ""
-	if unsaved.Record != nil && (encoded == unsaved.Replaces || unsaved.IntentSaved && !inStatus) {
+	if unsaved.Record != nil && (encoded == unsaved.StoredAtFailure || unsaved.IntentSaved && !inStatus) {
 		req.Record, req.Trusted, req.events = unsaved.Record.Clone(), true, unsaved.Events
-		// Fulfilled.At is only valid if the write that followed it succeeded, and that write failed.
+		// Fulfilled.At is a time at which the object had a certain requester annotation. Only a successful
+		// write proves that, so clear it.
 		req.Record.Fulfilled.At = time.Time{}
 		return Result{}, true, nil
 	}
@@ -50,7 +51,7 @@ func (req *Request) loadRecord(ctx context.Context) (result Result, usable bool,
 		result, err = req.handleUnreadable(ctx, err)
 		return result, false, err
 	}
-	result, usable = req.checkHolder(ctx, rec, inStatus)
+	result, usable = req.checkRecordOwner(ctx, rec, inStatus)
 	return result, usable, nil
 }
 
@@ -69,12 +70,13 @@ func (req *Request) handleUnreadable(ctx context.Context, cause error) (Result, 
 	return Result{RemoveFinalizer: true}, nil
 }
 
-// checkHolder sets req.Record if the record names this object, or an earlier object of the same name in
-// this cluster. A record from another cluster needs a user's claim, and one from another name is never used.
-func (req *Request) checkHolder(ctx context.Context, rec record.Record, inStatus bool) (result Result, usable bool) {
+// checkRecordOwner sets req.Record if the record names this object, or an earlier object of the same name in
+// this cluster. A record from another cluster needs `chandler claim`, and one from another name is never used.
+func (req *Request) checkRecordOwner(ctx context.Context, rec record.Record, inStatus bool) (result Result, usable bool) {
 	self, holder := req.self(), rec.Holder
 	relation := rec.RelationTo(self)
-	// A user can edit the holder in an annotation, but not the cluster that an id was derived from.
+	// A user can forge the holder in an annotation. Changing the cluster in an id's seed would change the id,
+	// so check the seeds too.
 	if origin := rec.UnclaimedCluster(self, req.cluster.FingerprintKey); origin != "" && !inStatus && (relation == record.Own || relation == record.Restored) {
 		relation, holder.Cluster = record.OtherCluster, origin
 	}
@@ -96,7 +98,7 @@ func (req *Request) checkHolder(ctx context.Context, rec record.Record, inStatus
 	case relation == record.OtherCluster && !req.requested(v1.ClaimAnnotation):
 		problem = condition.Stall(condition.HeldElsewhere,
 			"this was restored from cluster %s, which may still use it, so nothing is sent to the broker, even on deletion. "+
-				"Once that cluster has let go, take it over with: %s", holder.Cluster, req.Command("claim"))
+				"Once that cluster no longer manages it, take it over with: %s", holder.Cluster, req.Command("claim"))
 	case relation == record.OtherCluster:
 		rec.Claim = record.ClaimOf(self, req.cluster.FingerprintKey)
 	}
@@ -111,8 +113,8 @@ func (req *Request) checkHolder(ctx context.Context, rec record.Record, inStatus
 	return Blocked(problem), false
 }
 
-// Review returns the input for the handler's trust checks: who the object is, and where its record was found.
-func (req *Request) Review(ctx context.Context) (trust.Review, error) {
+// TrustReview returns the input for the handler's trust checks: who the object is, and where its record was found.
+func (req *Request) TrustReview(ctx context.Context) (trust.Review, error) {
 	review := trust.Review{
 		Filter: trust.Filter{Kind: req.Kind, Now: time.Now()},
 		Self:   req.self(), Source: record.FromStatus, Deleting: req.Deleting(), GlobalNamespace: req.cluster.GlobalNamespace,
@@ -120,7 +122,7 @@ func (req *Request) Review(ctx context.Context) (trust.Review, error) {
 	if req.Trusted {
 		return review, nil
 	}
-	// An untrusted record can be in the status with this uid if it came from another cluster. It counts as restored.
+	// A record from another cluster can have this object's uid. Trust it no more than a restored status.
 	review.Source = min(record.SourceOf(req.Object), record.FromRestoredStatus)
 	refs, err := LookUp(ctx, req.cluster, req.Record)
 	review.Timeout = refs.Capabilities(req.Kind).Timeout
@@ -136,7 +138,7 @@ func (req *Request) ReceiptReader() client.Reader {
 	return req.cluster.APIReader
 }
 
-// Accept makes a record that passed the trust checks the object's own.
+// Accept sets req.Record and marks it as trusted. Call it after the trust checks have passed.
 func (req *Request) Accept(rec record.Record) {
 	if req.Record.Holder != rec.Holder && rec.Live() {
 		req.AddEvent(condition.Reattached, "took over %s from a backup, with no create call", strings.Join(rec.LiveIDs(), ", "))

@@ -29,12 +29,12 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// allUnsettled is a queue key that names no object. Reconciling it enqueues every object that is not yet in
+// requeueUnsettledKey is a queue key that names no object. Reconciling it enqueues every object that is not yet in
 // its wanted state. A catalog import causes many events, which the queue merges into this one key.
-var allUnsettled = types.NamespacedName{Name: "(unsettled)"}
+var requeueUnsettledKey = types.NamespacedName{Name: "(unsettled)"}
 
-// allUnsettledDelay is how long those events are collected.
-const allUnsettledDelay = 20 * time.Millisecond
+// requeueUnsettledDelay is how long those events are collected.
+const requeueUnsettledDelay = 20 * time.Millisecond
 
 // Builder returns a controller builder with the watches that both kinds need.
 func (r *Reconciler) Builder(mgr ctrl.Manager) *builder.Builder {
@@ -86,13 +86,13 @@ var namespaceChanged = predicate.Funcs{
 	},
 }
 
-// forCatalog returns the objects that use a changed broker, class or plan. It also enqueues allUnsettled,
+// forCatalog returns the objects that use a changed broker, class or plan. It also enqueues requeueUnsettledKey,
 // for the objects that may have been waiting for it.
 func (r *Reconciler) forCatalog(ctx context.Context, obj client.Object) []reconcile.Request {
 	if _, broker := obj.(*v1.ServiceBroker); broker || r.kind == record.Instance {
-		r.enqueuer.EnqueueAfter(allUnsettled, allUnsettledDelay)
+		r.enqueuer.EnqueueAfter(requeueUnsettledKey, requeueUnsettledDelay)
 	}
-	// The last key of a class or a plan is its most specific one. A broker has no keys.
+	// For a class or a plan, use its most specific index key, which is the last. For a broker, use BrokerKey.
 	if keys := r.deps.Cluster.Keys(obj); len(keys) > 0 {
 		return r.Requests(ctx, keys[len(keys)-1])
 	}

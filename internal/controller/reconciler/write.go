@@ -20,7 +20,7 @@ import (
 // Every write in this file carries the object's resource version, so it fails if the object has changed
 // since it was read. That keeps a reconcile with a stale cache from making a call twice.
 
-// saveIntent stores a record that announces a call, before the call is made.
+// saveIntent stores the intent: a record that says which call is about to be made.
 //
 // The status is written before the annotation. In the other order, a crash between the two would leave the
 // intent in the annotation, and so in backups, while the status, which takes precedence, lacks it.
@@ -29,8 +29,9 @@ import (
 // status is enough, so that a deletion can always go on.
 func (req *Request) saveIntent(ctx context.Context, rec record.Record) error {
 	status, unsaved := record.StatusOf(req.Object), &req.state.Object.Unsaved
-	// A new object's first intent skips the status, which saves a write. A restored record does not, or an edit of
-	// the annotation could hide this call. Nor does an adoption, or the quota would go on using the receipt's plan.
+	// Skip the status for a new object's first intent, to save a write. Write it for a restored record, or a user
+	// could hide this call by editing the annotation. Write it after an adoption, or the quota would still count
+	// the plan in the receipt.
 	restored := record.Encoded(req.stored) != "" && !unsaved.IntentSaved
 	adopted := req.Kind == record.Instance && rec.HeldID != ""
 	if status.Record != "" || restored || adopted {
@@ -78,7 +79,7 @@ func (req *Request) patchMetadata(ctx context.Context, annotations map[string]st
 	}
 	defer req.reconciler.deps.Load.BeginWrite()()
 	reply := metav1.ObjectMeta{ResourceVersion: version, Annotations: annotations, Finalizers: finalizers}
-	if !req.inMemory {
+	if !req.objectGone {
 		if reply, err = req.cluster.MergePatch(ctx, req.Object, patch); err != nil {
 			return explainRefusal(fmt.Errorf("writing the record and the finalizer: %w", err))
 		}
@@ -111,7 +112,7 @@ func (req *Request) writeStatus(ctx context.Context) error {
 	if recordChanged {
 		defer req.reconciler.deps.Load.BeginWrite()()
 	}
-	if !req.inMemory {
+	if !req.objectGone {
 		before := req.Object.GetResourceVersion()
 		after, err := req.cluster.UpdateStatus(ctx, req.Object)
 		if err != nil {
@@ -127,9 +128,9 @@ func (req *Request) writeStatus(ctx context.Context) error {
 	return nil
 }
 
-// removeClaim removes the claim annotation once it has taken effect. An etcd snapshot keeps uids, so
-// restoring one would otherwise make the claim again.
-func (req *Request) removeClaim(ctx context.Context) error {
+// removeClaimAnnotation removes the annotation once it has taken effect. An etcd snapshot keeps uids, so
+// restoring one would otherwise repeat `chandler claim`.
+func (req *Request) removeClaimAnnotation(ctx context.Context) error {
 	if !req.requested(v1.ClaimAnnotation) || req.Deleting() {
 		return nil
 	}
@@ -151,8 +152,9 @@ func (req *Request) removeFinalizer(ctx context.Context) error {
 	}
 	err := req.patchMetadata(ctx, nil, slices.DeleteFunc(slices.Clone(finalizers), func(f string) bool { return f == v1.Finalizer }))
 	if err == nil {
-		// A patch that removes the last finalizer returns the old version, so patchMetadata did not mark it stale. Reconciling
-		// the cached object again could write back a deleted receipt, or delete the Secrets of a new object of this name.
+		// Removing the last finalizer deletes the object without giving it a new resource version. Mark the old
+		// version stale anyway: reconciling the cached copy again could write back a deleted receipt, or delete
+		// the Secrets of a new object of this name.
 		req.markStale(version, "")
 	}
 	return err
@@ -160,8 +162,8 @@ func (req *Request) removeFinalizer(ctx context.Context) error {
 
 // markStale records that a write replaced one resource version with another, so that read waits for the cache.
 func (req *Request) markStale(before, after string) {
-	if known := &req.state.Object; before != after {
-		known.StaleVersions, known.LastWrite = append(known.StaleVersions, before), time.Now()
+	if objectState := &req.state.Object; before != after {
+		objectState.StaleVersions, objectState.LastWrite = append(objectState.StaleVersions, before), time.Now()
 	}
 }
 

@@ -24,7 +24,7 @@ type State struct {
 	Backoff Backoff
 }
 
-// Watch is what the watch has reported under the name. It lasts until the name has no object and
+// Watch is what the watch has reported for this namespace and name. It lasts until the name has no object and
 // [Tracker.Forget] drops the whole state.
 //
 // A crash loses the objects that vanished and were not handled yet. Their services stay at the broker
@@ -36,17 +36,18 @@ type Watch struct {
 	FinalizerRace client.Object
 
 	// current is the object that now has the name. The cache can show a newer one before the watch does.
-	current created
+	current watchedObject
 }
 
-// Exists reports whether the watch last showed an object under the name.
+// Exists reports whether the watch last showed an object with this namespace and name.
 func (w *Watch) Exists() bool { return w.current.uid != "" }
 
 // Object is what is remembered of one object. [State.Observe] resets it when another object takes the name.
 //
 // A crash loses the time of the next poll, the result of a call that could not be saved, and the knowledge
 // that the object is new. The stored record still shows that a call was made, so the engine finds out how
-// it ended, and asks a person before it deletes what a failed create left behind.
+// it ended. If a provision failed, the engine now asks a person before it deletes the id, unless it had
+// already started to.
 type Object struct {
 	UID types.UID
 	// Engine is the lifecycle engine's own memory.
@@ -63,7 +64,7 @@ type Object struct {
 	// RequesterHash is a hash of the requester annotation, which was first read with that value at RequesterSeenAt.
 	RequesterHash   uint64
 	RequesterSeenAt time.Time
-	// CRDCheckedAt holds, for each deleted object that was asked about, when its CRD was last found not to be terminating.
+	// CRDCheckedAt caches, by uid, when the reconciler's CRDTerminating last returned false.
 	CRDCheckedAt map[types.UID]time.Time
 }
 
@@ -72,17 +73,16 @@ type Unsaved struct {
 	// Record is the record that could not be written, or nil. Events are published once it is.
 	Record *record.Record
 	Events []lifecycle.Event
-	// Replaces is the encoded record that was stored when the write failed.
-	Replaces string
-	// IntentSaved is set from the write that announces a call until its result is saved. In that time this
+	// StoredAtFailure is the encoded record that was stored when the write failed.
+	StoredAtFailure string
+	// IntentSaved is set from when a call's intent is saved until its result is saved. In that time this
 	// process has the newest record, even if a user edits the annotation.
 	IntentSaved bool
 }
 
 // Shard is what is remembered while this shard is responsible for the name. [State.LeaveShard] resets it.
 //
-// A crash loses the earlier secret parameters. If a broker then quotes one whose Secret has changed, it
-// is not redacted.
+// A crash loses SentSecrets. If a broker's message then contains an old secret value, it is not redacted.
 type Shard struct {
 	// Active is set once this shard has worked on the object.
 	Active bool
@@ -95,27 +95,27 @@ type Shard struct {
 	release func()
 }
 
-// Lock is the object's use of the instance lock and of its broker's polling capacity. Every reconcile
-// works it out again from the record, so a crash loses only the object's place in the lock's queue.
+// Lock is the object's use of the instance lock, and its part in its broker's count of running operations. Every
+// reconcile works it out again from the record. After a crash, the lock is free until the object is reconciled.
 type Lock struct {
 	// Key names the instance whose lock the object holds or waits for.
 	Key string
-	// Operating is set while the broker runs an asynchronous operation for the object.
-	Operating bool
-	// PollsAt is the broker among whose operations the object is counted.
-	PollsAt types.NamespacedName
+	// OperationRunning is set while the broker runs an asynchronous operation for the object.
+	OperationRunning bool
+	// OperationBroker is the broker whose count of running operations includes this object.
+	OperationBroker types.NamespacedName
 }
 
 // Backoff delays an object whose last reconcile failed. It is reset by a reconcile that succeeds, or by
 // a new request from a user. After a crash the object is tried at once.
 //
-// The queue's rate limiter cannot do this: a write that half succeeds causes a watch event, and events
-// are not rate limited.
+// The queue's rate limiter cannot do this. If the annotation is written and the status write fails, the first
+// write causes a watch event, and events are not rate limited.
 type Backoff struct {
 	Failures int
 	Until    time.Time
-	// UserRequests is a digest of what users had asked for when the reconcile failed.
-	UserRequests string
+	// UserInputDigest is a digest of the spec's generation and the users' annotations, as they were when the reconcile failed.
+	UserInputDigest string
 	// Reported is the last failure that was published as an event.
 	Reported string
 }
@@ -128,8 +128,8 @@ func (s *State) Observe(obj client.Object) bool {
 	if current.uid != obj.GetUID() {
 		return false
 	}
-	if !current.observed {
-		current.observed = true
+	if !current.readByWorker {
+		current.readByWorker = true
 		s.Shard.Unpin()
 		s.Object = Object{UID: obj.GetUID(), Engine: lifecycle.Memory{ObservedCreate: current.isNew && record.Encoded(obj) == ""}}
 	}
@@ -139,7 +139,7 @@ func (s *State) Observe(obj client.Object) bool {
 // LeaveShard forgets what would be out of date if the object later returned to this shard.
 func (s *State) LeaveShard() {
 	s.Shard.Unpin()
-	s.Shard, s.Object.Unsaved, s.Lock.Operating = Shard{}, Unsaved{}, false
+	s.Shard, s.Object.Unsaved, s.Lock.OperationRunning = Shard{}, Unsaved{}, false
 }
 
 // Pin records that the object keeps its broker in this shard until release is called.

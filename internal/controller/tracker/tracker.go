@@ -12,9 +12,9 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
-// newFor is how old an object may be when the watch shows it and still count as just created. An older
-// one has come back with a restored etcd snapshot.
-const newFor = 2 * time.Minute
+// maxNewObjectAge is how old an object may be when the watch shows it and still count as just created. An
+// older one may come from a restored etcd snapshot.
+const maxNewObjectAge = 2 * time.Minute
 
 // A Tracker holds the states of one kind. It is also a watch predicate, which lets every event pass and
 // notes what only the watch can show: that an object was just created, and how a deleted object last looked.
@@ -26,29 +26,30 @@ type Tracker struct {
 	states map[types.NamespacedName]*State
 	// pending holds the watch events that [Tracker.Get] has not yet copied into a state.
 	pending map[types.NamespacedName]*watchEvents
-	// recentlyDeleted holds the creation times of deleted objects that would count as new if a snapshot brought them back.
+	// recentlyDeleted holds the creation times of objects that were deleted soon after they were created, so
+	// that they are not mistaken for new ones if an etcd restore brings them back.
 	recentlyDeleted map[types.UID]time.Time
 	prunedAt        time.Time
 }
 
 type watchEvents struct {
 	deleted []Deleted
-	current created
+	current watchedObject
 }
 
-// created is an object that the watch has shown. The zero value stands for none.
-type created struct {
+// watchedObject is an object that the watch has shown. The zero value stands for none.
+type watchedObject struct {
 	uid types.UID
 	// isNew is set if the object was just created, as opposed to listed at the start or restored.
 	isNew bool
-	// observed is set once a worker has read the object.
-	observed bool
+	// readByWorker is set once a worker has read the object.
+	readByWorker bool
 }
 
 // Deleted is the last known state of a deleted object.
 type Deleted struct {
 	Object client.Object
-	// At is when the watch showed the deletion. It is zero if the watch missed it, and a new list lacked the object.
+	// At is when the watch showed the deletion. It is zero if the deletion was noticed only on a relist.
 	At time.Time
 	// Unsaved is a newer record than the object holds, or nil.
 	Unsaved *record.Record
@@ -86,7 +87,7 @@ func (t *Tracker) Get(name types.NamespacedName) *State {
 }
 
 // Forget drops the state of a name that has no object. It does nothing until the watch has shown the
-// deletion, because without the state that event would make a released object count as vanished.
+// deletion. Otherwise Object.Released would be lost, and a normal deletion mistaken for a vanished object.
 func (t *Tracker) Forget(name types.NamespacedName) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -100,7 +101,7 @@ func (t *Tracker) Create(e event.CreateEvent) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	_, restored := t.recentlyDeleted[e.Object.GetUID()]
-	t.eventsOf(e.Object).current = created{
+	t.eventsOf(e.Object).current = watchedObject{
 		uid:   e.Object.GetUID(),
 		isNew: !e.IsInInitialList && !restored && t.recent(e.Object.GetCreationTimestamp().Time) && record.Encoded(e.Object) == "",
 	}
@@ -125,8 +126,8 @@ func (t *Tracker) Delete(e event.DeleteEvent) bool {
 	if !e.DeleteStateUnknown {
 		deleted.At = t.now()
 	}
-	events.deleted, events.current = append(events.deleted, deleted), created{}
-	if now := t.now(); now.Sub(t.prunedAt) > newFor {
+	events.deleted, events.current = append(events.deleted, deleted), watchedObject{}
+	if now := t.now(); now.Sub(t.prunedAt) > maxNewObjectAge {
 		maps.DeleteFunc(t.recentlyDeleted, func(_ types.UID, createdAt time.Time) bool { return !t.recent(createdAt) })
 		t.prunedAt = now
 	}
@@ -139,9 +140,9 @@ func (t *Tracker) Delete(e event.DeleteEvent) bool {
 // Generic implements predicate.Predicate.
 func (*Tracker) Generic(event.GenericEvent) bool { return true }
 
-// recent reports whether an object was created after this process started, and less than newFor ago.
+// recent reports whether an object was created after this process started, and less than maxNewObjectAge ago.
 func (t *Tracker) recent(createdAt time.Time) bool {
-	return !createdAt.Before(t.started) && t.now().Sub(createdAt) < newFor
+	return !createdAt.Before(t.started) && t.now().Sub(createdAt) < maxNewObjectAge
 }
 
 func (t *Tracker) eventsOf(obj client.Object) *watchEvents {

@@ -38,7 +38,7 @@ func TestOnlyAnObjectWithNoPastCountsAsSeenCreated(t *testing.T) {
 	}{
 		"just created":      {func(*watched, *event.CreateEvent) {}, true},
 		"in the first list": {func(_ *watched, e *event.CreateEvent) { e.IsInInitialList = true }, false},
-		"created long ago":  {func(w *watched, _ *event.CreateEvent) { w.now = w.now.Add(newFor) }, false},
+		"created long ago":  {func(w *watched, _ *event.CreateEvent) { w.now = w.now.Add(maxNewObjectAge) }, false},
 		"older than the process": {func(w *watched, e *event.CreateEvent) {
 			e.Object.SetCreationTimestamp(metav1.NewTime(w.now.Add(-time.Second)))
 		}, false},
@@ -112,7 +112,7 @@ func TestDeletedObjectsAreForgotten(t *testing.T) {
 		t.Errorf("still held: %v and %v", w.tracker.states, w.tracker.pending)
 	}
 
-	w.now = w.now.Add(newFor + time.Second)
+	w.now = w.now.Add(maxNewObjectAge + time.Second)
 	w.tracker.Delete(event.DeleteEvent{Object: w.object("later")})
 	if len(w.tracker.recentlyDeleted) != 1 {
 		t.Errorf("remembered: %v, want only the latest", w.tracker.recentlyDeleted)

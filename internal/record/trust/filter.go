@@ -39,7 +39,7 @@ func (f Filter) Apply(untrusted record.Record) (record.Record, error) {
 		Version: untrusted.Version, Holder: untrusted.Holder, Claim: untrusted.Claim,
 		Broker: untrusted.Broker, Service: untrusted.Service, Plan: untrusted.Plan,
 		IDCount: untrusted.IDCount, Retry: untrusted.Retry,
-		Attempts: record.Attempts{Count: untrusted.Attempts.Count, Of: untrusted.Attempts.Of, Cause: untrusted.Attempts.Cause},
+		Attempts: record.Attempts{Count: untrusted.Attempts.Count, Digest: untrusted.Attempts.Digest, Cause: untrusted.Attempts.Cause},
 	}
 	if f.Kind == record.Binding {
 		rec.Instance, rec.HeldID, rec.StaleRotations = untrusted.Instance, untrusted.HeldID, untrusted.StaleRotations
@@ -78,11 +78,11 @@ func (f Filter) resource(rec *record.Record, untrusted *record.Resource) record.
 	r := record.Resource{
 		Seed: untrusted.Seed, Adopted: untrusted.Adopted, Role: untrusted.Role, State: untrusted.State, Failure: untrusted.Failure,
 		LateUntil:  f.clampToLateLimit(untrusted.LateUntil),
-		DeleteSent: untrusted.DeleteSent || untrusted.Role == record.Orphan || untrusted.State == record.Deleted || untrusted.State == record.Unseen,
+		DeleteSent: untrusted.DeleteSent || untrusted.Role == record.Orphan || untrusted.State == record.Deleted || untrusted.State == record.DeleteUnconfirmed,
 	}
 	if r.State == record.Deleted {
 		// The engine may give up on a Deleted id whose deletes fail, so only the broker can establish that state.
-		r.State = record.Unseen
+		r.State = record.DeleteUnconfirmed
 	}
 	if untrusted.Role != record.Orphan {
 		sent := untrusted.Sent
@@ -122,7 +122,7 @@ func (f Filter) resource(rec *record.Record, untrusted *record.Resource) record.
 func (f Filter) filterUpdates(r *record.Resource, rec *record.Record, untrusted *record.Resource) {
 	r.NeedsResync, r.OtherPlan, r.FailedUpdate = untrusted.NeedsResync || untrusted.Change != nil, rec.OtherPlanOf(untrusted), untrusted.FailedUpdate
 	if late := untrusted.LateUpdate; !late.Until.IsZero() {
-		r.LateUpdate = record.LateUpdate{Until: f.clampToLateLimit(late.Until), Of: late.Of}
+		r.LateUpdate = record.LateUpdate{Until: f.clampToLateLimit(late.Until), Digest: late.Digest}
 	}
 	if s := untrusted.Sending; s != nil && s.Action == record.Update {
 		r.LateUpdate = record.LateUpdate{Until: lifecycle.LateUntil(f.clampToNow(s.At), f.Timeout)}
