@@ -61,7 +61,6 @@ type Cluster struct {
 	// Brokers, Instances and Bindings add objects to the queues of the three controllers.
 	Brokers, Instances, Bindings *limits.Enqueuer
 
-	writer  rest.Interface
 	indexes struct{ classes, plans, instances, bindings toolscache.Indexer }
 	// users holds, for each Key, the instance or binding that Used last found under it.
 	users sync.Map
@@ -107,9 +106,6 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 		Client: cachedClient{mgr.GetClient(), live}, APIReader: live, Cache: mgr.GetCache(), MetadataCache: metadata,
 		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace, Speedup: timing.FromContext(ctx),
 		Brokers: &limits.Enqueuer{}, Instances: &limits.Enqueuer{}, Bindings: &limits.Enqueuer{},
-	}
-	if c.writer, err = rawClient(mgr.GetConfig()); err != nil {
-		return nil, err
 	}
 	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx), c.fillAtStart(ctx))
 }

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"time"
-	"unique"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -34,7 +33,6 @@ func (s shrinker) shrink(obj client.Object) {
 	if dropUnread(obj); !whole(obj, string(s)) {
 		Trim(obj)
 	}
-	shareTexts(obj)
 }
 
 // whole reports whether an object is never trimmed, because only operators and Chandler write it.
@@ -52,60 +50,4 @@ func whole(obj client.Object, globalNamespace string) bool {
 func dropUnread(obj client.Object) {
 	obj.SetManagedFields(nil)
 	delete(obj.GetAnnotations(), corev1.LastAppliedConfigAnnotation)
-}
-
-// shareTexts lets objects share the texts that most have in common.
-func shareTexts(obj client.Object) {
-	switch o := obj.(type) {
-	case *metav1.PartialObjectMetadata:
-		share(&o.Namespace)
-	case *corev1.Secret:
-		shareMeta(&o.TypeMeta, &o.ObjectMeta)
-		shareKeys(o.Data)
-		share(&o.Type)
-	case *v1.ServiceBinding:
-		shareMeta(&o.TypeMeta, &o.ObjectMeta)
-		shareConditions(o.Status.Conditions)
-		share(&o.Status.SecretType)
-	case *v1.ServiceInstance:
-		shareMeta(&o.TypeMeta, &o.ObjectMeta)
-		shareConditions(o.Status.Conditions)
-		share(&o.Spec.Class, &o.Spec.Plan)
-		if s := o.Status; s.Broker != nil && s.Class != nil && s.Plan != nil {
-			share(&s.Broker.Namespace, &s.Broker.Name, &s.Class.ID, &s.Class.Name, &s.Plan.ID, &s.Plan.Name)
-		}
-	}
-}
-
-func share[T ~string](texts ...*T) {
-	for _, text := range texts {
-		*text = unique.Make(*text).Value()
-	}
-}
-
-// shareKeys relies on an assignment replacing an equal key.
-func shareKeys[V any](entries map[string]V) {
-	for key, value := range entries {
-		share(&key)
-		entries[key] = value
-	}
-}
-
-func shareMeta(kind *metav1.TypeMeta, meta *metav1.ObjectMeta) {
-	share(&kind.APIVersion, &kind.Kind, &meta.Namespace)
-	shareKeys(meta.Labels)
-	shareKeys(meta.Annotations)
-	if stamp, ok := meta.Annotations[v1.RequesterAnnotation]; ok {
-		share(&stamp)
-		meta.Annotations[v1.RequesterAnnotation] = stamp
-	}
-	for i := range meta.Finalizers {
-		share(&meta.Finalizers[i])
-	}
-}
-
-func shareConditions(conditions []metav1.Condition) {
-	for i := range conditions {
-		share(&conditions[i].Type, &conditions[i].Reason)
-	}
 }

@@ -8,7 +8,6 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
 	"sigs.k8s.io/controller-runtime/pkg/event"
-	"sigs.k8s.io/controller-runtime/pkg/handler"
 	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
 	"github.com/chandler-catalog/chandler/internal/record"
@@ -24,8 +23,6 @@ const (
 	ReleaseWorkerAfter = 50 * time.Millisecond
 	// TimerPriority puts polls and retries behind users' changes, and ahead of the pass over all objects after a start.
 	TimerPriority = -50
-	// longestLook is how long an object of the first pass may keep the next waiting. One that takes longer has made a request.
-	longestLook = 2 * time.Millisecond
 )
 
 // A Queue is controller-runtime's priority queue, except that only ActiveWorkers get work at a time.
@@ -38,15 +35,11 @@ type Queue struct {
 	// released holds the objects whose workers no longer count as active.
 	released map[types.NamespacedName]bool
 	closed   bool
-	// lane is held by leader, until leave is called.
-	lane   chan struct{}
-	leader types.NamespacedName
-	leave  func()
 }
 
 // NewQueue wraps a priority queue.
 func NewQueue(items priorityqueue.PriorityQueue[reconcile.Request]) *Queue {
-	q := &Queue{PriorityQueue: items, released: map[types.NamespacedName]bool{}, lane: make(chan struct{}, 1), leave: func() {}}
+	q := &Queue{PriorityQueue: items, released: map[types.NamespacedName]bool{}}
 	q.vacancy.L = &q.mu
 	return q
 }
@@ -66,22 +59,7 @@ func (q *Queue) GetWithPriority() (reconcile.Request, int, bool) {
 	}
 	q.active++
 	q.mu.Unlock()
-	request, priority, shutdown := q.PriorityQueue.GetWithPriority()
-	if priority == handler.LowPriority && !shutdown {
-		q.lead(request.NamespacedName)
-	}
-	return request, priority, shutdown
-}
-
-// lead lets the objects of the first pass go one at a time. Most need no request, so all the workers
-// together would keep the processors from whatever is new.
-func (q *Queue) lead(name types.NamespacedName) {
-	q.lane <- struct{}{}
-	leave := sync.OnceFunc(func() { <-q.lane })
-	timer := time.AfterFunc(longestLook, leave)
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	q.leader, q.leave = name, func() { timer.Stop(); leave() }
+	return q.PriorityQueue.GetWithPriority()
 }
 
 // Done starts no spare worker, because this worker asks for another item at once. Unused workers keep their stacks small.
@@ -91,9 +69,6 @@ func (q *Queue) Done(request reconcile.Request) {
 		q.active--
 	}
 	delete(q.released, request.NamespacedName)
-	if q.leader == request.NamespacedName {
-		q.leave()
-	}
 	q.mu.Unlock()
 	q.PriorityQueue.Done(request)
 }

@@ -4,7 +4,6 @@ import (
 	"strconv"
 	"testing"
 	"testing/synctest"
-	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/controller/priorityqueue"
@@ -40,24 +39,5 @@ func TestWhatWasEditedMeanwhileGoesBeforeTheFirstPass(t *testing.T) {
 		if first, _, _ := startedQueue(t, 100).GetWithPriority(); first.Name != "edited" {
 			t.Errorf("the first is %s", first.Name)
 		}
-	})
-}
-
-func TestTheFirstPassGoesOneAtATimeAndPassesWhatIsSlow(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		q := startedQueue(t, 3)
-		take := func(name string, wait time.Duration) reconcile.Request {
-			t.Helper()
-			began := time.Now()
-			got, _, _ := q.GetWithPriority()
-			if waited := time.Since(began); got.Name != name || waited != wait {
-				t.Errorf("got %s after %s, want %s after %s", got.Name, waited, name, wait)
-			}
-			return got
-		}
-		take("edited", 0)
-		q.Done(take("0", 0))
-		take("1", 0)
-		take("2", longestLook)
 	})
 }

@@ -5,7 +5,6 @@ import (
 	"slices"
 
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
@@ -114,7 +113,7 @@ func (v Review) rejected(format string, args ...any) *condition.Problem {
 // HolderOf reports whether an instance is accepted and has the id. If its record is unreadable, status.externalID is
 // used instead.
 func HolderOf(instance *v1.ServiceInstance, id string) (Holder, bool) {
-	holder := Holder{Name: client.ObjectKeyFromObject(instance), Adopted: true, Deleting: instance.DeletionTimestamp != nil}
+	holder := Holder{Name: types.NamespacedName{Namespace: instance.Namespace, Name: instance.Name}, Adopted: true, Deleting: instance.DeletionTimestamp != nil}
 	if record.Unreadable(instance) {
 		return holder, instance.Status.ExternalID == id
 	}

@@ -17,7 +17,7 @@ import (
 )
 
 // Type is the type of a reply Secret.
-const Type corev1.SecretType = "chandler.dev/replies" //nolint:gosec // It is a name, not a credential.
+const Type corev1.SecretType = "chandler.dev/replies"
 
 const (
 	key = "replies.json"
