@@ -5,9 +5,9 @@ import "github.com/chandler-catalog/chandler/internal/record"
 // fetchTries is how many failed fetches move a candidate binding to its next stage.
 const fetchTries = 3
 
-// startCredentialRecovery sets the next stage of a candidate binding whose bind gave no usable reply. The credentials
-// are fetched if that is possible, and otherwise the binding counts as failed and is replaced. The bind is not
-// repeated, because some brokers answer a repeat with a password that does not work.
+// startCredentialRecovery sets the next stage of a candidate binding whose bind gave no usable reply. A binding that
+// the broker has confirmed gets one last fetch. An unconfirmed one is fetched if the broker supports that, and otherwise
+// fails and is replaced. Its bind is not repeated, because some brokers answer a repeat with a password that does not work.
 func (e *engine) startCredentialRecovery(r *record.Resource) {
 	switch {
 	case r.State == record.Exists:

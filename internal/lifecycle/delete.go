@@ -94,7 +94,7 @@ func (e *engine) recordDamage(r *record.Resource, damage osb.Damage) {
 	}
 }
 
-// refusalsToGiveUp is how many times the broker must refuse a delete before countDeleteRefusal may give up.
+// refusalsToGiveUp is how many deletes must fail before countDeleteRefusal may give up.
 const refusalsToGiveUp = 3
 
 // brokerFailedDelete reports whether the broker itself answered a delete with an error, including a 500, as opposed
@@ -103,8 +103,9 @@ func brokerFailedDelete(err *osb.Error) bool {
 	return ruleFor(err).delete == noEffect && !notProcessed(err) && !maybeFromProxy(err) && err.Status != http.StatusServiceUnavailable
 }
 
-// countDeleteRefusal counts a delete that the broker refused. After refusalsToGiveUp of them, it stops deleting r in
-// two cases, because some brokers always return an error for an id that they do not have:
+// countDeleteRefusal counts a delete that the broker answered with an error, or whose operation failed or timed out.
+// After refusalsToGiveUp of them, it stops deleting r in two cases, because some brokers always return an error for an
+// id that they do not have:
 //
 //   - r's create failed, and r would otherwise block the object's deletion forever.
 //   - The broker has already confirmed one delete of r. This second one was only a precaution against a late create.

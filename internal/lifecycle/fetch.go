@@ -14,8 +14,8 @@ const notFoundThreshold = 3
 // that a fetch that finds nothing new causes no write to the API server.
 type fetchSchedule struct {
 	next time.Time
-	// failures counts the failed fetches since the last success, and misses those that suggest that the
-	// resource is gone.
+	// failures counts the failed fetches since the last success. misses counts those of them that suggest
+	// that the resource is gone.
 	failures, misses int
 	// trigger and interval are the Input.Trigger and the DriftInterval that next was computed for.
 	trigger  string

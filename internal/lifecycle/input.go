@@ -26,7 +26,7 @@ type Input struct {
 	// Abandon is an id that the user has told Chandler to stop trying to delete.
 	Abandon string
 	// Trigger is a digest of everything that could change the outcome of a failed call, such as the spec and the
-	// broker's settings. When it changes, any back-off ends at once.
+	// broker's settings. When it changes, each resource's back-off ends at once.
 	Trigger      string
 	Capabilities Capabilities
 	Speedup      timing.Speedup

@@ -130,7 +130,7 @@ func (e *engine) operationSucceeded(r *record.Resource) {
 }
 
 // operationFailed ends r's operation as a failure, for the given reason. A failed delete is retried after a back-off.
-// A failed create or update is not sent again as it is.
+// A failed create goes to orphan mitigation. A failed update waits for a changed spec or a user's retry.
 func (e *engine) operationFailed(r *record.Resource, why string, damage osb.Damage) {
 	action := r.Operation.Action
 	r.Operation = nil

@@ -69,8 +69,8 @@ func (e *engine) handleLostReply(r *record.Resource) {
 	}
 }
 
-// applyRetryRequest carries out `chandler retry` for r. It ends any wait, and allows a failed update to be sent
-// again. In addition:
+// applyRetryRequest carries out `chandler retry` for r. It ends r's back-off and the wait for its next poll, and
+// allows a failed update to be sent again. In addition:
 //
 //   - An instance that has drifted or is unusable is sent its whole spec again.
 //   - A failed create is replaced with one under a new id, if that cannot destroy data.

@@ -57,9 +57,9 @@ func (e *engine) updateIfNeeded(r *record.Resource) *Call {
 	newParameters := want.Request.Parameters.Sum != r.Sent.Parameters.Sum
 	upgrade := want.Request.Maintenance != "" && (newPlan || e.in.Upgrade && want.Request.Maintenance != r.Sent.Maintenance)
 	newContext := e.in.Capabilities.ContextUpdates && want.Request.Context != r.Sent.Context
-	// A resync sends the maintenance version again. The success that Chandler saw may have belonged to an older,
-	// late update, so the upgrade may not have happened. The catalog must still have that version, since a broker
-	// accepts no other.
+	// A resync sends the maintenance version again, because the poll that reported the upgrade as done may have been
+	// about an older update that arrived late. It does so only while the catalog still lists that version, since a
+	// broker accepts no other.
 	repeatVersion := r.NeedsResync && want.Request.Maintenance != "" && want.Request.Maintenance == r.Sent.Maintenance
 	if !upgrade && !newPlan {
 		want.Request.Maintenance = r.Sent.Maintenance

@@ -27,7 +27,7 @@ type reader struct {
 	reading *semaphore.Weighted
 }
 
-// Get returns a whole object. For a large one of a tenant's it may return [limits.ErrNoSlot].
+// Get returns a whole object. For a large one of a tenant's it may return [limits.ErrOverBudget].
 func (r reader) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	if key.Namespace == "" || key.Namespace == r.global {
 		return r.api.Get(ctx, key, obj, opts...)
@@ -71,7 +71,7 @@ type cachedClient struct {
 	live client.Reader
 }
 
-// Get reads a trimmed instance, binding or Secret from the API server, and so may return [limits.ErrNoSlot].
+// Get reads a trimmed instance, binding or Secret from the API server, and so may return [limits.ErrOverBudget].
 // With [client.UnsafeDisableDeepCopy] it returns the cached object, trimmed or not.
 func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.Object, opts ...client.GetOption) error {
 	err := c.Client.Get(ctx, key, obj, opts...)
@@ -88,7 +88,7 @@ func (c cachedClient) Get(ctx context.Context, key client.ObjectKey, obj client.
 	return err
 }
 
-// Create may return [limits.ErrNoSlot] for a large Secret.
+// Create may return [limits.ErrOverBudget] for a large Secret.
 func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...client.CreateOption) error {
 	if err := reserveToWrite(ctx, obj); err != nil {
 		return err
@@ -96,7 +96,7 @@ func (c cachedClient) Create(ctx context.Context, obj client.Object, opts ...cli
 	return c.Client.Create(ctx, obj, opts...)
 }
 
-// Patch may return [limits.ErrNoSlot] for a large Secret.
+// Patch may return [limits.ErrOverBudget] for a large Secret.
 func (c cachedClient) Patch(ctx context.Context, obj client.Object, patch client.Patch, opts ...client.PatchOption) error {
 	if err := reserveToWrite(ctx, obj); err != nil {
 		return err

@@ -13,9 +13,9 @@ import (
 // budgetSlots is how many reconciles may hold a large input at once. Each holds a few MiB.
 const budgetSlots = 4
 
-// ErrNoSlot ends a reconcile that has to wait for a slot of the [Budget]. It is not a failure: the object
+// ErrOverBudget ends a reconcile that has to wait for a slot of the [Budget]. It is not a failure: the object
 // is enqueued when it gets a slot.
-var ErrNoSlot = errors.New("waiting for memory to work on a large input")
+var ErrOverBudget = errors.New("waiting for memory to work on a large input")
 
 // A Budget divides the memory for large inputs into slots. A namespace has one slot at most, and namespaces
 // are served round-robin, so that none can starve another. An object that waits holds neither a worker nor
@@ -51,7 +51,7 @@ func (b *Budget) Begin(ctx context.Context, w Waiter) (_ context.Context, end fu
 	}
 }
 
-// Reserve gives the context's reconcile a slot until it ends, or returns [ErrNoSlot]. It never blocks,
+// Reserve gives the context's reconcile a slot until it ends, or returns [ErrOverBudget]. It never blocks,
 // and may be called again. Outside a reconcile of an instance or a binding it does nothing.
 func Reserve(ctx context.Context) error {
 	user, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
@@ -59,11 +59,11 @@ func Reserve(ctx context.Context) error {
 		return nil
 	}
 	user.refused.Store(true)
-	return ErrNoSlot
+	return ErrOverBudget
 }
 
-// AwaitsSlot reports whether the context's reconcile was refused a slot, and so will be repeated.
-func AwaitsSlot(ctx context.Context) bool {
+// AwaitsBudget reports whether the context's reconcile was refused a slot, and so will be repeated.
+func AwaitsBudget(ctx context.Context) bool {
 	user, ok := ctx.Value(budgetUserKey{}).(*budgetUser)
 	return ok && user.refused.Load()
 }

@@ -19,8 +19,8 @@ func TestNamespacesTakeTurnsAtTheBudget(t *testing.T) {
 	reserve := func(namespace, name string) (end func(), ok bool) {
 		ctx, end := budget.Begin(t.Context(), Waiter{waker, types.NamespacedName{Namespace: namespace, Name: name}})
 		err := Reserve(ctx)
-		if refused := errors.Is(err, ErrNoSlot); refused != AwaitsSlot(ctx) {
-			t.Fatalf("Reserve gave %v, and AwaitsSlot disagrees", err)
+		if refused := errors.Is(err, ErrOverBudget); refused != AwaitsBudget(ctx) {
+			t.Fatalf("Reserve gave %v, and AwaitsBudget disagrees", err)
 		} else if refused {
 			end()
 		}

@@ -33,8 +33,8 @@ func (req *Request) ReportNoBrokerCall(ctx context.Context, reason condition.Rea
 	req.cluster.Events.Emit(req.Object, corev1.EventTypeWarning, reason, message)
 }
 
-// publishEvents logs and publishes the events of this reconcile, and one more if the summaryCondition condition
-// has changed from before. Routine waits get no event.
+// publishEvents logs and publishes the events of this reconcile, and one more if the type or reason of
+// the object's summary condition has changed. Routine waits get no event.
 func (req *Request) publishEvents(ctx context.Context, before metav1.Condition) {
 	publish := func(warning bool, reason condition.Reason, message string) {
 		eventType := corev1.EventTypeNormal

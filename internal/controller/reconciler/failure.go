@@ -54,7 +54,7 @@ func (req *Request) backOff(requeueAt time.Time) {
 
 // problemOf returns the problem that reports a failure in the status, or nil if it needs no report.
 func (req *Request) problemOf(failure error) *condition.Problem {
-	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrNoSlot) || req.shutdown.Err() != nil {
+	if failure == nil || apierrors.IsConflict(failure) || errors.Is(failure, limits.ErrOverBudget) || req.shutdown.Err() != nil {
 		return nil //nolint:nilerr // These failures end by themselves.
 	}
 	if refused, ok := errors.AsType[*refusedError](failure); ok {

@@ -28,7 +28,7 @@ func (req *Request) load(ctx context.Context) (next ctrl.Result, loaded bool, er
 	// First handle the vanished objects of this name, so that their receipts exist before a new object orders
 	// anything. After a persistent error, go on, so that the new object's status can report it.
 	done, vanishedErr := req.handleVanished(ctx)
-	if !done && (vanishedErr == nil || apierrors.IsConflict(vanishedErr) || errors.Is(vanishedErr, limits.ErrNoSlot)) {
+	if !done && (vanishedErr == nil || apierrors.IsConflict(vanishedErr) || errors.Is(vanishedErr, limits.ErrOverBudget)) {
 		return skip(time.Second, nil)
 	}
 

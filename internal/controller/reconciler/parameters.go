@@ -24,7 +24,7 @@ import (
 )
 
 // Parameters reads and merges the object's parameters. Secrets and ConfigMaps are read from the API server,
-// since only their metadata is cached. For large parameters it may return limits.ErrNoSlot.
+// since only their metadata is cached. For large parameters it may return limits.ErrOverBudget.
 func (req *Request) Parameters(ctx context.Context, inline *runtime.RawExtension, from []v1.ParameterSource) (parameters.Set, *condition.Problem, error) {
 	sources := make([]parameters.Source, 0, len(from))
 	req.sources = map[string]string{}

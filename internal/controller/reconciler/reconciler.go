@@ -112,7 +112,7 @@ func (req *Request) end(ctx context.Context, next ctrl.Result, err error) (ctrl.
 		next, err = req.continueFinalizerRace(ctx, err)
 	}
 	switch {
-	case limits.AwaitsSlot(ctx):
+	case limits.AwaitsBudget(ctx):
 		// The memory budget enqueues the object when it has a free slot.
 		return ctrl.Result{}, nil
 	case req.vanishedErr != nil:

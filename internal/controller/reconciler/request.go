@@ -28,8 +28,8 @@ type Request struct {
 	// Trusted is set if the record is new, is in the status with this object's uid, or was checked by the
 	// handler and passed to [Request.Accept]. Only a trusted record is saved.
 	Trusted bool
-	// SeparateLock makes a binding use a different lock from its instance's. It is set if the binding may
-	// not use that instance, so that it cannot block it.
+	// SeparateLock makes a binding use a different lock from its instance's. It is set for a binding that
+	// is not allowed to use its instance, so that the binding cannot hold up the instance's calls.
 	SeparateLock bool
 
 	reconciler *Reconciler

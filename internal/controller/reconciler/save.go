@@ -17,9 +17,10 @@ import (
 )
 
 // save stores the result of a reconcile, and decides when the next one runs. failure is the error from the
-// earlier steps. Every failure except a conflict is shown in a condition, or else in an event.
+// earlier steps. A failure is shown in a condition, or else in an event. The exceptions are a conflict, a missing
+// object, a wait for the memory budget, and anything during shutdown.
 func (req *Request) save(ctx context.Context, result Result, failure error) (ctrl.Result, error) {
-	if errors.Is(failure, limits.ErrNoSlot) {
+	if errors.Is(failure, limits.ErrOverBudget) {
 		// Waiting for the memory budget changes neither the conditions nor who holds the instance lock.
 		result.Report.Problem = nil
 		req.state.Lock.OperationRunning = req.state.Lock.OperationRunning || req.hadRunningOperation
@@ -41,7 +42,7 @@ func (req *Request) save(ctx context.Context, result Result, failure error) (ctr
 	case apierrors.IsConflict(failure) || apierrors.IsNotFound(failure):
 		// The object has probably changed, and its watch event will requeue it. This timer is a fallback.
 		return ctrl.Result{RequeueAfter: time.Second}, nil
-	case errors.Is(failure, limits.ErrNoSlot) && err == nil:
+	case errors.Is(failure, limits.ErrOverBudget) && err == nil:
 		return ctrl.Result{}, nil
 	case failure != nil:
 		if !sameStatus(req.Object, req.stored) || summaryCondition(req.stored).Reason != string(condition.WriteFailed) {
@@ -59,7 +60,7 @@ func (req *Request) save(ctx context.Context, result Result, failure error) (ctr
 
 // saveRecordAndStatus writes the annotation and then the status. Backups keep only the annotation, so in
 // this order a backup of a Ready object always holds the finished record. If the annotation is refused,
-// the status is still written, and reports why. If neither is written, the record is kept in memory.
+// the status is still written, and reports why. If the status is not written, the record is kept in memory.
 func (req *Request) saveRecordAndStatus(ctx context.Context, result *Result, failure error) error {
 	hasRecord := req.Trusted && (record.Encoded(req.stored) != "" || len(req.Record.Resources)+len(req.Record.PendingReceipts) > 0)
 	var annotationErr error

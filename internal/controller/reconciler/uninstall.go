@@ -19,8 +19,8 @@ const crdRecheck = 10 * time.Second
 // CRDTerminating reports whether the CRD of a deleted instance or binding is being deleted too. The object's
 // deletion is then a side effect of uninstalling Chandler, and must not delete anything at the broker.
 //
-// It asks the API server, because a cache could show the object's deletion before the CRD's. A CRD that still
-// exists after the object was deleted cannot have caused that deletion, so a "no" is remembered for a while.
+// It asks the API server, because a cache could show the object's deletion before the CRD's. If the CRD has no
+// deletion timestamp after the object was deleted, it did not cause that deletion, so a "no" is cached for a while.
 func (req *Request) CRDTerminating(ctx context.Context, deleted client.Object) (bool, error) {
 	objectState := &req.state.Object
 	if time.Since(objectState.CRDCheckedAt[deleted.GetUID()]) < crdRecheck {

@@ -32,8 +32,8 @@ func (req *Request) loadRecord(ctx context.Context) (result Result, usable bool,
 	inStatus := record.StatusOf(req.Object).Record != ""
 	if unsaved.Record != nil && (encoded == unsaved.StoredAtFailure || unsaved.IntentSaved && !inStatus) {
 		req.Record, req.Trusted, req.events = unsaved.Record.Clone(), true, unsaved.Events
-		// Fulfilled.At is a time at which the object had a certain requester annotation. Only a successful
-		// write proves that, so clear it.
+		// requesterOf takes Fulfilled.At as proof that the requester annotation was unchanged at that time. The
+		// proof is the version check of the status write. That write failed, so clear the time.
 		req.Record.Fulfilled.At = time.Time{}
 		return Result{}, true, nil
 	}
@@ -122,7 +122,8 @@ func (req *Request) TrustReview(ctx context.Context) (trust.Review, error) {
 	if req.Trusted {
 		return review, nil
 	}
-	// A record from another cluster can have this object's uid. Trust it no more than a restored status.
+	// SourceOf compares only uids, so it can return FromStatus for a record from another cluster. Such a
+	// record is not trusted, so treat it as restored.
 	review.Source = min(record.SourceOf(req.Object), record.FromRestoredStatus)
 	refs, err := LookUp(ctx, req.cluster, req.Record)
 	review.Timeout = refs.Capabilities(req.Kind).Timeout

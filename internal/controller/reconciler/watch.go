@@ -87,7 +87,7 @@ var namespaceChanged = predicate.Funcs{
 }
 
 // forCatalog returns the objects that use a changed broker, class or plan. It also enqueues requeueUnsettledKey,
-// for the objects that may have been waiting for it.
+// for the objects that may have been waiting: instances after any such change, and bindings only after a broker's.
 func (r *Reconciler) forCatalog(ctx context.Context, obj client.Object) []reconcile.Request {
 	if _, broker := obj.(*v1.ServiceBroker); broker || r.kind == record.Instance {
 		r.enqueuer.EnqueueAfter(requeueUnsettledKey, requeueUnsettledDelay)

@@ -29,9 +29,9 @@ import (
 // status is enough, so that a deletion can always go on.
 func (req *Request) saveIntent(ctx context.Context, rec record.Record) error {
 	status, unsaved := record.StatusOf(req.Object), &req.state.Object.Unsaved
-	// Skip the status for a new object's first intent, to save a write. Write it for a restored record, or a user
-	// could hide this call by editing the annotation. Write it after an adoption, or the quota would still count
-	// the plan in the receipt.
+	// A new object's first intent goes only to the annotation, to save a write. Restored and adopted objects need
+	// the status write too. Without it, a user could erase a restored object's intent by editing the annotation,
+	// and the quota would count an adopted instance under its receipt's plan, which this call may change.
 	restored := record.Encoded(req.stored) != "" && !unsaved.IntentSaved
 	adopted := req.Kind == record.Instance && rec.HeldID != ""
 	if status.Record != "" || restored || adopted {
