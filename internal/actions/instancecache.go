@@ -6,7 +6,6 @@ import (
 	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/go-logr/logr"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -18,12 +17,10 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// cacheIdleTimeout is how long a list stays watched after it was last read.
-const cacheIdleTimeout = 15 * time.Minute
-
 // An InstanceCache serves lists of instances from memory. It runs one reflector for each namespace that is asked
-// for, so it needs no right beyond that namespace. Unlike an informer it does not retry: when a watch fails, the
-// list is dropped, so that the next reader gets the cluster's error and not stale data.
+// for, so it needs no right beyond that namespace. Unlike an informer it never watches again. When a watch fails,
+// or times out after 5 to 10 minutes, the list is dropped. The next reader then gets a new list or the cluster's
+// error, and never stale data.
 type InstanceCache struct {
 	client *Client
 	ctx    context.Context
@@ -39,8 +36,6 @@ type cachedList struct {
 	loaded  chan struct{}
 	err     error
 	watched bool
-	// lastRead is guarded by the cache's lock.
-	lastRead time.Time
 }
 
 // InstanceCache returns an empty cache, whose watches stop when ctx ends.
@@ -58,7 +53,6 @@ func (c *InstanceCache) List(ctx context.Context, namespace string) (summaries [
 		c.lists[namespace] = l
 		go c.run(namespace, l)
 	}
-	l.lastRead = time.Now()
 	c.mu.Unlock()
 	select {
 	case <-l.loaded:
@@ -92,7 +86,7 @@ type listThenWatch struct{ *cache.ListWatch }
 
 func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
-// run fills a list, and keeps it current until a watch fails or the list is idle.
+// run fills a list, and keeps it current until its watch ends.
 func (c *InstanceCache) run(namespace string, l *cachedList) {
 	ctx, stop := context.WithCancel(c.ctx)
 	defer stop()
@@ -107,16 +101,15 @@ func (c *InstanceCache) run(namespace string, l *cachedList) {
 			return list, err
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			listed = true
-			c.mu.Lock()
-			if time.Since(l.lastRead) > cacheIdleTimeout {
-				stop()
+			// A second watch would hide an outage: if the connection is closed, client-go returns an empty watch and no error.
+			if listed {
+				return nil, errors.New("the watch has ended")
 			}
-			c.mu.Unlock()
+			listed = true
 			w, err := c.client.watcher.Watch(ctx, &v1.ServiceInstanceList{}, client.InNamespace(namespace), &client.ListOptions{Raw: &options})
 			if err != nil {
 				stop() // The reflector would otherwise retry a refused connection for ever.
-			} else if !l.watched {
+			} else {
 				l.watched = true
 				close(l.loaded)
 			}
