@@ -10,8 +10,11 @@ import (
 	"testing"
 
 	"github.com/chromedp/chromedp"
+	rbacv1 "k8s.io/api/rbac/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/tools/clientcmd"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	fb "github.com/chandler-catalog/chandler/test/faultybroker"
 	"github.com/chandler-catalog/chandler/test/harness"
 )
@@ -38,6 +41,22 @@ func TestAViewerSeesAllButSecretsAndChangesNothing(t *testing.T) {
 	if moved := user.get("/namespaces?open=1&q=billing"); !strings.HasSuffix(moved.url, "/ns/billing/marketplace") {
 		t.Errorf("typing a namespace leads to %s", moved.url)
 	}
+}
+
+func TestAListIsCurrentForAUserWhoMayNotWatch(t *testing.T) {
+	e := harness.Unregistered(t)
+	register(e)
+	e.Provision("orders")
+	e.Create(&rbacv1.ClusterRole{
+		ObjectMeta: metav1.ObjectMeta{Name: e.Namespace},
+		Rules:      []rbacv1.PolicyRule{{APIGroups: []string{v1.GroupVersion.Group}, Resources: []string{"serviceinstances"}, Verbs: []string{"list", "create"}}},
+	})
+	grant(e, "lena", e.Namespace)
+	user := start(e, "--as", "lena").enter()
+
+	user.send(user.at("/instances"), nil, "Console-Script", "1").want(http.StatusOK, "orders")
+	e.Provision("ledger")
+	user.send(user.at("/instances"), nil, "Console-Script", "1").want(http.StatusOK, "orders", "ledger")
 }
 
 // A cable joins a console to the cluster, and can be pulled out.
