@@ -71,8 +71,8 @@ func TestAHasty200IsNotBelievedBecauseAPollTimedOut(t *testing.T) {
 	r.expect("Poll, waits Provisioning", state(osb.StateInProgress))
 }
 
-// lateUpdatePending returns a deleted instance whose unanswered create has had its time to arrive.
-func lateUpdatePending(t *testing.T) *rig {
+// afterLateCreateWait returns a deleted instance whose unanswered create has had its time to arrive.
+func afterLateCreateWait(t *testing.T) *rig {
 	r := newRig(t, record.Instance)
 	r.run(fails(osb.Unknown))
 	r.in.Delete = true
@@ -84,9 +84,9 @@ func lateUpdatePending(t *testing.T) *rig {
 }
 
 func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
-	lateUpdatePending(t).expect("Delete, gone", fails(osb.Gone))
+	afterLateCreateWait(t).expect("Delete, gone", fails(osb.Gone))
 
-	r := lateUpdatePending(t)
+	r := afterLateCreateWait(t)
 	for range 2 {
 		r.expect("Delete, waits BrokerError", fails(osb.Failed))
 		r.sleep()
@@ -98,7 +98,7 @@ func TestADeleteIsRepeatedOnceALateCreateHasHadItsTime(t *testing.T) {
 }
 
 func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
-	r := lateUpdatePending(t)
+	r := afterLateCreateWait(t)
 	unavailable := reply(lifecycle.Outcome{Err: &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable}})
 	for _, failure := range []answer{fails(osb.Failed), fails(osb.Unknown), unavailable, fails(osb.Failed), unavailable} {
 		if r.run(failure); r.result.Gone {
@@ -110,7 +110,7 @@ func TestAnOutageDoesNotEndTheRepeatOfADelete(t *testing.T) {
 }
 
 func TestALateCreateThatArrivedIsNotForgottenWhenItsDeleteFails(t *testing.T) {
-	r := lateUpdatePending(t)
+	r := afterLateCreateWait(t)
 	r.run(accepted)
 	r.sleep()
 	r.run(state(osb.StateFailed))
