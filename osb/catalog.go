@@ -89,7 +89,8 @@ type BindingSchemas struct {
 	Create Schema `json:"create,omitzero"`
 }
 
-// Schema holds a JSON Schema, of draft 4 or later, with no external references.
+// Schema holds a JSON Schema with no external references. Use draft 4, which every platform must support:
+// Cloud Foundry refuses a whole catalog over one schema of draft 7 or later.
 type Schema struct {
 	Parameters json.RawMessage `json:"parameters,omitempty"`
 }

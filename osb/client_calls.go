@@ -83,7 +83,8 @@ func (c *Client) Bind(ctx context.Context, req BindRequest) (BindResult, error) 
 	if req.PredecessorID != "" && v >= sinceRotation {
 		body.PredecessorID = req.PredecessorID
 	} else {
-		body.Parameters, body.AppGUID, body.BindResource.AppGUID = req.Parameters, req.AppGUID, req.AppGUID
+		body.Parameters, body.AppGUID = req.Parameters, req.AppGUID
+		body.BindResource = bindResource{AppGUID: req.AppGUID, Route: req.Route}
 	}
 	async := req.AcceptsIncomplete && v >= sinceAsyncBindings
 	r, err := c.send(ctx, call{method: http.MethodPut, path: path, version: v, async: async, body: &body})

@@ -130,9 +130,30 @@ func (r *reply) result() (Result, object, error) {
 func (r *reply) object() (object, error) {
 	o, err := parseObject(r.body, r.limit)
 	if err != nil {
-		return object{}, r.malformed(fmt.Errorf("the reply %w", err))
+		e := r.malformed(fmt.Errorf("the reply %w", err))
+		if report, ok := r.wrappedReport(); ok {
+			r.readReport(report, e)
+		}
+		return object{}, e
 	}
 	return o, nil
+}
+
+// wrappedReport finds the error that [NewHandler] sends as the only element of an array, when a create is [Garbled].
+func (r *reply) wrappedReport() (object, bool) {
+	var only [1]json.RawMessage
+	if r.method != http.MethodPut || r.status != http.StatusOK || len(r.body) > r.limit || json.Unmarshal(r.body, &only) != nil {
+		return object{}, false
+	}
+	o, err := parseObject(only[0], r.limit)
+	return o, err == nil
+}
+
+// readReport takes the fields of an error's body into e. It keeps e's description if the body has none.
+func (r *reply) readReport(o object, e *Error) {
+	e.Code = r.sanitize(o.string("error"), maxCode)
+	e.Description = cmp.Or(r.sanitize(o.string("description"), maxDescription), e.Description)
+	e.Damage = readDamage(o)
 }
 
 // malformed is the error for a reply whose status says success and whose body cannot be used.
@@ -152,9 +173,7 @@ func (r *reply) failure() *Error {
 	e := &Error{Status: r.status, RetryAfter: r.retryAfter()}
 	o, err := parseObject(r.body, min(r.limit, maxBodyBytes))
 	if err == nil && r.status >= 300 {
-		e.Code = r.sanitize(o.string("error"), maxCode)
-		e.Description = r.sanitize(o.string("description"), maxDescription)
-		e.Damage = readDamage(o)
+		r.readReport(o, e)
 	}
 	e.Kind = classify(r.method, r.version, r.status, unquote(o.fields["error"]))
 

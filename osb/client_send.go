@@ -46,10 +46,13 @@ func (c call) query() string {
 	return strings.Join(pairs, "&")
 }
 
+// userAgent identifies this client, in every release.
+const userAgent = "chandler"
+
 func (c call) setHeaders(h http.Header) {
 	h.Set(headerVersion, c.version.String())
 	h.Set("Accept", "application/json")
-	h.Set("User-Agent", "chandler")
+	h.Set("User-Agent", userAgent)
 	if c.body != nil {
 		h.Set("Content-Type", "application/json")
 	}

@@ -35,6 +35,12 @@ type HandlerOptions struct {
 // error, and a panic, is logged and answered with a bare 500. Updates are refused with 422 unless
 // p is an [Updater], and fetches with 400 unless it is an [InstanceFetcher] or [BindingFetcher].
 //
+// A reply leaves out the fields that the caller's API version does not have, so p can always give all that it knows.
+// Only this package's [Client] is always sent everything.
+//
+// If p is an [InstanceFetcher], a bind is refused with 400 when its service and plan are neither in the catalog nor the
+// instance's own. To tell, the handler asks p for its catalog before each bind. Any other p must check the ids itself.
+//
 // When a request does not accept incomplete work and p cannot finish at once, p must start nothing
 // and fail with [CodeAsyncRequired]. Returning [Accepted] then is answered with 500, because a
 // refusal would tell the platform that there is nothing to clean up.

@@ -15,20 +15,24 @@ import (
 
 func (x *exchange) catalog() error {
 	known := Validators{ETag: x.r.Header.Get("If-None-Match"), LastModified: x.r.Header.Get("If-Modified-Since")}
-	catalog, err := x.provider.Catalog(x.r.Context(), CatalogRequest{Known: known})
+	// A provider's validators stand for its whole catalog. An older caller gets less, and so gets an ETag of its own.
+	whole := x.readable() >= newestVersion
+	var req CatalogRequest
+	if whole {
+		req.Known = known
+	}
+	catalog, err := x.provider.Catalog(x.r.Context(), req)
 	if err != nil {
 		return err
 	}
-	if catalog.Unchanged && known == (Validators{}) {
+	if catalog.Unchanged && req.Known == (Validators{}) {
 		return errors.New("the provider called the catalog unchanged, though the request knew none")
 	}
-	// The standard wants lists here, never null. The copy leaves the provider's own as it is.
-	catalog.Services = append([]Service{}, catalog.Services...)
-	for i := range catalog.Services {
-		if catalog.Services[i].Plans == nil {
-			catalog.Services[i].Plans = []Plan{}
-		}
+	if !whole {
+		catalog.Validators = Validators{}
 	}
+	catalog.Services = x.readable().services(catalog.Services)
+	x.w.Header().Add("Vary", headerVersion+", User-Agent")
 	body, err := encode(catalog)
 	if err != nil {
 		return fmt.Errorf("encoding the catalog: %w", err)
@@ -83,7 +87,7 @@ func (x *exchange) provision() error {
 	if err != nil {
 		return err
 	}
-	return x.sendInstanceResult(res)
+	return x.sendInstanceResult(x.readable().provisioned(res))
 }
 
 func (x *exchange) update() error {
@@ -107,35 +111,7 @@ func (x *exchange) update() error {
 	if err != nil {
 		return err
 	}
-	return x.sendInstanceResult(res)
-}
-
-func (x *exchange) bind() error {
-	body, err := x.readBody()
-	if err != nil {
-		return err
-	}
-	// The standard lets a rotation name nothing but its predecessor.
-	if body.PredecessorID == "" {
-		if err := cmp.Or(require("service_id", body.ServiceID), require("plan_id", body.PlanID)); err != nil {
-			return err
-		}
-	}
-	res, err := x.provider.Bind(x.r.Context(), BindRequest{
-		Ref:               x.ref,
-		Parameters:        body.Parameters,
-		Context:           body.Context,
-		AppGUID:           cmp.Or(body.BindResource.AppGUID, body.AppGUID),
-		PredecessorID:     body.PredecessorID,
-		AcceptsIncomplete: x.async,
-	})
-	if err != nil {
-		return err
-	}
-	if res.Outcome == Accepted {
-		return x.sendResult(res.Result, resultBody{})
-	}
-	return x.sendBinding(x.successStatus(res.Outcome), res.RetryAfter, res.Binding)
+	return x.sendInstanceResult(x.readable().updated(res))
 }
 
 func (x *exchange) delete() error {
@@ -161,7 +137,7 @@ func (x *exchange) poll() error {
 	switch progress.State {
 	case StateInProgress, StateSucceeded, StateFailed:
 		body := reportBody{State: progress.State, Description: progress.Description}
-		return x.send(http.StatusOK, progress.RetryAfter, body.with(progress.Damage))
+		return x.send(http.StatusOK, progress.RetryAfter, body.with(x.readable().damage(progress.Damage)))
 	}
 	return fmt.Errorf("the provider reported the unknown state %q", progress.State)
 }
@@ -175,6 +151,7 @@ func (x *exchange) fetchInstance() error {
 	if err != nil {
 		return err
 	}
+	instance = x.readable().fetched(instance)
 	return x.send(http.StatusOK, 0, resultBody{
 		ServiceID:    instance.ServiceID,
 		PlanID:       instance.PlanID,

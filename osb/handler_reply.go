@@ -89,6 +89,7 @@ func (x *exchange) sendBinding(status int, retryAfter time.Duration, b Binding) 
 	if got := typeOf(bytes.TrimSpace(b.Credentials)); got != jsonObject && got != jsonNull {
 		return errors.New("the provider's credentials are not a JSON object")
 	}
+	b = x.readable().binding(b)
 	type metadata struct {
 		ExpiresAt   standardTime `json:"expires_at,omitzero"`
 		RenewBefore standardTime `json:"renew_before,omitzero"`
@@ -144,13 +145,19 @@ func (h *handler) fail(x *exchange, err error, attrs ...slog.Attr) {
 		}
 		x.w.Header().Set("WWW-Authenticate", challenge)
 	}
-	_ = x.send(status, e.RetryAfter, reportBody{Code: code, Description: e.Description}.with(e.Damage)) // Strings always encode.
+	report := reportBody{Code: code, Description: e.Description}.with(x.readable().damage(e.Damage))
+	if status == http.StatusOK {
+		// Any object would be read as a success. In an array it is malformed, and still tells the user the cause.
+		_ = x.send(status, e.RetryAfter, []reportBody{report}) // Strings always encode.
+		return
+	}
+	_ = x.send(status, e.RetryAfter, report)
 }
 
 var statusOfKind = map[Kind]int{
 	Unknown: http.StatusGatewayTimeout,
 	Failed:  http.StatusInternalServerError,
-	// A 3xx with no Location is the one answer that no platform takes for success or for failure.
+	// Not a malformed 200, as for a create: Service Catalog takes any 200 to a DELETE for a deletion.
 	Garbled:        http.StatusMultipleChoices,
 	Unreachable:    http.StatusRequestTimeout,
 	Busy:           http.StatusTooManyRequests,
@@ -167,6 +174,9 @@ func (x *exchange) errorStatus(e *Error) (status int, code string) {
 	switch {
 	case e.Status >= 400 && e.Status < 600 && classify(x.r.Method, x.version, e.Status, e.Code) == e.Kind:
 		return e.Status, e.Code
+	case e.Kind == Garbled && x.r.Method == http.MethodPut:
+		// By the standard, a malformed 200 is a failure after which a platform deletes nothing. Cloud Foundry deletes after a 3xx.
+		return http.StatusOK, e.Code
 	case e.Kind == Busy && (e.Code == "" || e.Code == CodeConcurrencyError):
 		return http.StatusUnprocessableEntity, CodeConcurrencyError
 	case e.Kind == Refused && (e.Code == CodeAsyncRequired || e.Code == CodeMaintenanceInfoConflict || e.Code == CodeRequiresApp):

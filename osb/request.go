@@ -46,6 +46,8 @@ type BindRequest struct {
 	Context    json.RawMessage
 	// AppGUID names the consumer. Chandler sends the namespace's uid.
 	AppGUID string
+	// Route is the address whose traffic a route service is to handle, if the platform binds one. Chandler sends none.
+	Route string
 	// PredecessorID, when set, asks for a binding like that one, which stays valid until it is unbound.
 	PredecessorID     string
 	AcceptsIncomplete bool

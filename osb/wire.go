@@ -34,16 +34,27 @@ const (
 
 // The versions that introduced each feature.
 const (
-	sinceInstanceContext version = 12
-	sinceBindContext     version = 13
-	sinceAsyncBindings   version = 14
-	sinceFetch           version = 14
-	sinceHarmless408     version = 14
-	sinceMaintenance     version = 15
-	sinceRequestIdentity version = 15
-	sinceValidators      version = 16
-	sinceFetchHints      version = 16
-	sinceRotation        version = 17
+	sinceInstanceContext  version = 12
+	sinceSchemas          version = 13
+	sinceBindContext      version = 13
+	sinceAsyncBindings    version = 14
+	sinceFetch            version = 14
+	sinceHarmless408      version = 14
+	sinceUpdatedDashboard version = 14
+	sinceMaintenance      version = 15
+	sinceContextUpdates   version = 15
+	sincePlanUpdateable   version = 15 // On a plan. A service has always had it.
+	sincePollingDuration  version = 15
+	sinceEndpoints        version = 15
+	sinceRequestIdentity  version = 15
+	sinceValidators       version = 16
+	sinceFetchHints       version = 16
+	sinceLabels           version = 16
+	sinceExpiry           version = 16
+	sinceDamage           version = 16
+	sinceRotation         version = 17
+	sinceAttributes       version = 17
+	sinceFetchedDetails   version = 17 // A fetched instance's metadata and maintenance_info.
 )
 
 func (v version) String() string { return "2." + strconv.Itoa(int(v)) }
@@ -70,7 +81,8 @@ type requestBody struct {
 }
 
 type bindResource struct {
-	AppGUID string `json:"app_guid"`
+	AppGUID string `json:"app_guid,omitempty"`
+	Route   string `json:"route,omitempty"`
 }
 
 type previousValues struct {

@@ -10,6 +10,9 @@ import (
 
 // Bind makes a token. A repeat gets the same one, since the first reply may be in use.
 func (p *Provider) Bind(_ context.Context, req osb.BindRequest) (result osb.BindResult, err error) {
+	if err := checkPlan(req.Ref); err != nil {
+		return result, err
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	c := p.counters[req.InstanceID]

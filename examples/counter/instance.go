@@ -14,7 +14,7 @@ const (
 )
 
 const schema = `{
-	"$schema": "http://json-schema.org/draft-07/schema#",
+	"$schema": "http://json-schema.org/draft-04/schema#",
 	"type": "object",
 	"properties": {"start": {"type": "integer", "description": "The first number"}}
 }`
@@ -28,10 +28,20 @@ func (*Provider) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, erro
 	}}}, nil
 }
 
+func checkPlan(ref osb.Ref) error {
+	switch {
+	case ref.ServiceID != serviceID:
+		return osb.Errorf(osb.Refused, "the catalog has no service %q", ref.ServiceID)
+	case ref.PlanID != planID:
+		return osb.Errorf(osb.Refused, "the catalog has no plan %q", ref.PlanID)
+	}
+	return nil
+}
+
 // Provision makes a counter. A repeat finds the one that is there.
 func (p *Provider) Provision(_ context.Context, req osb.ProvisionRequest) (osb.InstanceResult, error) {
-	if req.ServiceID != serviceID || req.PlanID != planID {
-		return osb.InstanceResult{}, osb.Errorf(osb.Refused, "the catalog has no plan %q", req.PlanID)
+	if err := checkPlan(req.Ref); err != nil {
+		return osb.InstanceResult{}, err
 	}
 	var want struct{ Start int }
 	if req.Parameters != nil && json.Unmarshal(req.Parameters, &want) != nil {

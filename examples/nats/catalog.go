@@ -37,7 +37,7 @@ type instanceParameters struct {
 // schema describes instanceParameters. The catalog publishes the very schema that requests are checked with.
 func (p plan) schema() string {
 	return fmt.Sprintf(`{
-		"$schema": "http://json-schema.org/draft-07/schema#",
+		"$schema": "http://json-schema.org/draft-04/schema#",
 		"type": "object",
 		"additionalProperties": false,
 		"properties": {
@@ -54,7 +54,7 @@ type bindingParameters struct {
 }
 
 const bindingSchema = `{
-	"$schema": "http://json-schema.org/draft-07/schema#",
+	"$schema": "http://json-schema.org/draft-04/schema#",
 	"type": "object",
 	"additionalProperties": false,
 	"properties": {

@@ -78,11 +78,10 @@ func (p *Provider) Update(_ context.Context, req osb.UpdateRequest) (osb.Instanc
 	}
 	// What the request leaves out stays as it is.
 	want := in.settings
+	req.PlanID = cmp.Or(req.PlanID, want.plan.id)
 	var err error
-	if req.PlanID != "" {
-		if want.plan, err = findPlan(req.Ref); err != nil {
-			return osb.InstanceResult{}, err
-		}
+	if want.plan, err = findPlan(req.Ref); err != nil {
+		return osb.InstanceResult{}, err
 	}
 	if err := decode(req.Parameters, want.plan.schema(), &want.parameters); err != nil {
 		return osb.InstanceResult{}, err

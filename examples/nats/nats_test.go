@@ -324,3 +324,11 @@ func TestCatalogEncodesWithCosts(t *testing.T) {
 		t.Errorf("the catalog lacks %s: %s", want, encoded)
 	}
 }
+
+func TestAnUpdateThatNamesAnotherServiceAndNoPlanIsRefused(t *testing.T) {
+	f := start(t)
+	_, err := f.provision("a", small, "")
+	f.ok(err)
+	_, err = f.p.Update(f.Context(), osb.UpdateRequest{Ref: osb.Ref{InstanceID: "a", ServiceID: "another"}})
+	f.fails(err, osb.Refused, `of service "another"`)
+}

@@ -3,6 +3,7 @@ package check
 import (
 	"context"
 	"encoding/json"
+	"net/http"
 	"reflect"
 	"slices"
 	"time"
@@ -50,7 +51,50 @@ func (l *lifecycleRun) checkBindings(ctx context.Context, instance *resource) er
 			return err
 		}
 	}
-	return l.checkRemoval(ctx, binding, l.service.BindingsRetrievable)
+	l.checkEndpoints(ctx, binding, delivered)
+	if err := l.checkRemoval(ctx, binding, l.service.BindingsRetrievable); err != nil {
+		return err
+	}
+	return l.checkUnknownIDs(ctx, instance)
+}
+
+// checkEndpoints finds out whether a platform that is older than endpoints would be sent them.
+func (l *lifecycleRun) checkEndpoints(ctx context.Context, binding *resource, r reply) {
+	const before = "2.14"
+	version := l.checker.client.APIVersion()
+	if r.has("endpoints") && l.checker.supports("2.15") {
+		if !l.service.BindingsRetrievable {
+			l.checker.skip("whether an older platform is sent endpoints; run again with --api-version %s", before)
+			return
+		}
+		version = before
+		l.checker.recorder.edit = func(h http.Header) { h.Set("X-Broker-API-Version", before) }
+		defer func() { l.checker.recorder.edit = nil }()
+		if r = l.checker.fetch(ctx, "a fetch of the binding", binding.Ref); r.err != nil {
+			l.checker.skip("whether an older platform is sent endpoints, since with version %s %s", before, r)
+			return
+		}
+	}
+	l.checker.expect(bindEndpoints, !r.has("endpoints"), "%s with version %s gave endpoints", r.call, version)
+}
+
+// checkUnknownIDs sends binds that the broker should refuse, and deletes whatever they make.
+func (l *lifecycleRun) checkUnknownIDs(ctx context.Context, instance *resource) error {
+	service, plan := *instance, *instance
+	service.ServiceID, plan.PlanID = uuid.NewString(), uuid.NewString()
+	for _, wrong := range []struct {
+		what     string
+		instance *resource
+	}{{"service", &service}, {"plan", &plan}} {
+		res, send := l.newBinding(ctx, wrong.instance, "")
+		res.other = instance.Ref
+		res.other.BindingID = res.BindingID
+		r := l.checker.retryWhileBusy(ctx, func() reply { return send("a bind with an unknown " + wrong.what) })
+		if l.checker.expect(bindInvalid, r.refused(), "%s", r); !l.checker.remove(ctx, res, false) {
+			return errLeftover
+		}
+	}
+	return nil
 }
 
 // newBinding returns a new binding, and a function that sends the same bind request on every call.
@@ -60,6 +104,9 @@ func (l *lifecycleRun) newBinding(ctx context.Context, instance *resource, prede
 	req := osb.BindRequest{
 		Ref: res.Ref, Parameters: l.checker.opts.Lifecycle.BindParameters.JSON(), Context: l.context(res),
 		AppGUID: l.namespace, PredecessorID: predecessor, AcceptsIncomplete: true,
+	}
+	if slices.Contains(l.service.Requires, "route_forwarding") {
+		req.Route = tenant + ".invalid" // A route service has nothing to bind without one. No name under .invalid resolves.
 	}
 	return res, func(name string) reply {
 		return l.checker.put(ctx, name, res, func(ctx context.Context) (osb.Result, error) {

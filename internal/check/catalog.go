@@ -1,10 +1,8 @@
 package check
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"regexp"
 	"slices"
@@ -42,7 +40,7 @@ func (c *checker) checkCatalog(offered osb.Catalog) {
 	}
 	// Each map holds the label of the first entry that had the key.
 	serviceIDs, planIDs, serviceNames := map[string]string{}, map[string]string{}, map[string]string{}
-	schemas := map[string]error{}
+	schemas := schemaFaults{}
 	for _, s := range offered.Services {
 		service := serviceEntry(s)
 		c.checkEntry(service, serviceIDs, serviceNames, offered.Warnings)
@@ -74,23 +72,6 @@ func (c *checker) checkEntry(e entry, ids, names map[string]string, reported []s
 	c.expect(catalogUnique, e.name == "" || names[e.name] == "", "%s is listed twice under that name", e.label)
 	ids[e.id], names[e.name] = cmp.Or(ids[e.id], e.label), e.label
 	c.expect(catalogNames, friendlyName.MatchString(e.name), "%s has other characters in its name", e.label)
-}
-
-// checkSchema caches each schema's result, since plans often have the same schemas.
-func (c *checker) checkSchema(label string, schema osb.Schema, results map[string]error) {
-	var compact bytes.Buffer
-	if json.Compact(&compact, schema.Parameters) != nil {
-		return // There is none.
-	}
-	var keys map[string]json.RawMessage
-	_ = json.Unmarshal(compact.Bytes(), &keys) // The client keeps only objects.
-	c.expect(catalogSchemas, keys["$schema"] != nil, "%s has no $schema", label)
-	fault, known := results[compact.String()]
-	if !known {
-		fault = catalog.SchemaFault(compact.String())
-		results[compact.String()] = fault
-	}
-	c.expect(catalogSchemas, fault == nil, "%s cannot be used: %v", label, fault)
 }
 
 // checkStableIDs finds ids that the broker generates again for each request, or in each replica.

@@ -89,6 +89,15 @@ func wantFindings(t *testing.T, report check.Report, want ...string) {
 	}
 }
 
+func wantPassed(t *testing.T, report check.Report, ids ...string) {
+	t.Helper()
+	for _, id := range ids {
+		if !slices.Contains(report.Passed, id) {
+			t.Errorf("%s was not tried, or did not hold", id)
+		}
+	}
+}
+
 func wantFinished(t *testing.T, report check.Report) {
 	t.Helper()
 	if report.Stopped != "" || len(report.Left) > 0 {
@@ -96,7 +105,7 @@ func wantFinished(t *testing.T, report check.Report) {
 	}
 }
 
-func TestTheNATSBrokerPassesWithoutAWarning(t *testing.T) {
+func TestTheNATSBrokerPassesWithoutAWarningAtEveryVersion(t *testing.T) {
 	t.Parallel()
 	provider, err := nats.Start(0)
 	if err != nil {
@@ -105,13 +114,18 @@ func TestTheNATSBrokerPassesWithoutAWarning(t *testing.T) {
 	t.Cleanup(func() { _ = provider.Close() })
 	server := httptest.NewServer(provider.Broker(nil).Handler)
 	defer server.Close()
-	report, err := check.Run(t.Context(), check.Options{
-		URL: server.URL, Login: check.Login{Username: nats.BrokerUsername, Password: nats.BrokerPassword},
-		Lifecycle: &check.Lifecycle{Plan: "small", SecondPlan: "medium"},
-	})
-	wantFinished(t, report)
-	if err != nil || len(report.Findings)+len(report.Skipped) > 0 || !slices.Contains(report.Passed, "bind-rotation") {
-		t.Errorf("got %+v, %v", report, err)
+	for minor := 11; minor <= 17; minor++ {
+		report, err := check.Run(t.Context(), check.Options{
+			URL: server.URL, APIVersion: fmt.Sprint("2.", minor), Login: check.Login{Username: nats.BrokerUsername, Password: nats.BrokerPassword},
+			Lifecycle: &check.Lifecycle{Plan: "small", SecondPlan: "medium"},
+		})
+		wantFinished(t, report)
+		if err != nil || len(report.Findings)+len(report.Skipped) > 0 {
+			t.Errorf("2.%d: got %+v, %v", minor, report, err)
+		}
+		if wantPassed(t, report, "bind-invalid", "bind-endpoints"); minor == 17 {
+			wantPassed(t, report, "bind-rotation", "catalog-draft")
+		}
 	}
 }
 
@@ -140,11 +154,7 @@ func TestACorrectBrokerPassesAndSeesACorrectPlatform(t *testing.T) {
 			report := r.run(t.Context())
 			wantFinished(t, report)
 			wantFindings(t, report)
-			for _, id := range tried {
-				if !slices.Contains(report.Passed, id) {
-					t.Errorf("%s was not tried", id)
-				}
-			}
+			wantPassed(t, report, tried...)
 			if in := r.Instances(); len(in) != 1 || in[0].PlanID != fb.LargePlanID {
 				t.Errorf("want one instance, moved to the second plan; got %+v", in)
 			}
@@ -218,7 +228,7 @@ func TestOtherFaultsAreFlagged(t *testing.T) {
 		"204":            {func(r *rig) { r.Next(fb.Deprovision).AfterWork().Reply(204, "") }, "error delete-status"},
 		"fails later":    {func(r *rig) { r.Next(fb.Provision).Async(fb.Async{Fail: "no room"}) }, "error poll-ends"},
 		"drain":          {extra("syslog_drain_url", `"syslog://logs.invalid"`), "error bind-requires"},
-		"numeric ports":  {extra("endpoints", `[{"host":"db","ports":[5432]}]`), "warning reply-fields"},
+		"numeric ports":  {extra("endpoints", `[{"host":"db","ports":[5432]}]`), "warning reply-fields, warning bind-endpoints"},
 		"expired":        {extra("metadata", `{"expires_at":"2001-01-01T00:00:00.0Z"}`), "warning reply-fields"},
 		"no credentials": {func(r *rig) { r.OnBind(func(b *fb.Binding) { b.Credentials = nil }) }, "warning bind-credentials"},
 		"unknown state": {func(r *rig) {
@@ -260,6 +270,11 @@ func TestCatalogFaultsAreNamedOnce(t *testing.T) {
 		"has the same id as":     {func(s *fb.Service) { s.Plans[1].ID = s.Plans[0].ID }, "error catalog-unique"},
 		"listed twice":           {func(s *fb.Service) { s.Plans[1].Name = s.Plans[0].Name }, "error catalog-unique"},
 		`"my\x1b[2J db"`:         {func(s *fb.Service) { s.Name = "my\x1b[2J db" }, "warning catalog-names"},
+		"draft-07":               {schema(`{"$schema":"http://json-schema.org/draft-07/schema#"}`), "warning catalog-draft"},
+		"2019-09":                {schema(`{"$schema":"https://json-schema.org/draft/2019-09/schema"}`), "warning catalog-draft"},
+		"2020-12":                {schema(`{"$schema":"https://json-schema.org/draft/2020-12/schema"}`), "warning catalog-draft"},
+		`declares "https:`:       {schema(`{"$schema":"https://json-schema.org/draft-04/schema#"}`), "warning catalog-draft"},
+		"reads it as draft 4":    {schema(`{"$schema":"http://json-schema.org/draft-06/schema#","exclusiveMinimum":1}`), "warning catalog-draft"},
 		"has no $schema":         {schema(`{"type":"object"}`), "error catalog-schemas"},
 		"another document":       {schema(`{` + draft + `,"$ref":"other.json"}`), "error catalog-schemas"},
 		"rules of its draft":     {schema(`{` + draft + `,"type":"text"}`), "error catalog-schemas"},

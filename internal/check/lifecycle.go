@@ -185,7 +185,8 @@ func (l *lifecycleRun) checkConflict(ctx context.Context, res *resource) {
 		l.checker.skip("a change of plan and a conflicting provision; add --second-plan PLAN")
 		return
 	}
-	res.otherPlanID = l.second.ID
+	res.other = res.Ref
+	res.other.PlanID = l.second.ID
 	r := l.provisionSender(ctx, res, func(req *osb.ProvisionRequest) {
 		req.PlanID, req.MaintenanceVersion = l.second.ID, maintenanceOf(l.second)
 	})("a provision of the same id with another plan")
@@ -232,7 +233,7 @@ func (l *lifecycleRun) update(ctx context.Context, res *resource) error {
 		return err
 	}
 	if req.PlanID != res.PlanID {
-		res.PlanID, res.otherPlanID = req.PlanID, res.PlanID
+		res.Ref, res.other = req.Ref, res.Ref
 	}
 	l.checkPlan(ctx, "a fetch after "+name, res)
 	return nil
@@ -260,7 +261,7 @@ func (l *lifecycleRun) checkRefusals(ctx context.Context, async bool) error {
 		res := l.newInstance()
 		r := l.provisionSender(ctx, res, func(req *osb.ProvisionRequest) {
 			edit(req)
-			res.otherPlanID = req.PlanID
+			res.other = req.Ref
 		})(name)
 		checkReply(r)
 		return l.checker.remove(ctx, res, false)

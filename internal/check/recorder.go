@@ -23,8 +23,9 @@ func (rec *recorder) Write(p []byte) (int, error) {
 }
 
 func (rec *recorder) RoundTrip(req *http.Request) (*http.Response, error) {
-	if rec.edit != nil {
-		req = req.Clone(req.Context())
+	// A broker may answer Chandler more fully than other platforms, and the check must see what those get.
+	req = req.Clone(req.Context())
+	if req.Header.Set("User-Agent", "chandler-check"); rec.edit != nil {
 		rec.edit(req.Header)
 	}
 	rec.reset()

@@ -32,8 +32,9 @@ const (
 type resource struct {
 	osb.Ref
 	presence presence
-	// otherPlanID is a plan that the broker may have moved the instance to, or from.
-	otherPlanID string
+	// other has the ids to delete with if the broker refuses those in Ref. The broker may have moved the instance to or
+	// from that plan, or have made the resource with ids that it should have refused.
+	other osb.Ref
 	// limit is how long one of its operations may take.
 	limit time.Duration
 	// running is the reply that began an operation whose end was not seen.
@@ -192,6 +193,8 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, confirmed bool) 
 		switch {
 		case r.is(osb.Gone) && res.presence == unanswered:
 			return errors.New("its create got no answer, and may still take effect; the broker does not have it yet")
+		case r.is(osb.Gone) && try == 1 && res.BindingID != "" && res.other != (osb.Ref{}):
+			err = errors.New(r.String()) // A broker may find a binding only under the ids that it stored, so try the others.
 		case r.Outcome == osb.Accepted:
 			if err = c.follow(ctx, res, r, true, send); err == nil {
 				return nil
@@ -202,11 +205,11 @@ func (c *checker) tryRemove(ctx context.Context, res *resource, confirmed bool) 
 		default:
 			err = errors.New(r.String())
 		}
-		if r.refused() && res.otherPlanID != "" {
-			if ref.PlanID == res.PlanID {
-				ref.PlanID = res.otherPlanID
+		if r.refused() && res.other != (osb.Ref{}) {
+			if ref == res.Ref {
+				ref = res.other
 			} else {
-				ref.PlanID = res.PlanID
+				ref = res.Ref
 			}
 		}
 		if try == maxFailures || !retry.pause(ctx, r.RetryAfter) {

@@ -79,6 +79,9 @@ var (
 	catalogSchemas = rule{"catalog-schemas", Error, "input-parameters-schema-object",
 		"A schema is valid, declares $schema, refers to no other document and has at most 64 kB",
 		`Correct the schema, and start it with a line such as "$schema": "http://json-schema.org/draft-04/schema#"`}
+	catalogDraft = rule{"catalog-draft", Warning, "input-parameters-schema-object",
+		"A schema is written in draft 4, the only one that every platform must support",
+		`Write it in draft 4, with "$schema": "http://json-schema.org/draft-04/schema#"; Cloud Foundry refuses the whole catalog over one such schema`}
 	pollUnknown = rule{"poll-unknown", Error, onPoll,
 		"A poll of an instance that does not exist is answered with 404, or 410",
 		`Answer 404; "failed" invites a platform to delete, and any other error keeps it polling`}
@@ -140,6 +143,12 @@ var (
 	bindRequires = rule{"bind-requires", Error, onBind,
 		"A log drain, route service or volume mount is declared in the service's requires",
 		"Add it to requires in the catalog, or a platform may discard the binding"}
+	bindInvalid = rule{"bind-invalid", Warning, onBind,
+		"A bind with an unknown service or plan is refused",
+		"Answer 400 unless service_id and plan_id are in the catalog or are the instance's own; a plan may leave the catalog before its instances do"}
+	bindEndpoints = rule{"bind-endpoints", Warning, "api-version-header",
+		"A caller that asks for a version before 2.15 is sent no endpoints",
+		"Leave endpoints out for such a caller; Service Catalog asks for 2.14, cannot read them, and fails the binding"}
 	bindRotation = rule{"bind-rotation", Error, "binding-rotation",
 		"A binding of a rotatable plan gets a successor with credentials of its own, and stays valid",
 		"Make a new binding like the one in predecessor_binding_id, or take binding_rotatable out of the catalog"}

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"testing"
 
 	"github.com/chandler-catalog/chandler/internal/check"
@@ -24,6 +25,11 @@ func TestTheBrokerPassesTheCheck(t *testing.T) {
 	})
 	if err != nil || len(report.Findings)+len(report.Left) > 0 || report.Stopped != "" {
 		t.Errorf("got %+v, %v", report, err)
+	}
+	for _, id := range []string{"catalog-draft", "bind-invalid"} {
+		if !slices.Contains(report.Passed, id) {
+			t.Errorf("%s was not tried", id)
+		}
 	}
 }
 
