@@ -61,6 +61,7 @@ linters:
             - github.com/chandler-catalog/chandler/internal/credentials
             - github.com/chandler-catalog/chandler/internal/condition
             - github.com/chandler-catalog/chandler/internal/naming
+            - github.com/chandler-catalog/chandler/internal/workload
             - github.com/chandler-catalog/chandler/internal/text
             - github.com/chandler-catalog/chandler/internal/memlimit
             - github.com/chandler-catalog/chandler/internal/timing
@@ -79,7 +80,7 @@ linters:
         core:
           list-mode: lax
           files:
-            - "**/internal/{rules,lifecycle,record,store,install,catalog,parameters,credentials,condition,naming}/**"
+            - "**/internal/{rules,lifecycle,record,store,install,catalog,parameters,credentials,condition,naming,workload}/**"
             - "!$test"
           allow:
             - github.com/chandler-catalog/chandler/internal/rules
@@ -92,6 +93,7 @@ linters:
             - github.com/chandler-catalog/chandler/internal/credentials
             - github.com/chandler-catalog/chandler/internal/condition
             - github.com/chandler-catalog/chandler/internal/naming
+            - github.com/chandler-catalog/chandler/internal/workload
             - github.com/chandler-catalog/chandler/internal/text
             - github.com/chandler-catalog/chandler/internal/memlimit
             - github.com/chandler-catalog/chandler/internal/timing
@@ -101,7 +103,7 @@ linters:
         no-io:
           list-mode: lax
           files:
-            - "**/internal/{rules,lifecycle,record,catalog,parameters,credentials,condition,naming}/**"
+            - "**/internal/{rules,lifecycle,record,catalog,parameters,credentials,condition,naming,workload}/**"
             - "!$test"
           deny:
             - {pkg: sigs.k8s.io/controller-runtime, desc: these packages do no I/O}

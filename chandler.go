@@ -11,6 +11,7 @@ import (
 	"net/netip"
 
 	"github.com/go-logr/logr"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/rest"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -34,6 +35,10 @@ type Options struct {
 	ClusterID string
 	// InstallTypes first installs the CRDs, the admission policies and the global namespace.
 	InstallTypes bool
+	// CatalogReaders may read the classes and plans in the global namespace. It needs InstallTypes,
+	// which then makes them the only subjects of the RoleBinding chandler-catalog-reader. An empty
+	// list means nobody. Nil leaves that RoleBinding as it is, or creates it for every authenticated user.
+	CatalogReaders []rbacv1.Subject
 	// BrokerSelector is a label selector, such as "chandler.dev/shard=blue". With one, the controller
 	// is a shard: it serves only the brokers that match, with their instances and bindings, under
 	// a lease of its own. The shard that matches no labels at all also serves what has no broker.

@@ -6,6 +6,10 @@ metadata:
   name: chandler-system
   labels:
     pod-security.kubernetes.io/enforce: restricted
+    chandler.dev/uninstall: keep
+  annotations:
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # Source: chandler/templates/namespace.yaml
 apiVersion: v1
@@ -17,6 +21,7 @@ metadata:
   annotations:
     helm.sh/resource-policy: keep
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # Source: chandler/templates/controller.yaml
 apiVersion: policy/v1
@@ -37,14 +42,18 @@ spec:
       chandler.dev/shard: main
 ---
 # Source: chandler/templates/controller-roles.yaml
+# The account and its right to the lease outlive an uninstall, so that a pod that is stopping can still release the lease.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: chandler
   namespace: "chandler-system"
   labels:
-    app.kubernetes.io/name: chandler
-    app.kubernetes.io/version: "0.1.0"
+    chandler.dev/uninstall: keep
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 ---
 # Source: chandler/templates/types.yaml
 apiVersion: apiextensions.k8s.io/v1
@@ -52,9 +61,10 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -372,7 +382,7 @@ spec:
               restart:
                 description: |-
                   Restart lists the workloads, in this namespace, that are rolled when the Secret's data
-                  changes. Old credentials stay until each has finished its rollout.
+                  changes. Old credentials stay until each has finished its rollout and its old pods are gone.
                 items:
                   description: Workload names a workload in the binding's namespace.
                   properties:
@@ -399,6 +409,12 @@ spec:
                 - kind
                 - name
                 x-kubernetes-list-type: map
+              restartAll:
+                description: |-
+                  RestartAll, if true, also restarts every other Deployment, StatefulSet and DaemonSet that uses the
+                  Secret, unless another controller owns it. If it is unset, the binding warns of workloads that a
+                  rotation would break. Set it to false if something else restarts them.
+                type: boolean
               rotation:
                 description: |-
                   Rotation replaces the credentials on a schedule. Without it they are still replaced on
@@ -415,7 +431,7 @@ spec:
                   overlap:
                     description: |-
                       Overlap is how long old credentials keep working once the new ones are in the Secret and
-                      every workload in restart has rolled out. The default is 1h.
+                      the old pods of every restarted workload are gone. The default is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -499,8 +515,9 @@ spec:
                   type:
                     description: |-
                       Type is the kind of service, as servicebinding.io libraries know it, such as postgresql. It is
-                      the value of the key type. The default is the class's name. The Secret's own type,
-                      servicebinding.io/<type>, is set when the Secret is first made, and stays.
+                      the value of the key type. The default is the broker's own credential "type", or else the
+                      class's name. The Secret's own type, servicebinding.io/<type>, is set when the Secret is first
+                      made, and stays.
                     maxLength: 63
                     pattern: ^[a-zA-Z0-9][-._a-zA-Z0-9]*$
                     type: string
@@ -631,6 +648,31 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              oldCredentials:
+                description: OldCredentials lists the replaced credentials that are
+                  still in their overlap.
+                items:
+                  description: OldCredentials are credentials that a rotation has
+                    replaced, and that are not yet revoked.
+                  properties:
+                    expiresAt:
+                      description: ExpiresAt is when the broker says that they stop
+                        working, which may be sooner.
+                      format: date-time
+                      type: string
+                    externalID:
+                      description: ExternalID is their id at the broker.
+                      type: string
+                    revokeAt:
+                      description: RevokeAt is when their overlap ends. It is unset
+                        until the overlap has started.
+                      format: date-time
+                      type: string
+                  required:
+                  - externalID
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               operation:
                 description: Operation is the work in progress at the broker.
                 properties:
@@ -665,7 +707,7 @@ spec:
                 type: string
               secretRevision:
                 description: |-
-                  SecretRevision identifies the Secret's data as of the last time that every workload in
+                  SecretRevision identifies the Secret's data as of the last time that every workload to
                   restart had been told of it.
                 type: string
               secretType:
@@ -696,6 +738,42 @@ spec:
                   type: string
                 type: array
                 x-kubernetes-list-type: atomic
+              workloads:
+                description: |-
+                  Workloads lists up to 32 workloads that use the Secret, with those that are not restarted first.
+                  It is filled in only if the credentials rotate, or restartAll is true.
+                items:
+                  description: SecretUser is a workload whose pods use a binding's
+                    Secret.
+                  properties:
+                    kind:
+                      description: Kind of the workload.
+                      enum:
+                      - Deployment
+                      - StatefulSet
+                      - DaemonSet
+                      type: string
+                    name:
+                      description: Name of the object.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    reads:
+                      description: Reads says how the pods read the Secret.
+                      type: string
+                    restarted:
+                      description: Restarted says whether the binding restarts the
+                        workload when the Secret changes.
+                      type: boolean
+                  required:
+                  - kind
+                  - name
+                  - reads
+                  - restarted
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
             type: object
             x-kubernetes-map-type: atomic
         required:
@@ -712,9 +790,10 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
-    chandler.dev/schema-revision: "2"
+    chandler.dev/schema-revision: "3"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -891,7 +970,7 @@ spec:
                 default: 1h
                 description: |-
                   DriftInterval is how often each instance is compared with the broker's own account of it,
-                  where the broker gives one. 0s turns the comparison off.
+                  and each binding is checked to exist, where the broker can be asked. 0s turns both off.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -1048,6 +1127,16 @@ spec:
                 - message: 'must be a duration of at least 1s, such as 10m (units:
                     s, m, h)'
                   rule: duration(self) >= duration('1s')
+              schemaValidation:
+                default: Enforce
+                description: |-
+                  SchemaValidation says what happens to parameters that break a plan's schema. With Enforce,
+                  Chandler refuses them. With Warn, it sends them with a warning, and the broker decides.
+                  Set Warn for a broker that accepts more than its schemas allow.
+                enum:
+                - Enforce
+                - Warn
+                type: string
               suspend:
                 description: Suspend stops every call to the broker. Instances and
                   bindings stay usable, and changes wait.
@@ -1290,6 +1379,7 @@ metadata:
     chandler.dev/schema-revision: "1"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -1435,6 +1525,7 @@ metadata:
     chandler.dev/schema-revision: "1"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -1878,9 +1969,10 @@ kind: CustomResourceDefinition
 metadata:
   annotations:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -2127,6 +2219,14 @@ spec:
                   Restricted says that the broker has rules, so that only a namespace which one of Offers
                   admits may order the plan.
                 type: boolean
+              schemaValidation:
+                description: |-
+                  SchemaValidation is Warn if the broker's spec.schemaValidation is. When it is absent, the
+                  plan's schemas are enforced.
+                enum:
+                - Enforce
+                - Warn
+                type: string
             type: object
         required:
         - spec
@@ -2185,10 +2285,14 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
-# A binding's spec.restart.
+# A binding's spec.restart and spec.restartAll.
 - apiGroups: [apps]
   resources: [daemonsets, deployments, statefulsets]
   verbs: [get, list, watch, patch]
+# Old credentials stay until a restarted workload's old pods are gone. Only the pods' metadata is read.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
 # A binding's spec.expose.
 - apiGroups: [""]
   resources: [services]
@@ -2208,7 +2312,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -2263,6 +2367,12 @@ rules:
   - get
   - list
   - watch
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  verbs:
+  - list
 ---
 # Source: chandler/templates/user-roles.yaml
 apiVersion: rbac.authorization.k8s.io/v1
@@ -2429,8 +2539,11 @@ metadata:
   name: chandler-leader-election
   namespace: "chandler-system"
   labels:
-    app.kubernetes.io/name: chandler
-    app.kubernetes.io/version: "0.1.0"
+    chandler.dev/uninstall: keep
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 rules:
 # Each shard has a lease, and reads the others'.
 - apiGroups: [coordination.k8s.io]
@@ -2444,8 +2557,11 @@ metadata:
   name: chandler-leader-election
   namespace: "chandler-system"
   labels:
-    app.kubernetes.io/name: chandler
-    app.kubernetes.io/version: "0.1.0"
+    chandler.dev/uninstall: keep
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Delete=false,Prune=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: chandler-leader-election}
 subjects:
 - {kind: ServiceAccount, name: chandler, namespace: "chandler-system"}
@@ -2461,7 +2577,8 @@ metadata:
     app.kubernetes.io/version: "0.1.0"
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: chandler-catalog-reader}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+  - kind: Group
+    name: system:authenticated
 ---
 # Source: chandler/templates/monitoring.yaml
 apiVersion: v1
@@ -2664,6 +2781,7 @@ metadata:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     chandler.dev/schema-revision: "1"
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -2840,7 +2958,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0
@@ -2890,6 +3008,15 @@ spec:
       authorizer.group(''monitoring.coreos.com'').resource(''servicemonitors'').namespace(request.namespace).check(verb).allowed())'
     messageExpression: '''for spec.expose.serviceMonitor, you need the rights to create
       and patch servicemonitors'' + variables.where'
+    reason: Forbidden
+  - expression: '!variables.restartsAll || [''deployments'', ''statefulsets''].all(resource,
+      authorizer.group(''apps'').resource(resource).namespace(request.namespace).check(''patch'').allowed())'
+    messageExpression: '''for spec.restartAll, you need the right to patch all deployments
+      and statefulsets'' + variables.where'
+    reason: Forbidden
+  - expression: '!variables.restartsAll || authorizer.group(''apps'').resource(''daemonsets'').namespace(request.namespace).check(''patch'').allowed()'
+    messageExpression: '''for spec.restartAll, you need the right to patch all daemonsets''
+      + variables.where'
     reason: Forbidden
   - expression: size(variables.restarts) <= 0 || authorizer.group('apps').resource(variables.restarts[0][0]).namespace(request.namespace).name(variables.restarts[0][1]).check('patch').allowed()
     messageExpression: '''to restart '' + variables.restarts[0].join(''/'') + '',
@@ -2952,6 +3079,9 @@ spec:
   - expression: variables.new.?restart.orValue([]).map(workload, !(workload in variables.old.?restart.orValue([])),
       [string(workload.kind).lowerAscii() + 's', string(workload.name)])
     name: restarts
+  - expression: variables.new.?restartAll.orValue(false) && (!variables.old.?restartAll.orValue(false)
+      || variables.new.?secret.?name != variables.old.?secret.?name)
+    name: restartsAll
   - expression: '[''service'', ''ingress'', ''serviceMonitor''].filter(part, variables.new.?expose[?part].hasValue()
       && variables.new.?expose[?part] != variables.old.?expose[?part])'
     name: exposes
@@ -2967,6 +3097,7 @@ metadata:
     argocd.argoproj.io/sync-options: Delete=false,Prune=false
     chandler.dev/schema-revision: "1"
     helm.sh/resource-policy: keep
+    kustomize.toolkit.fluxcd.io/prune: disabled
   labels:
     app.kubernetes.io/name: chandler
     app.kubernetes.io/version: 0.1.0

@@ -12,7 +12,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=sbinding;sb,categories=chandler
-// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=1"
+// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=2"
 // +kubebuilder:metadata:labels="servicebinding.io/provisioned-service=true"
 // +kubebuilder:printcolumn:name="Instance",type=string,JSONPath=`.spec.instanceRef.name`
 // +kubebuilder:printcolumn:name="Secret",type=string,JSONPath=`.status.binding.name`
@@ -70,13 +70,18 @@ type ServiceBindingSpec struct {
 	// +optional
 	Rotation *Rotation `json:"rotation,omitempty"`
 	// Restart lists the workloads, in this namespace, that are rolled when the Secret's data
-	// changes. Old credentials stay until each has finished its rollout.
+	// changes. Old credentials stay until each has finished its rollout and its old pods are gone.
 	// +kubebuilder:validation:MaxItems=16
 	// +listType=map
 	// +listMapKey=kind
 	// +listMapKey=name
 	// +optional
 	Restart []Workload `json:"restart,omitempty"`
+	// RestartAll, if true, also restarts every other Deployment, StatefulSet and DaemonSet that uses the
+	// Secret, unless another controller owns it. If it is unset, the binding warns of workloads that a
+	// rotation would break. Set it to false if something else restarts them.
+	// +optional
+	RestartAll *bool `json:"restartAll,omitempty"`
 	// Expose lets applications reach the service at a name that never changes.
 	// +optional
 	Expose *Expose `json:"expose,omitempty"`
@@ -91,7 +96,7 @@ type Rotation struct {
 	// +optional
 	Every *metav1.Duration `json:"every,omitempty"`
 	// Overlap is how long old credentials keep working once the new ones are in the Secret and
-	// every workload in restart has rolled out. The default is 1h.
+	// the old pods of every restarted workload are gone. The default is 1h.
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
 	// +kubebuilder:validation:XValidation:rule="duration(self) >= duration('0s')",message="must be a duration, such as 1h (units: s, m, h)"
@@ -115,6 +120,40 @@ type Workload struct {
 	// Kind of the workload.
 	Kind           WorkloadKind `json:"kind"`
 	LocalReference `json:",inline"`
+}
+
+// SecretUser is a workload whose pods use a binding's Secret.
+type SecretUser struct {
+	Workload `json:",inline"`
+	// Reads says how the pods read the Secret.
+	Reads SecretUse `json:"reads"`
+	// Restarted says whether the binding restarts the workload when the Secret changes.
+	Restarted bool `json:"restarted"`
+}
+
+// SecretUse is a way in which a pod reads a Secret: Environment, SubPath or Files.
+type SecretUse string
+
+// The ways to read a Secret.
+const (
+	// SecretUseEnvironment is through env or envFrom. A running pod never sees a change.
+	SecretUseEnvironment SecretUse = "Environment"
+	// SecretUseSubPath is through a volume that is mounted with subPath. A running pod never sees a change.
+	SecretUseSubPath SecretUse = "SubPath"
+	// SecretUseFiles is through a mounted volume, whose files the kubelet updates.
+	SecretUseFiles SecretUse = "Files"
+)
+
+// OldCredentials are credentials that a rotation has replaced, and that are not yet revoked.
+type OldCredentials struct {
+	// ExternalID is their id at the broker.
+	ExternalID string `json:"externalID"`
+	// RevokeAt is when their overlap ends. It is unset until the overlap has started.
+	// +optional
+	RevokeAt *metav1.Time `json:"revokeAt,omitempty"`
+	// ExpiresAt is when the broker says that they stop working, which may be sooner.
+	// +optional
+	ExpiresAt *metav1.Time `json:"expiresAt,omitempty"`
 }
 
 // BindingSecret shapes the Secret that receives the credentials. A change needs no broker.
@@ -144,8 +183,9 @@ type BindingSecret struct {
 	// +optional
 	Omit []string `json:"omit,omitempty"`
 	// Type is the kind of service, as servicebinding.io libraries know it, such as postgresql. It is
-	// the value of the key type. The default is the class's name. The Secret's own type,
-	// servicebinding.io/<type>, is set when the Secret is first made, and stays.
+	// the value of the key type. The default is the broker's own credential "type", or else the
+	// class's name. The Secret's own type, servicebinding.io/<type>, is set when the Secret is first
+	// made, and stays.
 	// +kubebuilder:validation:MaxLength=63
 	// +kubebuilder:validation:Pattern=`^[a-zA-Z0-9][-._a-zA-Z0-9]*$`
 	// +optional
@@ -198,7 +238,7 @@ type ServiceBindingStatus struct {
 	// SecretType is that Secret's type, which it gets again if it is deleted.
 	// +optional
 	SecretType string `json:"secretType,omitempty"`
-	// SecretRevision identifies the Secret's data as of the last time that every workload in
+	// SecretRevision identifies the Secret's data as of the last time that every workload to
 	// restart had been told of it.
 	// +optional
 	SecretRevision string `json:"secretRevision,omitempty"`
@@ -208,6 +248,15 @@ type ServiceBindingStatus struct {
 	// NextRotation is when they are due to be replaced.
 	// +optional
 	NextRotation *metav1.Time `json:"nextRotation,omitempty"`
+	// OldCredentials lists the replaced credentials that are still in their overlap.
+	// +listType=atomic
+	// +optional
+	OldCredentials []OldCredentials `json:"oldCredentials,omitempty"`
+	// Workloads lists up to 32 workloads that use the Secret, with those that are not restarted first.
+	// It is filled in only if the credentials rotate, or restartAll is true.
+	// +listType=atomic
+	// +optional
+	Workloads []SecretUser `json:"workloads,omitempty"`
 }
 
 // ServiceBindingList is a list of bindings.

@@ -11,7 +11,7 @@ import (
 // +kubebuilder:object:root=true
 // +kubebuilder:subresource:status
 // +kubebuilder:resource:shortName=sbroker,categories=chandler
-// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=2"
+// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=3"
 // +kubebuilder:printcolumn:name="URL",type=string,JSONPath=`.spec.url`
 // +kubebuilder:printcolumn:name="Ready",type=string,JSONPath=`.status.conditions[?(@.type=="Ready")].status`
 // +kubebuilder:printcolumn:name="Status",type=string,JSONPath=`.status.conditions[0].reason`
@@ -68,7 +68,7 @@ type ServiceBrokerSpec struct {
 	// +optional
 	RefreshInterval *metav1.Duration `json:"refreshInterval,omitempty"`
 	// DriftInterval is how often each instance is compared with the broker's own account of it,
-	// where the broker gives one. 0s turns the comparison off.
+	// and each binding is checked to exist, where the broker can be asked. 0s turns both off.
 	// +kubebuilder:default="1h"
 	// +kubebuilder:validation:Type=string
 	// +kubebuilder:validation:MaxLength=32
@@ -98,6 +98,12 @@ type ServiceBrokerSpec struct {
 	// broker that never answers 410, because a wrong route also gives 404.
 	// +optional
 	LenientDelete bool `json:"lenientDelete,omitempty"`
+	// SchemaValidation says what happens to parameters that break a plan's schema. With Enforce,
+	// Chandler refuses them. With Warn, it sends them with a warning, and the broker decides.
+	// Set Warn for a broker that accepts more than its schemas allow.
+	// +kubebuilder:default=Enforce
+	// +optional
+	SchemaValidation SchemaValidation `json:"schemaValidation,omitempty"`
 	// ContextAnnotations lists the annotations, of an instance and of its namespace, that the
 	// broker is told about. A * matches any text. By default it is told of none.
 	// +kubebuilder:validation:MaxItems=32
@@ -127,6 +133,17 @@ const (
 	OrphanMitigationAutomatic OrphanMitigation = "Automatic"
 	// OrphanMitigationManual waits for a person.
 	OrphanMitigationManual OrphanMitigation = "Manual"
+)
+
+// SchemaValidation says what happens to parameters that break a plan's schema.
+// +kubebuilder:validation:Enum=Enforce;Warn
+type SchemaValidation string
+
+const (
+	// SchemaValidationEnforce refuses them, with no call to the broker.
+	SchemaValidationEnforce SchemaValidation = "Enforce"
+	// SchemaValidationWarn sends them with a warning.
+	SchemaValidationWarn SchemaValidation = "Warn"
 )
 
 // BrokerAuth holds one way to log in.

@@ -9,7 +9,7 @@ import (
 //
 // +kubebuilder:object:root=true
 // +kubebuilder:resource:shortName=splan,categories=chandler
-// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=1"
+// +kubebuilder:metadata:annotations="chandler.dev/schema-revision=2"
 // +kubebuilder:selectablefield:JSONPath=`.spec.broker`
 // +kubebuilder:selectablefield:JSONPath=`.spec.class.name`
 // +kubebuilder:printcolumn:name="Class",type=string,JSONPath=`.spec.class.name`
@@ -101,6 +101,10 @@ type ServicePlanStatus struct {
 	// +listType=atomic
 	// +optional
 	Offers []PlanOffer `json:"offers,omitempty"`
+	// SchemaValidation is Warn if the broker's spec.schemaValidation is. When it is absent, the
+	// plan's schemas are enforced.
+	// +optional
+	SchemaValidation SchemaValidation `json:"schemaValidation,omitempty"`
 }
 
 // ServicePlanList is a list of plans.

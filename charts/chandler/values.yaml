@@ -24,6 +24,10 @@ logLevel: info
 
 # RBAC subjects that get the operator's roles, such as {kind: Group, name: platform}.
 operators: []
+# RBAC subjects that may read the classes and plans in the global namespace. Write [] for nobody.
+# On GKE, system:authenticated is anyone with a Google account, so name your own groups there.
+catalogReaders:
+- {kind: Group, name: "system:authenticated"}
 
 # For calls to brokers. The API server and the cluster's Services are always reached directly.
 proxy:
@@ -50,12 +54,12 @@ monitoring:
     labels:
       grafana_dashboard: "1"
 
-# The PostgreSQL broker; see docs/postgres.md. Its pods share the image, labels, annotations and placement of the controller's.
+# The PostgreSQL broker; see docs/install.md. Its pods share the image, labels, annotations and placement of the controller's.
 postgres:
   enabled: false
   # A Secret in the release's namespace with the key dsn. Its other keys are files in /etc/chandler/server, as for sslrootcert.
   dsnSecret: ""
-  # The broker's configuration file: plans, and the address that applications use.
+  # The broker's configuration file: plans, and the address that applications use. See docs/postgres.md.
   config: {}
   stateDatabase: chandler_broker
   replicas: 2
@@ -74,6 +78,10 @@ postgres:
       memory: 64Mi
     limits:
       memory: 256Mi
+
+# More PostgreSQL brokers, for other servers, by name. An entry takes the same values as postgres, and inherits only its replicas
+# and resources. For example, {previews: {dsnSecret: previews-admin}} offers the class postgresql-previews.
+postgresBrokers: {}
 
 resources:
   requests:

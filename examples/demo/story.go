@@ -60,10 +60,10 @@ func (d *demo) register(ctx context.Context) error {
 	if err := d.apply(ctx, brokerManifest); err != nil {
 		return err
 	}
-	if err := d.awaitReady(ctx, globalNamespace, "servicebroker/nats"); err != nil {
+	if err := d.awaitReady(ctx, globalNamespace, "servicebrokers.chandler.dev/nats"); err != nil {
 		return err
 	}
-	return d.show(ctx, "get", "servicebrokers,serviceclasses,serviceplans", "-n", globalNamespace)
+	return d.show(ctx, "get", "servicebrokers.chandler.dev,serviceclasses.chandler.dev,serviceplans.chandler.dev", "-n", globalNamespace)
 }
 
 func (d *demo) order(ctx context.Context) error {
@@ -71,10 +71,10 @@ func (d *demo) order(ctx context.Context) error {
 	if err := d.apply(ctx, shopManifest); err != nil {
 		return err
 	}
-	if err := d.awaitReady(ctx, namespace, "servicebinding/"+name); err != nil {
+	if err := d.awaitReady(ctx, namespace, "servicebindings.chandler.dev/"+name); err != nil {
 		return err
 	}
-	return d.show(ctx, "get", "serviceinstances,servicebindings", "-n", namespace)
+	return d.show(ctx, "get", "serviceinstances.chandler.dev,servicebindings.chandler.dev", "-n", namespace)
 }
 
 // readSecret shows the credentials, less the password, and returns their URI.
@@ -128,10 +128,10 @@ func (d *demo) invite() {
 	d.say(`export PATH=%s:"$PATH"`, shellQuote(filepath.Dir(d.cluster.Kubectl)))
 	fmt.Println()
 	d.say("kubectl get chandler -A")
-	d.say("kubectl explain serviceinstance.spec")
-	d.say("kubectl describe serviceinstance %s -n %s", name, namespace)
+	d.say("kubectl explain serviceinstances.spec --api-version chandler.dev/v1")
+	d.say("kubectl describe serviceinstances.chandler.dev %s -n %s", name, namespace)
 	d.say("kubectl get secret %s -n %s -o jsonpath='{.data.uri}' | base64 -d", name, namespace)
-	d.say("kubectl delete servicebinding %s -n %s   # revokes the user", name, namespace)
+	d.say("kubectl delete servicebindings.chandler.dev %s -n %s   # revokes the user", name, namespace)
 	d.say("kubectl apply -f %s   # binds again, with a new password", shopManifest)
 	fmt.Println("\nPress Ctrl-C to stop everything.")
 }
@@ -139,9 +139,9 @@ func (d *demo) invite() {
 func (d *demo) tearDown(ctx context.Context, uri string) error {
 	d.step("Delete the binding, the instance and the broker")
 	for _, object := range [][]string{
-		{"servicebinding", name, "-n", namespace},
-		{"serviceinstance", name, "-n", namespace},
-		{"servicebroker", "nats", "-n", globalNamespace},
+		{"servicebindings.chandler.dev", name, "-n", namespace},
+		{"serviceinstances.chandler.dev", name, "-n", namespace},
+		{"servicebrokers.chandler.dev", "nats", "-n", globalNamespace},
 	} {
 		if err := d.show(ctx, slices.Concat([]string{"delete"}, object, []string{patienceFlag})...); err != nil {
 			return err

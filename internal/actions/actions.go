@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 
+	appsv1 "k8s.io/api/apps/v1"
 	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -23,6 +24,7 @@ import (
 // A Client acts on one cluster. Its errors name the cause and the fix, and work with checks such as apierrors.IsNotFound.
 // They may quote text from users, so the caller must clean them before showing them.
 type Client struct {
+	config          *rest.Config
 	api             client.Client
 	watcher         client.WithWatch
 	globalNamespace string
@@ -32,14 +34,14 @@ type Client struct {
 // New returns a client. It makes no request.
 func New(config *rest.Config, globalNamespace string) (*Client, error) {
 	scheme := runtime.NewScheme()
-	if err := errors.Join(corev1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
+	if err := errors.Join(corev1.AddToScheme(scheme), appsv1.AddToScheme(scheme), authorizationv1.AddToScheme(scheme), v1.AddToScheme(scheme)); err != nil {
 		return nil, err
 	}
 	api, err := client.NewWithWatch(config, client.Options{Scheme: scheme})
 	if err != nil {
 		return nil, fmt.Errorf("the kubeconfig cannot be used: %w", err)
 	}
-	return &Client{api: client.WithFieldOwner(api, "chandler-cli"), watcher: api, globalNamespace: globalNamespace}, nil
+	return &Client{config: config, api: client.WithFieldOwner(api, "chandler-cli"), watcher: api, globalNamespace: globalNamespace}, nil
 }
 
 // DryRun returns a client whose writes the API server validates but does not store.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -69,9 +70,13 @@ func keyOfPlan(plan *v1.ServicePlan) planKey {
 	return planKey{record.Name{Namespace: plan.Namespace, Name: plan.Spec.Broker}, plan.Spec.Class.ID, plan.Spec.ID}
 }
 
-// EntriesOf returns the class and plan that an instance has, or else those that it asks for. Either may be nil.
+// EntriesOf returns the class and plan that an instance has, or else those that it asks for. Either may be nil. If the
+// broker has given them new ids, it returns the new entries, which the controller will use too.
 func EntriesOf(listing catalog.Listing, instance *v1.ServiceInstance) (*v1.ServiceClass, *v1.ServicePlan) {
 	if use := record.UseOf(instance); use.Broker.Name != "" {
+		if class, plan := listing.Republished(types.NamespacedName(use.Broker), use.Service, use.Plan); plan != nil {
+			return class, plan
+		}
 		return findEntries(listing, planKey{use.Broker, use.Service.ID, use.Plan.ID})
 	}
 	class, err := listing.Class(instance.Spec.Class, instance.Spec.Broker)

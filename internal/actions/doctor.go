@@ -16,6 +16,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/workload"
 )
 
 // Severity is how bad a finding is, or the outcome of a check.
@@ -134,16 +135,19 @@ const expiryNotice = 72 * time.Hour
 
 func (d *doctor) bindings(ctx context.Context, check *Check) error {
 	bindings, err := d.client.Bindings(ctx, d.opts.Namespace, "")
-	examine(d, check, bindings, func(binding *v1.ServiceBinding) []Finding {
+	examine(d, check, bindings, func(binding *v1.ServiceBinding) (findings []Finding) {
 		expiry, rotate := binding.Status.ExpiresAt, "Replace them: "+commandFor("rotate", binding)
 		switch {
 		case expiry == nil || binding.DeletionTimestamp != nil:
 		case expiry.Time.Before(d.now):
-			return []Finding{{Severity: Error, Reason: string(condition.Expired), Message: "its credentials expired at " + condition.Time(expiry.Time), Cure: rotate}}
+			findings = []Finding{{Severity: Error, Reason: string(condition.Expired), Message: "its credentials expired at " + condition.Time(expiry.Time), Cure: rotate}}
 		case binding.Status.NextRotation == nil && expiry.Sub(d.now) < expiryNotice:
-			return []Finding{{Reason: "NotRenewed", Message: "its credentials expire at " + condition.Time(expiry.Time) + ", and no rotation is planned", Cure: rotate}}
+			findings = []Finding{{Reason: "NotRenewed", Message: "its credentials expire at " + condition.Time(expiry.Time) + ", and no rotation is planned", Cure: rotate}}
 		}
-		return nil
+		for _, risk := range workload.Risks(binding, binding.Status.Workloads) {
+			findings = append(findings, Finding{Reason: string(risk.Reason), Message: risk.Message, Cure: risk.Cure})
+		}
+		return findings
 	})
 	return err
 }
@@ -213,7 +217,7 @@ func examine[T client.Object](d *doctor, check *Check, objects []T, more func(T)
 // brokerFailureReasons are the reasons that clear once the broker is repaired.
 var brokerFailureReasons = []condition.Reason{
 	condition.BrokerUnreachable, condition.BrokerError, condition.Unauthorized, condition.VersionRefused, condition.OperationFailed,
-	condition.BrokerNotFound, condition.BrokerNotReady,
+	condition.BrokerNotFound, condition.BrokerNotReady, condition.BrokerUnavailable, condition.CallsFailing,
 }
 
 // controllerTimeout is generous: a working controller reacts within seconds, even with many objects to catch up on.
@@ -265,6 +269,8 @@ func cure(obj client.Object, state State) string {
 	switch reason := condition.Reason(state.Reason); {
 	case reason == condition.HeldElsewhere:
 		return "Once the other cluster no longer manages it: " + commandFor("claim", obj)
+	case reason == condition.CallsFailing:
+		return "Repair the broker, or the network to it. The calls are retried, and this clears when one works"
 	case slices.Contains(brokerFailureReasons, reason) && state.Deleting && RefOf(obj).Kind != Broker:
 		return fmt.Sprintf("Repair the broker, and then: %s. If it is gone for good: %s", commandFor("retry", obj), commandFor("abandon", obj))
 	case slices.Contains(brokerFailureReasons, reason):

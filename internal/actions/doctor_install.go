@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -40,8 +41,11 @@ func (d *doctor) types(ctx context.Context, check *Check) error {
 			Error, "APIGroup", "", v1.GroupVersion.Group, notInstalled, "Chandler is not installed in this cluster",
 			"Check --context, or install it with its Helm chart or by running: chandler controller",
 		}}
+		return err
 	}
-	return err
+	shared, discoveryErr := d.sharedNames(ctx)
+	check.Findings = append(check.Findings, shared...)
+	return cmp.Or(discoveryErr, err)
 }
 
 func installed(f Finding) bool { return f.Reason != notInstalled }

@@ -63,7 +63,8 @@ func (c *Client) DraftOrder(ctx context.Context, m *Marketplace, o Order) (*Draf
 		d.Caveats = append(d.Caveats, "you may not read the labels of namespace "+m.Namespace+", so only the controller checks the offer and the parameters")
 	}
 	check := o.ExternalID == "" && !o.Plan.Unconfirmed
-	spec.Parameters, spec.ParametersFrom, err = c.draftParameters(ctx, d, o.Input, o.Plan.Object.Spec.Schemas.Create, o.Plan.DefaultParameters, check)
+	schema := parameterSchema{o.Plan.Object, o.Plan.Object.Spec.Schemas.Create, o.Plan.DefaultParameters}
+	spec.Parameters, spec.ParametersFrom, err = c.draftParameters(ctx, d, o.Input, schema, check)
 	if err != nil {
 		return nil, err
 	}
@@ -116,14 +117,14 @@ func (c *Client) DraftBinding(ctx context.Context, req BindRequest) (*Draft, err
 	if err != nil {
 		return nil, err
 	}
-	var schema string
+	schema := parameterSchema{plan: plan}
 	if plan != nil {
-		schema = plan.Spec.Schemas.Bind
+		schema.text = plan.Spec.Schemas.Bind
 		if req.ExternalID == "" && rules.CheckBindable(plan) != nil {
 			return nil, fmt.Errorf("plan %q of class %q gives no credentials, so instance %s cannot be bound", plan.Spec.Name, plan.Spec.Class.Name, req.Instance.Name)
 		}
 	}
-	if binding.Spec.Parameters, binding.Spec.ParametersFrom, err = c.draftParameters(ctx, d, req.Input, schema, nil, req.ExternalID == ""); err != nil {
+	if binding.Spec.Parameters, binding.Spec.ParametersFrom, err = c.draftParameters(ctx, d, req.Input, schema, req.ExternalID == ""); err != nil {
 		return nil, err
 	}
 	return d, nil

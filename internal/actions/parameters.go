@@ -1,6 +1,7 @@
 package actions
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,6 +21,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/rules"
 )
 
 // The Secret that holds a draft's secret parameters has one key, with a JSON object. Its label gives the version of that layout.
@@ -29,9 +31,17 @@ const (
 	parametersKey     = "parameters.json"
 )
 
+// A parameterSchema is the schema that a new object's parameters are for, with the plan that has it, which may be nil.
+type parameterSchema struct {
+	plan     *v1.ServicePlan
+	text     string
+	defaults *runtime.RawExtension
+}
+
 // draftParameters turns an input into a new object's spec.parameters and spec.parametersFrom. With check, it validates them.
-func (c *Client) draftParameters(ctx context.Context, d *Draft, in forms.Input, schema string, defaults *runtime.RawExtension, check bool) (*runtime.RawExtension, []v1.ParameterSource, error) {
-	form := forms.FromSchema(schema)
+func (c *Client) draftParameters(ctx context.Context, d *Draft, in forms.Input, schema parameterSchema, check bool) (*runtime.RawExtension, []v1.ParameterSource, error) {
+	form := forms.FromSchema(schema.text)
+	form.Lenient = !rules.EnforcesSchemas(schema.plan)
 	plain, secret, invalid, err := in.Read(form)
 	if err != nil {
 		return nil, nil, err
@@ -39,11 +49,20 @@ func (c *Client) draftParameters(ctx context.Context, d *Draft, in forms.Input, 
 	inline, from := extensionOf(plain), slices.Concat(in.From, d.storeInSecret(secret))
 	set, known, err := c.mergeParameters(ctx, d, inline, from)
 	if known && check {
-		if set, err = set.WithDefaults(rawOf(defaults)); err == nil {
-			err = forms.ByField(form, catalog.CheckParameters(schema, set.JSON(), set.IsSecret))
+		if set, err = set.WithDefaults(rawOf(schema.defaults)); err == nil {
+			err = cmp.Or(set.CheckIntact(nil), d.judgeSchemaFaults(schema.plan, forms.ByField(form, catalog.CheckParameters(schema.text, set.JSON(), set.IsSecret))))
 		}
 	}
 	return inline, from, invalid.Merge(err)
+}
+
+// judgeSchemaFaults returns the faults if the plan enforces its schemas, and otherwise adds them to the caveats.
+func (d *Draft) judgeSchemaFaults(plan *v1.ServicePlan, faults error) error {
+	warning, refusal := rules.JudgeSchemaFaults(plan, faults)
+	if warning != "" {
+		d.Caveats = append(d.Caveats, warning)
+	}
+	return refusal
 }
 
 // storeInSecret puts secret parameters in a new Secret, and returns the source that reads them. The name is new each time,
@@ -51,6 +70,9 @@ func (c *Client) draftParameters(ctx context.Context, d *Draft, in forms.Input, 
 func (d *Draft) storeInSecret(secret rawjson.Object) []v1.ParameterSource {
 	if len(secret) == 0 {
 		return nil
+	}
+	if len(forms.LongNumbers(secret)) > 0 {
+		d.Caveats = append(d.Caveats, "a number is too long for Kubernetes to store exactly in a spec, so it is kept with the secret parameters")
 	}
 	name := strings.TrimRight(fmt.Sprintf("%.200s", d.Ref.Name), ".-") + "-parameters-" + rand.String(5)
 	d.Secret = &corev1.Secret{
@@ -119,6 +141,10 @@ func (c *Client) mergeParameters(ctx context.Context, d *Draft, inline *runtime.
 		sources = append(sources, parameters.Source{Name: name, Secret: obj == &secret, Path: source.Path, Data: data})
 	}
 	set, err := parameters.Merge(rawOf(inline), sources)
+	if err == nil {
+		// A draft adds no long number to the spec, so any that is there is not new.
+		err = set.CheckIntact(func(string) bool { return true })
+	}
 	return set, err == nil, err
 }
 

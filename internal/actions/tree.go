@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -36,6 +35,8 @@ type Node struct {
 	Message   string `json:"message,omitempty"`
 	Usable    bool   `json:"usable"`
 	Deleting  bool   `json:"deleting,omitempty"`
+	// Warning means that the object works now, and that its message says what will break.
+	Warning bool `json:"warning,omitempty"`
 	// Class and Plan are an instance's: those in effect, or else those that it asks for.
 	Class      string `json:"class,omitempty"`
 	Plan       string `json:"plan,omitempty"`
@@ -51,7 +52,7 @@ func nodeOf(obj client.Object) *Node {
 	ref, s := RefOf(obj), StateOf(obj)
 	node := &Node{Kind: ref.Kind, Namespace: ref.Namespace, Name: ref.Name, Phase: s.Phase, Reason: s.Reason, Message: s.Message, Usable: s.Usable, Deleting: s.Deleting}
 	if ref.Kind != Broker {
-		node.ExternalID = record.StatusOf(obj).ExternalID
+		node.ExternalID, node.Warning = record.StatusOf(obj).ExternalID, AtRisk(obj)
 	}
 	return node
 }
@@ -126,7 +127,8 @@ func absentPhase(sure bool) Phase {
 	return Unknown
 }
 
-// addBrokers adds the brokers as roots, and returns the namespaces whose brokers the caller may not read.
+// addBrokers adds the brokers as roots, and returns the namespaces whose brokers the caller may not read. That is
+// normal for a tenant, and gets no caveat.
 func (c *Client) addBrokers(ctx context.Context, f *treeBuilder, namespace string) (hidden []string, err error) {
 	namespaces := c.servingNamespaces(namespace)
 	if namespace == "" {
@@ -142,9 +144,6 @@ func (c *Client) addBrokers(ctx context.Context, f *treeBuilder, namespace strin
 		for _, broker := range brokers {
 			f.add(nil, nodeOf(broker))
 		}
-	}
-	if len(hidden) > 0 {
-		f.tree.Caveats = append(f.tree.Caveats, "you may not read the brokers in namespace "+strings.Join(hidden, " or ")+", so their state is unknown")
 	}
 	return hidden, nil
 }

@@ -95,17 +95,11 @@ func (e *Editor) schemas() v1.PlanSchemas {
 // create schema that it does not forbid.
 func (e *Editor) Form() forms.Field {
 	schemas := e.schemas()
-	create := forms.FromSchema(schemas.Create)
-	if !e.exists || schemas.Update == "" {
-		return create
+	if !e.exists {
+		schemas.Update = ""
 	}
-	form := forms.FromSchema(schemas.Update)
-	for _, field := range create.Fields {
-		if form.Child(field.Name) == nil && catalog.Updatable(schemas.Update, field.Name) {
-			field.Required = false
-			form.Fields = append(form.Fields, field)
-		}
-	}
+	form := forms.ForUpdate(schemas)
+	form.Lenient = !rules.EnforcesSchemas(e.Target)
 	return form
 }
 
@@ -146,6 +140,7 @@ func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Dr
 		}
 	}
 	form := e.Form()
+	form.Lenient = !rules.EnforcesSchemas(e.Target)
 	invalid, err := c.changeParameters(ctx, d, form, change)
 	if err != nil {
 		return nil, err
@@ -221,16 +216,16 @@ func (c *Client) checkChange(ctx context.Context, e *Editor, d *Draft) error {
 		return err
 	}
 	if !e.exists {
-		return catalog.CheckParameters(schemas.Create, set.JSON(), set.IsSecret)
+		return d.judgeSchemaFaults(e.Target, catalog.CheckParameters(schemas.Create, set.JSON(), set.IsSecret))
 	}
 	old, known, _ := c.mergeParameters(ctx, &Draft{Ref: d.Ref}, e.Instance.Spec.Parameters, e.Instance.Spec.ParametersFrom)
 	old, _ = old.WithDefaults(e.defaults) // Invalid old parameters are not in effect.
 	oldInEffect := known && StateOf(e.Instance).Phase == Ready
-	send, changed := rules.UpdateParameters(schemas.Update, set, func(name string) bool {
+	send, changed := rules.ParametersToUpdate(e.Target, set, func(name string) bool {
 		return !oldInEffect || bytes.Equal(old.Values[name], set.Values[name])
 	})
 	if len(changed) == 0 {
-		return catalog.CheckUpdateParameters(schemas.Update, send.JSON(), send.IsSecret)
+		return d.judgeSchemaFaults(e.Target, catalog.CheckUpdateParameters(schemas.Update, send.JSON(), send.IsSecret))
 	}
 	var refused forms.ParametersError
 	for _, name := range changed {

@@ -63,7 +63,7 @@ func Import(catalog osb.Catalog, broker types.NamespacedName, stored Entries) (I
 		classNames: namesOf(stored.Classes),
 		planNames:  namesOf(stored.Plans),
 		seen:       map[string]bool{},
-		schemas:    map[string]error{},
+		schemas:    map[string]schemaFindings{},
 	}
 	for i, service := range catalog.Services {
 		im.addService(i, service)
@@ -79,7 +79,7 @@ type importer struct {
 	classNames, planNames names
 	seen                  map[string]bool
 	// schemas caches the result of checking each schema, since many plans have the same one.
-	schemas map[string]error
+	schemas map[string]schemaFindings
 
 	entries Entries
 	// Warnings about skipped entries are listed first, so that other warnings cannot crowd them out.
@@ -214,11 +214,17 @@ func (im *importer) schema(what, use string, schema osb.Schema) string {
 		return ""
 	}
 	source := strings.ToValidUTF8(compact.String(), "\uFFFD")
-	err, known := im.schemas[source]
+	found, known := im.schemas[source]
 	if !known {
-		err = SchemaFault(source)
-		im.schemas[source] = err
+		found = inspect(source)
+		// The cache may hold thousands of schemas, and a warning has room for only a few rules.
+		found.impossible = slices.Clone(found.impossible[:min(len(found.impossible), maxChoices)])
+		im.schemas[source] = found
 	}
+	if len(found.impossible) > 0 {
+		im.warn("%s: a rule of its %s schema is not enforced, because no value can meet it: %s", what, use, strings.Join(found.impossible, "; "))
+	}
+	err := found.err
 	// An invalid schema is not enforced, but is kept because forms can still list its fields.
 	if errors.Is(err, errBreaksDraft) && strings.Contains(source, `"properties":{"`) {
 		im.warn("%s: its %s schema is not enforced: %v", what, use, err)

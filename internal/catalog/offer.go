@@ -56,6 +56,18 @@ func (e Entries) Published(rules []v1.Offer) Entries {
 	return published
 }
 
+// PublishedBy returns the entries that are not removed, with all that a broker's spec puts in each plan's status.
+func (e Entries) PublishedBy(broker v1.ServiceBrokerSpec) Entries {
+	published := e.Published(broker.Offers)
+	// The default is left out, so that plans which an earlier release stored need no write.
+	if broker.SchemaValidation == v1.SchemaValidationWarn {
+		for _, plan := range published.Plans {
+			plan.Status.SchemaValidation = v1.SchemaValidationWarn
+		}
+	}
+	return published
+}
+
 // CheckOffers returns an error for the first rule that is invalid, given the published plans.
 func CheckOffers(rules []v1.Offer, plans []*v1.ServicePlan) error {
 	for i, rule := range rules {

@@ -31,7 +31,7 @@ const (
 type strictness int
 
 const (
-	// lenient lets every format and unsupported pattern match.
+	// lenient lets every format and unsupported pattern match, and has no rules that are impossible to meet.
 	lenient strictness = iota
 	// strict checks formats, and lets no unsupported pattern match.
 	strict
@@ -129,6 +129,9 @@ func variantsOf(source string) compiledVariants {
 	for r := range entry.variants {
 		entry.variants[r] = sync.OnceValue(func() *jsonschema.Schema {
 			schema, size, _ := compile(source, strictness(r)) // The import has warned about it.
+			if schema != nil && strictness(r) == lenient {
+				dropImpossibleRules(schema)
+			}
 			entry.size, compiledBytes = entry.size+size, compiledBytes+size
 			return schema
 		})
@@ -235,8 +238,21 @@ func CheckUpdateParameters(schema string, params json.RawMessage, secret func(po
 }
 
 // SchemaFault says why an import would not use a JSON Schema, or returns nil.
-func SchemaFault(source string) error {
+func SchemaFault(source string) error { return inspect(source).err }
+
+// schemaFindings is what is wrong with a schema.
+type schemaFindings struct {
+	// err is why none of the schema is enforced.
+	err error
+	// impossible describes the rules that no value can meet, in a schema that is otherwise enforced.
+	impossible []string
+}
+
+func inspect(source string) schemaFindings {
 	defer memlimit.LockDecoding()()
-	_, _, err := compile(source, lenient)
-	return err
+	schema, _, err := compile(source, lenient)
+	if err != nil {
+		return schemaFindings{err: err}
+	}
+	return schemaFindings{impossible: dropImpossibleRules(schema)}
 }

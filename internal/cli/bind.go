@@ -13,10 +13,11 @@ import (
 
 func bindCommand() *cobra.Command {
 	var (
-		req    actions.BindRequest
-		params parameterFlags
-		out    submitFlags
-		layout *choice
+		req      actions.BindRequest
+		params   parameterFlags
+		delivery deliveryFlags
+		out      submitFlags
+		layout   *choice
 	)
 	planOf := func(ctx context.Context, s *session, args []string) (*v1.ServicePlan, forms.Field, error) {
 		if len(args) != 1 || args[0] == "" {
@@ -30,10 +31,11 @@ func bindCommand() *cobra.Command {
 		return plan, forms.FromSchema(plan.Spec.Schemas.Bind), nil
 	}
 	cmd := withCluster(&cobra.Command{
-		Use:               "bind [NAMESPACE/]INSTANCE",
-		Short:             "Get credentials to a service, in a Secret",
-		Long:              "Create a binding to an instance of this namespace, or to one that another namespace shares with it.",
-		Example:           "  chandler bind orders --wait\n  chandler bind orders --name reports --secret-name reports-db -p role=reader",
+		Use:   "bind [NAMESPACE/]INSTANCE",
+		Short: "Get credentials to a service, in a Secret",
+		Long:  "Create a binding to an instance of this namespace, or to one that another namespace shares with it.",
+		Example: "  chandler bind orders --wait\n  chandler bind orders --restart all --rotate-every 720h --expose\n" +
+			"  chandler bind orders --name reports --secret-name reports-db -p role=reader",
 		ValidArgsFunction: completeName(actions.Instance),
 	}, func(ctx context.Context, s *session, args []string) error {
 		plan, form, err := planOf(ctx, s, args)
@@ -48,7 +50,19 @@ func bindCommand() *cobra.Command {
 		if err != nil {
 			return seeAlso(err, describePlanCommand(plan))
 		}
-		return out.submit(ctx, s, d, "is created; its credentials go to Secret %s", naming.SecretNameOf(d.Object.(*v1.ServiceBinding)))
+		binding := d.Object.(*v1.ServiceBinding)
+		lifetime := actions.CredentialLifetime(plan, binding)
+		if err := delivery.apply(ctx, s, binding, lifetime); err != nil {
+			return err
+		}
+		if err := out.submit(ctx, s, d, "is created; its credentials go to Secret %s", naming.SecretNameOf(binding)); err != nil {
+			return err
+		}
+		if binding.Spec.Expose != nil {
+			s.note("for the name of its Service, see: chandler describe binding %s -n %s", binding.Name, binding.Namespace)
+		}
+		explainRotation(ctx, s, binding, lifetime)
+		return nil
 	})
 	flags := cmd.Flags()
 	flags.StringVar(&req.Name, "name", "", "The binding's name (default: the instance's)")
@@ -60,6 +74,7 @@ func bindCommand() *cobra.Command {
 		_, form, err := planOf(ctx, s, args)
 		return form, err
 	})
+	delivery.addFlags(cmd)
 	out.addFlags(cmd)
 	return cmd
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/klog/v2"
 
@@ -24,6 +25,7 @@ func controllerCommand() *cobra.Command {
 		rules    = clientcmd.NewDefaultClientConfigLoadingRules()
 		level    string
 		networks []string
+		readers  []string
 		speedup  int
 	)
 	cmd := &cobra.Command{
@@ -45,6 +47,12 @@ func controllerCommand() *cobra.Command {
 				}
 				opts.PrivateBrokerNetworks = append(opts.PrivateBrokerNetworks, network)
 			}
+			if cmd.Flags().Changed("catalog-readers") {
+				var err error
+				if opts.CatalogReaders, err = parseCatalogReaders(readers); err != nil {
+					return err
+				}
+			}
 			config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, nil).ClientConfig()
 			if clientcmd.IsEmptyConfig(err) {
 				return fmt.Errorf("no cluster is configured; pass --kubeconfig, or set %s", clientcmd.RecommendedConfigPathEnvVar)
@@ -62,6 +70,8 @@ func controllerCommand() *cobra.Command {
 	flags.StringVar(&opts.GlobalNamespace, "global-namespace", chandler.DefaultGlobalNamespace, "the namespace whose brokers serve the whole cluster")
 	flags.StringVar(&opts.ClusterID, "cluster-id", "", "identifies this cluster in records and to brokers (default: the uid of kube-system)")
 	flags.BoolVar(&opts.InstallTypes, "install-types", true, "install the CRDs, the admission policies and the global namespace")
+	flags.StringSliceVar(&readers, "catalog-readers", nil, "who may read the global classes and plans, as Group:NAME, User:NAME or ServiceAccount:NAMESPACE/NAME; "+
+		"empty for nobody (default: as they are, or every authenticated user on a new cluster)")
 	flags.StringSliceVar(&networks, "private-broker-networks", nil, "CIDRs that brokers outside the global namespace may reach (default: none, and such brokers are off)")
 	flags.BoolVar(&opts.LeaderElect, "leader-elect", false, "has no effect: a controller always holds a lease, in $POD_NAMESPACE or else the global namespace")
 	flags.StringVar(&opts.BrokerSelector, "broker-selector", "", "serve only the brokers that this label selector matches, under a lease of its own")
@@ -72,6 +82,24 @@ func controllerCommand() *cobra.Command {
 	flags.IntVar(&speedup, "test-speedup", 1, "for Chandler's own tests: divides back-off by this number")
 	flags.Lookup("test-speedup").Hidden = true
 	return cmd
+}
+
+// parseCatalogReaders never returns nil for no entries, since that would mean the default.
+func parseCatalogReaders(entries []string) ([]rbacv1.Subject, error) {
+	subjects := []rbacv1.Subject{}
+	for _, entry := range entries {
+		kind, name, _ := strings.Cut(strings.TrimSpace(entry), ":")
+		namespace, account, _ := strings.Cut(name, "/")
+		switch {
+		case (kind == rbacv1.GroupKind || kind == rbacv1.UserKind) && name != "":
+			subjects = append(subjects, rbacv1.Subject{Kind: kind, Name: name})
+		case kind == rbacv1.ServiceAccountKind && namespace != "" && account != "":
+			subjects = append(subjects, rbacv1.Subject{Kind: kind, Namespace: namespace, Name: account})
+		default:
+			return nil, fmt.Errorf("--catalog-readers holds %q; write Group:NAME, User:NAME or ServiceAccount:NAMESPACE/NAME", entry)
+		}
+	}
+	return subjects, nil
 }
 
 // saveMemory tunes the runtime for a process whose heap is mostly caches. GOGC overrides it.

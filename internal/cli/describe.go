@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
@@ -22,7 +23,10 @@ import (
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/internal/workload"
 )
+
+var yesNo = map[bool]string{true: "yes", false: "no"}
 
 // A describer writes the output of describe. A part that the user may not read becomes a warning.
 type describer struct {
@@ -194,7 +198,7 @@ func (d *describer) instance(ctx context.Context, i *v1.ServiceInstance) error {
 			details.field(name, facts[name])
 		}
 	}
-	d.section("From the broker", details, nil)
+	d.section("From the broker, when it was last asked", details, nil)
 	bindings, err := d.session.client.BindingsOf(ctx, i)
 	without := []string{"INSTANCE", "EXPIRES", "ROTATES", "ID"}
 	if len(shared) == 0 {
@@ -212,10 +216,22 @@ func (d *describer) binding(ctx context.Context, b *v1.ServiceBinding) error {
 	addResourceFacts(t, b.Status.ResourceStatus)
 	t.field("Expires", timeOf(b.Status.ExpiresAt))
 	t.field("Next rotation", timeOf(b.Status.NextRotation))
-	for _, workload := range b.Spec.Restart {
-		t.field("Restarts", string(workload.Kind)+" "+workload.Name)
+	for _, old := range b.Status.OldCredentials {
+		t.field("Old credentials", old.ExternalID+", "+validity(old))
 	}
+	for _, named := range b.Spec.Restart {
+		t.field("Restarts", string(named.Kind)+" "+named.Name)
+	}
+	if workload.RestartsAll(b) {
+		t.field("Restarts", "every workload that uses the Secret")
+	}
+	t.field("Service", valueOf(b.Status.Service).Name)
 	d.page.table(t)
+	users := newTable("KIND", "NAME", "READS", "RESTARTED")
+	for _, user := range b.Status.Workloads {
+		users.add(string(user.Kind), user.Name, string(user.Reads), yesNo[user.Restarted])
+	}
+	d.section("Used by", users, nil)
 	d.parameters(b.Spec.Parameters, b.Spec.ParametersFrom)
 	if b.Status.Binding != nil || d.showSecrets {
 		data, err := d.session.client.Credentials(ctx, b)
@@ -228,6 +244,23 @@ func (d *describer) binding(ctx context.Context, b *v1.ServiceBinding) error {
 	}
 	d.events(ctx, b)
 	return nil
+}
+
+// validity says how long replaced credentials still work.
+func validity(old v1.OldCredentials) string {
+	switch expires := old.ExpiresAt; {
+	case expires != nil && expires.Time.Before(time.Now()):
+		return "expired at " + timeOf(expires)
+	case old.RevokeAt == nil && expires != nil:
+		return "valid until applications have the new ones and the overlap has passed, or at the latest until " + timeOf(expires)
+	case old.RevokeAt == nil:
+		return "valid until applications have the new ones and the overlap has passed"
+	case expires != nil && expires.Before(old.RevokeAt):
+		return "valid until " + timeOf(expires)
+	case old.RevokeAt.Time.Before(time.Now()):
+		return "valid until the broker revokes them, which has been due since " + timeOf(old.RevokeAt)
+	}
+	return "valid until " + timeOf(old.RevokeAt)
 }
 
 // credentials shows each value whole, so it is never wrapped. One that is not plain text is quoted.
@@ -297,7 +330,6 @@ func (d *describer) class(ctx context.Context, c *v1.ServiceClass) error {
 
 func (d *describer) plan(ctx context.Context, p *v1.ServicePlan) error {
 	t, info := entryFields(p, p.Spec.CatalogEntry, p.Spec.Broker, p.Spec.Description, p.Status.Removed), actions.DescribePlan(p)
-	yesNo := map[bool]string{true: "yes", false: "no"}
 	t.field("Class", p.Spec.Class.Name)
 	t.field("Price", info.Price())
 	t.field("Includes", strings.Join(info.Bullets, "; "))

@@ -106,7 +106,7 @@ func statusOf(obj client.Object) (word string, with style, message string) {
 		return string(state.Phase), styleBad, state.Reason + ": " + state.Message
 	case state.Phase == actions.Working:
 		return state.Reason, styleBusy, state.Message
-	case slices.Contains(notableReasons, condition.Reason(state.Reason)):
+	case actions.AtRisk(obj) || slices.Contains(notableReasons, condition.Reason(state.Reason)):
 		return string(state.Phase), styleBusy, state.Message
 	default:
 		return string(state.Phase), styleGood, ""

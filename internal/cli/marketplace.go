@@ -181,7 +181,7 @@ func showClass(out screen, class actions.ClassInfo, wide bool) {
 		if t.add(name, plan.Price(), quotaLeft(plan), plan.ID, about); plan.Quota != nil && plan.Quota.Left == 0 {
 			t.setStyle(2, styleBad)
 		}
-		i := slices.IndexFunc(groups, func(g group) bool { return reflect.DeepEqual(g.form, form) })
+		i := slices.IndexFunc(groups, func(g group) bool { return sameParameters(g.form, form) })
 		if i < 0 {
 			i, groups = len(groups), append(groups, group{form: form})
 		}
@@ -200,6 +200,11 @@ func showClass(out screen, class actions.ClassInfo, wide bool) {
 		}
 	}
 	fmt.Fprintln(out.w)
+}
+
+// sameParameters reports whether two forms would be listed alike.
+func sameParameters(a, b forms.Field) bool {
+	return a.Allowed() == b.Allowed() && reflect.DeepEqual(parameterTable(a).rows, parameterTable(b).rows)
 }
 
 // orderCommand returns the command that orders a class's default plan, or else its cheapest.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,10 +12,12 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/manifest"
 	"github.com/chandler-catalog/chandler/internal/migrate"
+	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/validate"
 )
 
 type migrateFlags struct {
-	files                    []string
+	files, catalogs          []string
 	fromCluster, dryRun, yes bool
 	backup                   string
 	options                  migrate.Options
@@ -25,7 +28,8 @@ func migrateCommand() *cobra.Command {
 	cmd := withCluster(&cobra.Command{
 		Use:   "migrate (-f FILE | --from-cluster)",
 		Short: "Move from Kubernetes Service Catalog",
-		Long: "With -f, convert Service Catalog's manifests to Chandler's, on standard output. It needs no cluster.\n\n" +
+		Long: "With -f, convert Service Catalog's manifests to Chandler's, on standard output. It needs no cluster. It also reads kustomize\n" +
+			"folders, OpenShift templates and what `svcat get -o yaml` prints.\n\n" +
 			"With --from-cluster, take over the live brokers, instances and bindings under their ids. Nothing is created, changed or\n" +
 			"deleted at a broker, and each Secret keeps its name, type and bytes. Stop Service Catalog's controller first, and do not\n" +
 			"uninstall it until this has finished. If it is cut off, run it again.",
@@ -34,6 +38,7 @@ func migrateCommand() *cobra.Command {
 	}, func(ctx context.Context, s *session, _ []string) error { return m.takeOver(ctx, s) })
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&m.files, "filename", "f", nil, "A file or folder to convert, or - for standard input")
+	flags.StringArrayVar(&m.catalogs, "catalog", nil, "With -f: a broker's catalog as JSON, whose schemas the parameters are compared with; may be repeated")
 	flags.BoolVar(&m.fromCluster, "from-cluster", false, "Take over what Service Catalog holds in the cluster")
 	flags.BoolVar(&m.dryRun, "dry-run", false, "Show the plan, and change nothing")
 	flags.BoolVarP(&m.yes, "yes", "y", false, "Do not ask before carrying out the plan")
@@ -62,6 +67,8 @@ func (m *migrateFlags) checkArgs(cmd *cobra.Command, args []string) error {
 		return usageError(cmd, "pass either -f or --from-cluster")
 	case cmd.Flags().Changed("namespace"):
 		return errors.New("-n does not apply: a migration covers the whole cluster, and a converted object keeps its namespace")
+	case m.fromCluster && len(m.catalogs) > 0:
+		return errors.New("--catalog goes with -f; --from-cluster reads the schemas from Service Catalog's plans")
 	case m.options.Timeout <= 0:
 		return errors.New("--timeout must be a time above zero, such as 5m")
 	}
@@ -75,8 +82,12 @@ func (m *migrateFlags) checkArgs(cmd *cobra.Command, args []string) error {
 }
 
 func (m *migrateFlags) convert(cmd *cobra.Command) error {
+	plans, err := validate.ReadPlans(m.catalogs)
+	if err != nil {
+		return err
+	}
 	objects, unread := manifest.Read(m.files, cmd.InOrStdin())
-	result := migrate.Convert(objects, flagText(cmd, "global-namespace"), m.options.DeletionPolicy)
+	result := migrate.Convert(objects, flagText(cmd, "global-namespace"), m.options.DeletionPolicy, plans...)
 	if unread != nil {
 		result.Faults = append(strings.Split(unread.Error(), "\n"), result.Faults...)
 	}
@@ -94,8 +105,26 @@ func (m *migrateFlags) convert(cmd *cobra.Command) error {
 	case result.Orders > 0:
 		writeLine(cmd.ErrOrStderr(), "note: an instance with no id orders a new service. If Service Catalog has made it already, run `chandler migrate --from-cluster` before you apply this")
 	}
-	_, err := cmd.OutOrStdout().Write(result.YAML)
+	if result.Unchecked > 0 {
+		writeLine(cmd.ErrOrStderr(), "note: Chandler checks parameters against their plan's schema, which Service Catalog did not. "+
+			"The plan of %s is not known here; to check now, add --catalog FILE with its broker's catalog. Also, %s",
+			quantity(result.Unchecked, "object"), rules.SchemaAdvice)
+	}
+	if built := overlaysOf(objects); len(built) > 0 {
+		writeLine(cmd.ErrOrStderr(), "note: this is what kustomize builds from %s. To keep the bases and patches apart, convert each file by itself", strings.Join(built, ", "))
+	}
+	_, err = cmd.OutOrStdout().Write(result.YAML)
 	return err
+}
+
+// overlaysOf returns the folders whose kustomizations built any of the objects.
+func overlaysOf(objects []manifest.Object) (folders []string) {
+	for _, o := range objects {
+		if o.Overlay != "" && !slices.Contains(folders, o.Overlay) {
+			folders = append(folders, o.Overlay)
+		}
+	}
+	return folders
 }
 
 func (m *migrateFlags) takeOver(ctx context.Context, s *session) error {
@@ -123,7 +152,7 @@ func (m *migrateFlags) takeOver(ctx context.Context, s *session) error {
 		s.result("Service Catalog can now be uninstalled, and no service or Secret goes with it.")
 		s.result("Until then, give kubectl whole names, such as serviceinstances.servicecatalog.k8s.io: a short one can mean either kind.")
 	}
-	s.result("Brokers confirm each service only after it is taken over. To see the result: kubectl get chandler -A")
+	s.result("Brokers confirm each service only after it is taken over. To see the result: kubectl get serviceinstances.chandler.dev,servicebindings.chandler.dev -A")
 	return nil
 }
 

@@ -5,6 +5,8 @@ import (
 	"encoding/csv"
 	"errors"
 	"fmt"
+	"io"
+	"os"
 	"regexp"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions/forms"
 	"github.com/chandler-catalog/chandler/internal/catalog"
+	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
 // parameterFlags holds the flags -p, --params-json and -s.
@@ -25,7 +28,7 @@ type parameterFlags struct {
 func (p *parameterFlags) addFlags(cmd *cobra.Command, find formFinder) {
 	flags := cmd.Flags()
 	flags.StringArrayVarP(&p.assignments, "param", "p", nil, "A parameter as `NAME=VALUE`, typed by the plan's schema; may be repeated")
-	flags.StringVar(&p.json, "params-json", "", "Parameters as one `JSON` object")
+	flags.StringVar(&p.json, "params-json", "", "Parameters as one `JSON` or YAML object; @FILE reads it from a file, and @- from standard input")
 	flags.StringSliceVarP(&p.secrets, "secret", "s", nil, "`SECRET[KEY]` that holds a JSON object of parameters, or NAME=SECRET[KEY] for one value")
 	completeFlag(cmd, "param", completeParameters(find))
 }
@@ -43,8 +46,12 @@ func splitAssignments(flag string) []string {
 var secretKey = regexp.MustCompile(`^(?:([^=]+)=)?\s*([^\[\s]+)\s*\[\s*([^\]\s]+)\s*\]\s*$`)
 
 // input reads the flags for a form. It warns about parameters that look misspelt.
-func (p *parameterFlags) input(form forms.Field) (in forms.Input, warnings []string, err error) {
-	in.JSON = p.json
+func (p *parameterFlags) input(cmd *cobra.Command, form forms.Field) (in forms.Input, warnings []string, err error) {
+	if cmd.Flags().Changed("params-json") {
+		if in, err = readParamsJSON(p.json, cmd.InOrStdin()); err != nil {
+			return in, nil, err
+		}
+	}
 	for _, flag := range p.assignments {
 		for _, assignment := range splitAssignments(flag) {
 			name, value, ok := strings.Cut(assignment, "=")
@@ -70,6 +77,34 @@ func (p *parameterFlags) input(form forms.Field) (in forms.Input, warnings []str
 		in.From = append(in.From, source)
 	}
 	return in, warnings, nil
+}
+
+// readParamsJSON reads the value of --params-json. Neither JSON nor YAML can start with @, which names a file.
+func readParamsJSON(value string, stdin io.Reader) (forms.Input, error) {
+	path, isFile := strings.CutPrefix(value, "@")
+	if !isFile {
+		if info, err := os.Stat(value); err == nil && !info.IsDir() {
+			return forms.Input{}, errors.New("--params-json takes the parameters themselves; to read that file, put @ before its name")
+		}
+		return forms.Input{JSON: value, JSONName: "--params-json"}, nil
+	}
+	name, from := "--params-json "+value, stdin
+	if path != "-" {
+		file, err := os.Open(path)
+		if err != nil {
+			return forms.Input{}, fmt.Errorf("--params-json: %w", err)
+		}
+		defer file.Close()
+		from = file
+	}
+	data, err := io.ReadAll(io.LimitReader(from, parameters.MaxText+1))
+	if err != nil {
+		return forms.Input{}, fmt.Errorf("--params-json: %w", err)
+	}
+	if len(data) > parameters.MaxText {
+		return forms.Input{}, fmt.Errorf("%s is larger than the limit of %d KiB; send less", name, parameters.MaxText>>10)
+	}
+	return forms.Input{JSON: string(data), JSONName: name}, nil
 }
 
 // valuesOf splits the text for a list at its commas, unless it is JSON.
@@ -100,10 +135,6 @@ func parameterTable(form forms.Field) *table {
 	var add func(parent forms.Field, prefix string)
 	add = func(parent forms.Field, prefix string) {
 		for _, field := range parent.Fields {
-			kind := cmp.Or(string(field.Type), "any")
-			if field.Item != nil {
-				kind = "list of " + cmp.Or(string(field.Item.Type), "any")
-			}
 			const widestDefault = 24
 			preset, rules := forms.ValueText(field.Default), []string{field.Allowed()}
 			switch {
@@ -114,14 +145,14 @@ func parameterTable(form forms.Field) *table {
 			case len(preset) > widestDefault:
 				preset, rules = "…", append(rules, "default "+preset)
 			}
-			if field.Password {
+			if field.Secret() {
 				rules = append(rules, "kept in a Secret")
 			}
 			about := cmp.Or(field.Description, field.Title)
 			if rules = slices.DeleteFunc(rules, func(rule string) bool { return rule == "" }); len(rules) > 0 {
 				about += " (" + strings.Join(rules, "; ") + ")"
 			}
-			if t.add(prefix+field.Name, kind, preset, about); field.Required {
+			if t.add(prefix+field.Name, field.TypeName(), preset, about); field.Required {
 				t.setStyle(2, styleBusy)
 			}
 			if add(field, prefix+field.Name+"."); field.Item != nil {
@@ -138,5 +169,8 @@ func (s screen) parameters(title string, form forms.Field) {
 	if t := parameterTable(form); len(t.rows) > 0 {
 		s.heading(title)
 		s.table(t)
+		if allowed := form.Allowed(); len(form.Alternatives) > 0 {
+			s.paragraph(stylePlain, "The plan "+allowed+".")
+		}
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/actions/forms"
+	"github.com/chandler-catalog/chandler/internal/parameters"
 	"github.com/chandler-catalog/chandler/internal/text"
 )
 
@@ -72,7 +73,7 @@ func (s *session) askFor(ctx context.Context, field forms.Field, check func([]fo
 	}
 	var answer string
 	input := huh.NewInput().Title(text.Clean(field.Path(), maxHint)).Description(text.Clean(hint, maxHint)).Value(&answer)
-	if field.Password {
+	if field.Secret() {
 		input, preset = input.EchoMode(huh.EchoModePassword), ""
 	}
 	input = input.Placeholder(text.Clean(preset, maxHint)).Validate(func(typed string) error {
@@ -82,7 +83,7 @@ func (s *session) askFor(ctx context.Context, field forms.Field, check func([]fo
 		return check(valuesOf(field, typed))
 	})
 	err := s.prompt(ctx, field.Path(), input, func() string {
-		if field.Password {
+		if field.Secret() {
 			return "(hidden)"
 		}
 		return cmp.Or(answer, preset)
@@ -92,7 +93,7 @@ func (s *session) askFor(ctx context.Context, field forms.Field, check func([]fo
 
 // draftWithPrompts makes a draft from the flags. On a terminal, it asks for the required parameters that they leave out.
 func (s *session) draftWithPrompts(ctx context.Context, p *parameterFlags, form forms.Field, draft func(forms.Input) (*actions.Draft, error)) (*actions.Draft, error) {
-	in, warnings, err := p.input(form)
+	in, warnings, err := p.input(s.cmd, form)
 	if err != nil {
 		return nil, err
 	}
@@ -113,23 +114,51 @@ func (s *session) draftWithPrompts(ctx context.Context, p *parameterFlags, form 
 			slices.ContainsFunc(in.Values, func(v forms.Value) bool { return v.Pointer == pointer }) {
 			return nil, fmt.Errorf("the parameters do not fit the plan: %w", err)
 		}
-		// Set a missing object to {}, so that the next round reports which of its fields are missing.
-		values := []forms.Value{{Pointer: pointer, Text: "{}"}}
-		if field, _ := form.At(pointer); len(field.Fields) == 0 || field.Complex {
-			values, err = s.askFor(ctx, field, func(values []forms.Value) error {
-				_, err := draft(with(values))
-				invalid, _ := errors.AsType[forms.ParametersError](err)
-				if i := slices.IndexFunc(invalid, func(f forms.FieldError) bool { return f.Pointer == pointer }); i >= 0 {
-					return errors.New(text.Clean(invalid[i].Error(), maxHint))
-				}
-				return nil
-			})
-			if err != nil {
-				return nil, err
-			}
+		field, _ := form.At(pointer)
+		values, err := s.askForMissing(ctx, field, func(values []forms.Value) error {
+			_, err := draft(with(values))
+			return err
+		})
+		if err != nil {
+			return nil, err
 		}
 		in = with(values)
 	}
+}
+
+// askForMissing asks for a required field. try makes a draft with more values, and returns its error.
+func (s *session) askForMissing(ctx context.Context, field forms.Field, try func([]forms.Value) error) (values []forms.Value, err error) {
+	if len(field.Fields) == 0 || field.Type != forms.TypeObject {
+		return s.askFor(ctx, field, func(values []forms.Value) error {
+			invalid, _ := errors.AsType[forms.ParametersError](try(values))
+			if i := slices.IndexFunc(invalid, func(f forms.FieldError) bool { return f.Pointer == field.Pointer }); i >= 0 {
+				return errors.New(text.Clean(invalid[i].Error(), maxHint))
+			}
+			return nil
+		})
+	}
+	// Set the object to {}, so that the next round reports which of its fields are missing.
+	values = []forms.Value{{Pointer: field.Pointer, Text: "{}"}}
+	if len(field.Alternatives) == 0 {
+		return values, nil
+	}
+	var choices []string
+	for _, names := range field.Alternatives {
+		choices = append(choices, strings.Join(names, " and "))
+	}
+	chosen, err := s.choose(ctx, field.Path(), cmp.Or(field.Description, field.Title), choices, 0)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range field.Alternatives[chosen] {
+		member, _ := field.At(parameters.Pointer(name))
+		more, err := s.askForMissing(ctx, member, func(more []forms.Value) error { return try(slices.Concat(values, more)) })
+		if err != nil {
+			return nil, err
+		}
+		values = append(values, more...)
+	}
+	return values, nil
 }
 
 // onTerminal reports whether there is a person to ask.

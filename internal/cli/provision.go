@@ -91,6 +91,7 @@ func provisionCommand() *cobra.Command {
 			"On a terminal, a class, a plan and required parameters that are left out are asked for.",
 		Example: "  chandler provision orders --class postgresql --plan small -p storageGB=20 --wait\n" +
 			"  chandler provision orders --class postgresql -s 'admin.password=orders-admin[password]'\n" +
+			"  chandler provision orders --class postgresql --params-json @orders.json\n" +
 			"  chandler provision orders --class postgresql --dry-run -o yaml > orders.yaml",
 		Args: nameInto(&ref, actions.Instance),
 	}, func(ctx context.Context, s *session, _ []string) error {

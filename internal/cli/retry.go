@@ -17,7 +17,7 @@ func rotateCommand() *cobra.Command {
 	cmd := withCluster(&cobra.Command{
 		Use:   "rotate [binding] NAME",
 		Short: "Replace a binding's credentials",
-		Long: "Ask for new credentials. The old ones work until every workload in spec.restart has rolled out\n" +
+		Long: "Ask for new credentials. The old ones work until every workload that the binding restarts has new pods,\n" +
 			"and spec.rotation.overlap has passed. --wait ends when the new ones are in the Secret.",
 		Example:           "  chandler rotate orders -n shop --wait",
 		Args:              nameInto(&ref, actions.Binding),
@@ -28,6 +28,9 @@ func rotateCommand() *cobra.Command {
 			return err
 		}
 		s.reportChange("%s is asked to rotate", ref)
+		for _, risk := range s.client.RotationRisks(ctx, ref) {
+			s.warn(risk.String())
+		}
 		return wait.untilReady(ctx, s, ref)
 	})
 	wait.addFlags(cmd)

@@ -84,7 +84,7 @@ func (t treeRows) addNode(node *actions.Node, branch, trunk string) {
 		message = node.Reason + ": " + message
 	case node.Phase == actions.Working:
 		status = node.Reason
-	case !slices.Contains(notableReasons, condition.Reason(node.Reason)):
+	case !node.Warning && !slices.Contains(notableReasons, condition.Reason(node.Reason)):
 		message = ""
 	}
 	cells := []string{strings.ReplaceAll(branch, " ", blank) + string(node.Kind) + " " + name, strings.TrimSuffix(node.Class+"/"+node.Plan, "/"), status}

@@ -28,6 +28,8 @@ const (
 // The outcome of a call to a broker.
 const (
 	BrokerUnreachable   Reason = "BrokerUnreachable"
+	BrokerUnavailable   Reason = "BrokerUnavailable"
+	CallsFailing        Reason = "CallsFailing"
 	BrokerBusy          Reason = "BrokerBusy"
 	BrokerError         Reason = "BrokerError"
 	BrokerRefused       Reason = "BrokerRefused"
@@ -43,6 +45,7 @@ const (
 	UpdateFailed        Reason = "UpdateFailed"
 	InstanceUnusable    Reason = "InstanceUnusable"
 	InstanceMissing     Reason = "InstanceMissing"
+	BindingMissing      Reason = "BindingMissing"
 	ChangedOutside      Reason = "ChangedOutside"
 	Expired             Reason = "Expired"
 	CredentialsLost     Reason = "CredentialsLost"
@@ -97,10 +100,17 @@ const (
 	NotGranted       Reason = "NotGranted"
 )
 
+// What a rotation would break. Events and chandler doctor report these.
+const (
+	NotRestarted    Reason = "NotRestarted"
+	OverlapTooShort Reason = "OverlapTooShort"
+)
+
 // Transitions that only events report.
 const (
 	Updated         Reason = "Updated"
 	Rotated         Reason = "Rotated"
+	Revoked         Reason = "Revoked"
 	Deprovisioned   Reason = "Deprovisioned"
 	Unbound         Reason = "Unbound"
 	Retained        Reason = "Retained"

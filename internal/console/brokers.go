@@ -8,6 +8,7 @@ import (
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions"
+	"github.com/chandler-catalog/chandler/internal/condition"
 )
 
 type brokersView struct {
@@ -25,6 +26,17 @@ type broker struct {
 	State   actions.State
 	Private bool
 	Address string
+}
+
+// LastRefresh says how the last fetch of the catalog ended, if that is known.
+func (b broker) LastRefresh() string {
+	switch {
+	case b.Status.Retry != nil:
+		return "failed"
+	case b.State.Phase == actions.Ready, b.State.Reason == string(condition.CallsFailing):
+		return "succeeded"
+	}
+	return "–"
 }
 
 const shownReceipts = 200

@@ -73,6 +73,8 @@ func (c *control) Hint() string {
 		hints = append(hints, "A whole number")
 	case c.Type == forms.TypeNumber && c.Widget == asText:
 		hints = append(hints, "A number")
+	case c.Type == forms.TypeAny && c.Widget == asText && c.TypeName() != "any":
+		hints = append(hints, c.TypeName())
 	}
 	if allowed := c.Allowed(); allowed != "" && len(c.Choices) == 0 {
 		hints = append(hints, allowed)
@@ -89,6 +91,8 @@ type form struct {
 	// JSON is free text for what the controls cannot express. Open expands it, because it is likely to be needed.
 	JSON, JSONError string
 	Open            bool
+	// Hint says which alternatives the parameters as a whole have.
+	Hint string
 	// Errors belong to no control.
 	Errors []string
 
@@ -98,6 +102,9 @@ type form struct {
 // newForm lays out a schema. If current is not nil, it gives the values that the form changes.
 func newForm(root forms.Field, current func(pointer string) json.RawMessage) *form {
 	f := &form{Open: root.Complex && len(root.Fields) > 0}
+	if len(root.Alternatives) > 0 {
+		f.Hint = "The plan " + root.Allowed()
+	}
 	f.Controls = f.layOut(root.Fields, true, current)
 	return f
 }
@@ -134,7 +141,7 @@ var manyLines = regexp.MustCompile(`(?i)(cert|certificate|pem|script|(public|pri
 
 func widgetFor(f forms.Field) widget {
 	switch {
-	case f.Type == forms.TypeObject && !f.Complex && !f.Password:
+	case f.Type == forms.TypeObject && !f.Complex:
 		return asGroup
 	case f.Type == forms.TypeObject, f.Type == forms.TypeArray && (f.Complex || f.Item == nil):
 		return asJSON

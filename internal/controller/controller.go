@@ -13,6 +13,7 @@ import (
 	"github.com/go-logr/logr"
 	"github.com/google/uuid"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
@@ -38,6 +39,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/controller/metrics"
 	"github.com/chandler-catalog/chandler/internal/controller/reconciler"
 	"github.com/chandler-catalog/chandler/internal/controller/requester"
+	"github.com/chandler-catalog/chandler/internal/controller/rollout"
 	"github.com/chandler-catalog/chandler/internal/controller/shard"
 	"github.com/chandler-catalog/chandler/internal/store/fingerprintkey"
 	"github.com/chandler-catalog/chandler/osb"
@@ -48,6 +50,7 @@ type Options struct {
 	GlobalNamespace string
 	ClusterID       string
 	InstallTypes    bool
+	CatalogReaders  []rbacv1.Subject
 	BrokerSelector  string
 
 	PrivateBrokerNetworks []netip.Prefix
@@ -139,6 +142,9 @@ func (o Options) validate() error {
 	if problems := validation.IsDNS1123Label(o.GlobalNamespace); len(problems) > 0 {
 		return fmt.Errorf("the global namespace %q is no valid name: %s", o.GlobalNamespace, problems[0])
 	}
+	if o.CatalogReaders != nil && !o.InstallTypes {
+		return errors.New("the catalog's readers are set only by a controller that installs the types; turn that on, or set them where the roles are installed, as with the chart's value catalogReaders")
+	}
 	for _, network := range o.PrivateBrokerNetworks {
 		if !network.IsValid() || network.Addr().Is4In6() || network != network.Masked() {
 			return fmt.Errorf("the private broker network %s is not a plain CIDR; write it with no host bits, like 10.96.0.0/12 or fd00::/64", network)
@@ -159,7 +165,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 		return nil, nil, err
 	}
 	if opts.InstallTypes {
-		if err := installAll(ctx, p.cfg, opts.GlobalNamespace); err != nil {
+		if err := installAll(ctx, p.cfg, opts.GlobalNamespace, opts.CatalogReaders); err != nil {
 			return nil, nil, err
 		}
 	}
@@ -197,6 +203,7 @@ func (p *process) assemble(ctx context.Context, stop func(error)) (ctrl.Manager,
 	return mgr, leases.Own, errors.Join(
 		measures.Watch(ctx, c.Cache, part, mgr.Elected()),
 		broker.Setup(mgr, c, shared.Connections, measures),
+		rollout.Setup(mgr, c),
 		instance.Setup(mgr, shared),
 		binding.Setup(mgr, shared, opts.Controls, live),
 		mgr.Add(requests(shared, opts.Reconcile)),

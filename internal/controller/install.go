@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-logr/logr"
 	corev1 "k8s.io/api/core/v1"
+	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/client-go/metadata"
@@ -45,14 +46,14 @@ func ignoreIfTerminating(ctx context.Context, cfg *rest.Config, failure error, r
 	return failure
 }
 
-func installAll(ctx context.Context, cfg *rest.Config, global string) error {
+func installAll(ctx context.Context, cfg *rest.Config, global string, readers []rbacv1.Subject) error {
 	if err := installTypes(ctx, cfg); err != nil {
 		return err
 	}
 	if err := errors.Join(installNamespace(ctx, cfg, global), install.Policies(ctx, cfg), install.Roles(ctx, cfg)); err != nil {
 		return err
 	}
-	return ignoreIfTerminating(ctx, cfg, install.Readers(ctx, cfg, global), corev1.SchemeGroupVersion.WithResource("namespaces"), global)
+	return ignoreIfTerminating(ctx, cfg, install.Readers(ctx, cfg, global, readers), corev1.SchemeGroupVersion.WithResource("namespaces"), global)
 }
 
 // installMutatingPolicies runs in the background, because it has to wait on a new cluster, and the controllers need not.

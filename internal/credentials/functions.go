@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -100,10 +101,11 @@ func (r *renderer) functions() template.FuncMap {
 		}
 	}
 	return template.FuncMap{
-		"reply":   func() map[string]any { return r.reply },
-		"index":   func(value any, path ...any) (any, error) { return r.find(value, path, true) },
-		"get":     func(value any, path ...any) (any, error) { return r.find(value, path, false) },
-		"default": orDefault,
+		"reply":    func() map[string]any { return r.reply },
+		"index":    func(value any, path ...any) (any, error) { return r.find(value, path, true) },
+		"get":      func(value any, path ...any) (any, error) { return r.find(value, path, false) },
+		"default":  orDefault,
+		"optional": optional,
 
 		// A space is %20, since a plus sign stands for itself everywhere but in a query.
 		"urlescape": plain(func(s string) string { return strings.ReplaceAll(url.QueryEscape(s), "+", "%20") }),
@@ -256,6 +258,19 @@ func orDefault(fallback, value any) any {
 		return fallback
 	}
 	return value
+}
+
+// errNoValue ends a template whose key is to be left out.
+var errNoValue = errors.New("no value")
+
+// optional returns the first value that is not null or missing. If there is none, the template sets no key.
+func optional(values ...any) (any, error) {
+	for _, value := range values {
+		if value != nil {
+			return value, nil
+		}
+	}
+	return nil, errNoValue
 }
 
 func (r *renderer) replace(old, with, text string) (string, error) {

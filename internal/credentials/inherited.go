@@ -37,7 +37,7 @@ func (in *Inherited) render(spec v1.BindingSecret, source Source) (Rendered, err
 	spec.Template = maps.Clone(made)
 	maps.DeleteFunc(spec.Template, func(key string, t v1.SecretTemplate) bool {
 		applied, was := in.Template[key]
-		return was && applied == t
+		return was && sameTransform(applied, t)
 	})
 	asKeys := cmp.Or(spec.Format, v1.FormatKeys) == v1.FormatKeys
 	omitted := func(key string) bool { return slices.Contains(spec.Omit, key) && !slices.Contains(in.Omit, key) }
@@ -53,7 +53,7 @@ func (in *Inherited) render(spec v1.BindingSecret, source Source) (Rendered, err
 		// Only the templates are left to render.
 		spec.Omit = []string{omitAll, typeKey, providerKey}
 	}
-	source.Inherited = nil
+	source.Inherited, source.Borrowed = nil, nil
 	later, err := Render(spec, source)
 	if err != nil {
 		return Rendered{}, err

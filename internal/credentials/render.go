@@ -32,11 +32,15 @@ type Source struct {
 	Reply osb.Binding
 	// Inherited is set for a migrated binding, and is used in place of Reply.
 	Inherited *Inherited
+	// Borrowed holds keys that a migrated binding keeps beside the broker's credentials.
+	Borrowed map[string][]byte
 	// The names of the things that the reply came from.
 	Binding, Instance, Broker, Class, Plan string
 
 	InstanceID string
 	Tags       []string
+	// Existing is the binding's Secret, or nil if it has never had one. It has only a type if it was deleted or is being renamed.
+	Existing *corev1.Secret
 }
 
 // Rendered is the content of a Secret.
@@ -66,10 +70,10 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if values == nil {
 		values = map[string]json.RawMessage{}
 	}
+	kind := cmp.Or(spec.Type, defaultKind(values, source))
 	omitted := func(name string) bool { return slices.Contains(spec.Omit, name) }
 	maps.DeleteFunc(values, func(name string, _ json.RawMessage) bool { return omitted(name) })
 
-	kind := cmp.Or(spec.Type, source.Class)
 	data := map[string][]byte{typeKey: []byte(kind), providerKey: []byte(source.Broker)}
 	var renamed []renamedKey
 	var err error
@@ -85,6 +89,11 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if err != nil {
 		return Rendered{}, err
 	}
+	for key, value := range source.Borrowed {
+		if !omitted(omitAll) && (key != typeKey || spec.Type == "") {
+			data[key] = append([]byte{}, value...)
+		}
+	}
 	maps.DeleteFunc(data, func(key string, _ []byte) bool { return omitted(key) })
 	renamed = slices.DeleteFunc(renamed, func(m renamedKey) bool { return omitted(m.key) })
 
@@ -94,7 +103,7 @@ func Render(spec v1.BindingSecret, source Source) (Rendered, error) {
 	if err := checkSize(data); err != nil {
 		return Rendered{}, err
 	}
-	return Rendered{Data: data, Type: corev1.SecretType("servicebinding.io/" + validKey(kind)), Warnings: warningsOf(renamed)}, nil
+	return Rendered{Data: data, Type: secretType(kind), Warnings: warningsOf(renamed)}, nil
 }
 
 func checkSize(data map[string][]byte) error {

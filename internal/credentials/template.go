@@ -54,10 +54,11 @@ func addTemplates(data map[string][]byte, templates map[string]v1.SecretTemplate
 			return err
 		}
 		out := &output{renderer: r, text: []byte{}}
-		if err := t.Execute(out, r.reply["credentials"]); err != nil {
+		if err := t.Execute(out, r.reply["credentials"]); err == nil {
+			data[key] = out.text
+		} else if !errors.Is(err, errNoValue) {
 			return r.explain(key, err)
 		}
-		data[key] = out.text
 	}
 	return nil
 }
@@ -130,7 +131,7 @@ const (
 )
 
 // A rewriter changes a parsed template so that each loop is charged before it starts, each value is printed with
-// toText, and a key that has a default may be missing.
+// toText, and a key that has a default or is optional may be missing.
 type rewriter struct {
 	// nodes counts what has been visited. Outside loops, no node runs twice.
 	nodes int
@@ -178,18 +179,26 @@ func (g *rewriter) value(node parse.Node) {
 		g.value(n.Node)
 	case *parse.PipeNode:
 		for i, cmd := range n.Cmds {
-			if calls(cmd, "default") && i > 0 {
+			if (calls(cmd, "default") || calls(cmd, "optional")) && i > 0 {
 				n.Cmds[i-1] = lenient(n.Cmds[i-1])
 			} else if calls(cmd, "default") && len(cmd.Args) == 3 {
-				arg := cmd.Args[2]
-				inner := lenient(&parse.CommandNode{NodeType: parse.NodeCommand, Pos: arg.Position(), Args: []parse.Node{arg}})
-				cmd.Args[2] = &parse.PipeNode{NodeType: parse.NodePipe, Pos: inner.Pos, Cmds: []*parse.CommandNode{inner}}
+				cmd.Args[2] = lenientArgument(cmd.Args[2])
+			}
+			if calls(cmd, "optional") {
+				for j, arg := range cmd.Args[1:] {
+					cmd.Args[1+j] = lenientArgument(arg)
+				}
 			}
 			for _, arg := range cmd.Args {
 				g.value(arg)
 			}
 		}
 	}
+}
+
+func lenientArgument(arg parse.Node) parse.Node {
+	inner := lenient(&parse.CommandNode{NodeType: parse.NodeCommand, Pos: arg.Position(), Args: []parse.Node{arg}})
+	return &parse.PipeNode{NodeType: parse.NodePipe, Pos: inner.Pos, Cmds: []*parse.CommandNode{inner}}
 }
 
 // lenient turns a look-up that fails on a missing key into a call of get, which does not.

@@ -82,15 +82,11 @@ func Namespace(ctx context.Context, cfg *rest.Config, name string) error {
 	namespace.SetAPIVersion("v1")
 	namespace.SetKind("Namespace")
 	namespace.SetName(name)
-	return createIfMissing(ctx, cfg, namespace)
-}
-
-func createIfMissing(ctx context.Context, cfg *rest.Config, m manifest) error {
 	c, err := connect(cfg)
 	if err != nil {
 		return err
 	}
-	return installEach(ctx, []manifest{m}, func(ctx context.Context, m manifest) error {
+	return installEach(ctx, []manifest{namespace}, func(ctx context.Context, m manifest) error {
 		_, err := c.getOrCreate(ctx, m)
 		return client.IgnoreAlreadyExists(err)
 	})

@@ -58,6 +58,13 @@ func (e *engine) backOffAfterError(r *record.Resource, action record.Action, err
 	rule := ruleFor(err)
 	_, work := e.describeWork(r, action)
 	problem := condition.Problem{Reason: rule.reason, Message: work + ": " + err.Error() + e.advice(action, err), Stalled: rule.refusal}
+	if unavailable(err) || err.Kind == osb.Unreachable {
+		problem.Message = work + ": the broker is unavailable: " + err.Error() + "; will retry"
+	}
+	if unavailable(err) && action == record.Create {
+		// Unlike BrokerError, this never stalls, so an order outlasts an outage of any length.
+		problem.Reason = condition.BrokerUnavailable
+	}
 	if maintenanceConflict(action, err) {
 		problem.Reason = condition.MaintenanceConflict
 	}
@@ -86,7 +93,8 @@ func maintenanceConflict(action record.Action, err *osb.Error) bool {
 // gets the slow back-off.
 //
 // fromBroker means that the problem holds the broker's own explanation. Such a problem is not replaced by a later one
-// that explains less, such as a time-out; the later message is shown beside it.
+// that explains less, such as a time-out; the later message is shown beside it. News of an outage goes out of date, and
+// is always replaced.
 func (e *engine) backOff(r *record.Resource, problem condition.Problem, fromBroker bool) {
 	if r.Backoff == nil {
 		r.Backoff = &record.Backoff{}
@@ -95,7 +103,7 @@ func (e *engine) backOff(r *record.Resource, problem condition.Problem, fromBrok
 	backoff.Failures++
 	backoff.Trigger = e.in.Trigger
 	backoff.Next = record.StoredTime(e.now.Add(e.backoffDelay(problem.Stalled, backoff.Failures, r)))
-	if backoff.FromBroker && !fromBroker {
+	if backoff.FromBroker && !fromBroker && backoff.Problem.Reason != condition.BrokerUnavailable {
 		backoff.LaterError = problem.Message
 		return
 	}

@@ -16,7 +16,7 @@ func TestALostBindIsFetchedOrReplacedAndNeverRepeated(t *testing.T) {
 
 	r := newRig(t, record.Binding)
 	r.in.Capabilities.Fetchable = true
-	r.expect("Create, Fetch, ready", fails(osb.Unknown), lasting)
+	r.expect("Create, Poll, Fetch, ready", fails(osb.Unknown), state(osb.StateSucceeded), lasting)
 }
 
 func TestABindingWithOtherAttributesIsNotTakenOver(t *testing.T) {

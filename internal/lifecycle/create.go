@@ -86,6 +86,9 @@ func (e *engine) continueCreate(r *record.Resource) *Call {
 	case e.in.Want == nil:
 		e.report(e.in.Blocked)
 		return nil
+	case e.mitigationPostponed(r) && e.lastSent(r).Digest() != e.in.Want.Digest():
+		r.Stage, r.Failure = record.StageFailed, "the broker was unavailable, and the order has changed since"
+		return e.mitigate(r)
 	case !e.canRepeatCreate(r):
 		r.Stage = record.StagePoll
 		e.backOff(r, *condition.Stall(condition.CreateUnconfirmed,
@@ -146,6 +149,9 @@ func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error
 		r.State, r.Failure, r.Backoff = record.Taken, err.Error(), nil
 		return
 
+	case e.in.Kind == record.Binding && unavailable(err):
+		// An unbind would fail too. Poll until the broker is back, and only then decide whether to replace the binding.
+		r.Stage, r.Failure = record.StagePoll, err.Error()
 	case e.in.Kind == record.Binding:
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
 		// Try to fetch the credentials if the bind may have worked. Do not try after a conflict: the fetch
@@ -155,7 +161,12 @@ func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error
 		}
 		return
 
-	case (effect == mayLeaveOrphan || effect == maySucceed) && !call.Repeat && e.mayMitigate(r):
+	case unavailable(err) && (!call.Repeat && e.mayMitigate(r) || e.mitigationPostponed(r)):
+		// A delete would fail too, and use up the attempts. Repeat the create until the broker is back.
+		e.memory.turnedAway = call.ID
+
+	case (effect == mayLeaveOrphan || effect == maySucceed) && !call.Repeat && e.mayMitigate(r),
+		e.mitigationPostponed(r) && !notProcessed(err) && effect != mayHaveExisted && effect != conflict:
 		// The instance cannot hold data, so the next step is orphan mitigation.
 		r.Stage, r.Failure, r.Backoff = record.StageFailed, err.Error(), nil
 		return
@@ -169,7 +180,7 @@ func (e *engine) handleCreateError(r *record.Resource, call Call, err *osb.Error
 			r.Sent.Maintenance, err = "", &osb.Error{Kind: osb.Busy, Err: err}
 		}
 	}
-	first := r.Backoff == nil
+	first := r.Backoff == nil || r.Backoff.Problem.Reason == condition.BrokerUnavailable
 	e.backOffAfterError(r, record.Create, err)
 	if effect == conflict && first {
 		// Many brokers answer even an identical repeat with 409. A poll can settle that, so do not wait.
@@ -225,12 +236,15 @@ func (e *engine) handleCreateProbe(r *record.Resource, call Call, out Outcome) {
 
 // promote makes the candidate r the current resource, and retires the binding that was current, if there is one.
 func (e *engine) promote(r *record.Resource) {
-	e.memory.ObservedCreate = false
+	e.memory.ObservedCreate, e.memory.fetch = false, fetchSchedule{}
 	if old := e.record.Find(record.Current); old != nil {
 		old.Role, old.Backoff = record.Retired, nil
 		e.event(condition.Rotated, "binding %s replaces %s", e.record.ID(r), e.record.ID(old))
 	}
-	*r = record.Resource{Seed: r.Seed, Role: record.Current, State: record.Exists, Sent: r.Sent, LateUntil: r.LateUntil, OtherPlan: r.OtherPlan}
+	*r = record.Resource{
+		Seed: r.Seed, Role: record.Current, State: record.Exists, Sent: r.Sent,
+		LateUntil: r.LateUntil, OtherPlan: r.OtherPlan, BoundPlanID: r.BoundPlanID,
+	}
 	e.record.Attempts = record.Attempts{}
 	if e.in.Kind == record.Binding {
 		r.Created = e.now

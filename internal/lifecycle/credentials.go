@@ -1,27 +1,36 @@
 package lifecycle
 
-import "github.com/chandler-catalog/chandler/internal/record"
+import (
+	"cmp"
 
-// fetchTries is how many failed fetches move a candidate binding to its next stage.
+	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/osb"
+)
+
+// fetchTries is how many failed polls or fetches move a candidate binding to its next stage.
 const fetchTries = 3
 
 // startCredentialRecovery sets the next stage of a candidate binding whose bind gave no usable reply. A binding that
-// the broker has confirmed gets one last fetch. An unconfirmed one is fetched if the broker supports that, and otherwise
-// fails and is replaced. Its bind is not repeated, because some brokers answer a repeat with a password that does not work.
+// the broker has confirmed gets one last fetch. An unconfirmed one is polled and then fetched if the broker supports
+// fetches, and otherwise fails and is replaced. Its bind is not repeated, because some brokers answer a repeat with a
+// password that does not work.
 func (e *engine) startCredentialRecovery(r *record.Resource) {
 	switch {
 	case r.State == record.Exists:
 		r.Stage = record.StageLastFetch
 	case e.in.Capabilities.Fetchable:
-		r.Stage = record.StageFetch
+		r.Stage = record.StagePoll
 	default:
 		r.Stage = record.StageFailed
 	}
 }
 
-// nextCredentialsCall returns the fetch or the repeated bind that r.Stage calls for, to get the credentials of a
-// candidate binding.
+// nextCredentialsCall returns the poll, the fetch or the repeated bind that r.Stage calls for, to get the credentials
+// of a candidate binding.
 func (e *engine) nextCredentialsCall(r *record.Resource) *Call {
+	if r.Stage == record.StagePoll {
+		return e.newCall(record.Poll, r)
+	}
 	if r.Stage == record.StageRebind {
 		if e.canRepeatCreate(r) {
 			return e.repeatCreate(r)
@@ -33,7 +42,32 @@ func (e *engine) nextCredentialsCall(r *record.Resource) *Call {
 	return call
 }
 
-// handleCredentials handles the reply to a call from nextCredentialsCall, and promotes r if the credentials were
+// handleBindProbe handles the reply to a poll about a bind that got no usable reply. The lost reply may have been a 202,
+// and some brokers answer a fetch with credentials while the bind is running, or after it has failed. So the credentials
+// are fetched only if the poll says neither. Most errors are no evidence: a broker that binds synchronously need not
+// answer polls at all.
+func (e *engine) handleBindProbe(r *record.Resource, out Outcome) {
+	err, fetchable := out.Err, e.in.Capabilities.Fetchable
+	if err != nil && (unavailable(err) || err.Kind == osb.Unreachable || err.Kind == osb.Busy || err.Kind == osb.Unknown && triesLeft(r)) {
+		e.backOffAfterError(r, record.Create, err)
+		return
+	}
+	r.Backoff = nil
+	switch state := out.Progress.State; {
+	case !fetchable:
+		r.Stage = record.StageFailed
+	case err == nil && state == osb.StateInProgress:
+		e.startOperation(r, record.Create, osb.Result{RetryAfter: out.Progress.RetryAfter}, e.now)
+	case err == nil && state == osb.StateFailed:
+		r.Stage, r.Failure = record.StageFailed, cmp.Or(out.Progress.Description, r.Failure)
+	default:
+		r.Stage = record.StageFetch
+	}
+}
+
+func triesLeft(r *record.Resource) bool { return r.Backoff == nil || r.Backoff.Failures < fetchTries-1 }
+
+// handleCredentials handles the reply to a fetch or a repeated bind, and promotes r if the credentials were
 // saved. Otherwise it retries the call, or moves to the next stage.
 //
 // A binding that the broker has confirmed, by completing an asynchronous bind, goes through three stages: a fetch; a
@@ -49,9 +83,9 @@ func (e *engine) handleCredentials(r *record.Resource, out Outcome) {
 		// A broker that supports fetches should be able to answer this one, so an error is worth a few quick retries.
 		// The exception is "not found" for a binding that was never confirmed.
 		worthRetrying := e.in.Capabilities.Fetchable && r.Stage != record.StageRebind && (r.State == record.Exists || !notFound(err))
-		if notProcessed(err) || worthRetrying && (r.Backoff == nil || r.Backoff.Failures < fetchTries-1) {
+		if outage := notProcessed(err) || unavailable(err); outage || worthRetrying && triesLeft(r) {
 			e.backOffAfterError(r, record.Create, err)
-			if !notProcessed(err) {
+			if !outage {
 				r.Backoff.Problem.Stalled = false
 				r.Backoff.Next = record.StoredTime(e.now.Add(e.backoffDelay(false, r.Backoff.Failures, r)))
 			}

@@ -1,7 +1,6 @@
 package lifecycle
 
 import (
-	"net/http"
 	"slices"
 	"time"
 
@@ -50,7 +49,7 @@ func (e *engine) continueDelete(r *record.Resource) *Call {
 }
 
 // handleDelete updates r with the reply to a delete that was sent at the given time.
-func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
+func (e *engine) handleDelete(r *record.Resource, call Call, out Outcome, sent time.Time) {
 	err := out.Err
 	switch {
 	case err == nil && out.Result.Outcome == osb.Accepted:
@@ -62,17 +61,25 @@ func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
 		e.startOperation(r, record.Delete, out.Result, sent)
 	case err == nil:
 		e.confirmGone(r, record.Deleted, sent)
-	case ruleFor(err).delete == gone:
-		e.confirmGone(r, record.DeleteUnconfirmed, sent)
 	case r.Operation != nil && r.Role != record.Orphan && (err.Kind == osb.Refused || err.Code == osb.CodeConcurrencyError):
 		// The broker will not delete during an operation. The delete is sent again when that has ended.
 		r.Operation.Uncancellable = true
+	case call.UnderBoundPlan:
+		e.handleBoundPlanError(r, err, sent)
+	case boundPlanUntried(r, call, err):
+		e.fallBackToBoundPlan(r, err)
+	case ruleFor(err).delete == gone:
+		e.confirmGone(r, record.DeleteUnconfirmed, sent)
 	default:
-		e.recordDamage(r, err.Damage)
-		e.backOffAfterError(r, record.Delete, err)
-		if brokerFailedDelete(err) {
-			e.countDeleteRefusal(r)
-		}
+		e.backOffAfterDeleteError(r, err)
+	}
+}
+
+func (e *engine) backOffAfterDeleteError(r *record.Resource, err *osb.Error) {
+	e.recordDamage(r, err.Damage)
+	e.backOffAfterError(r, record.Delete, err)
+	if brokerFailedDelete(err) {
+		e.countDeleteRefusal(r)
 	}
 }
 
@@ -80,11 +87,14 @@ func (e *engine) handleDelete(r *record.Resource, out Outcome, sent time.Time) {
 // record, unless a late request could have arrived after the delete. In that case r stays, in the given state, and is
 // deleted again after r.LateUntil.
 func (e *engine) confirmGone(r *record.Resource, state record.State, sent time.Time) {
+	if r.Role == record.Retired && r.State == record.Exists && !e.in.Delete {
+		e.event(condition.Revoked, "the old credentials of binding %s are revoked", e.record.ID(r))
+	}
 	if !sent.Before(r.LateUntil) {
 		e.dropResource(r)
 		return
 	}
-	r.State, r.Operation, r.Change, r.Backoff = state, nil, nil, nil
+	r.State, r.Operation, r.Change, r.Backoff, r.PlanFallback = state, nil, nil, nil, ""
 }
 
 // recordDamage marks the current instance as unusable, if the broker's error says that it is.
@@ -100,7 +110,7 @@ const refusalsToGiveUp = 3
 // brokerFailedDelete reports whether the broker itself answered a delete with an error, including a 500, as opposed
 // to being unavailable.
 func brokerFailedDelete(err *osb.Error) bool {
-	return ruleFor(err).delete == noEffect && !notProcessed(err) && !maybeFromProxy(err) && err.Status != http.StatusServiceUnavailable
+	return ruleFor(err).delete == noEffect && !notProcessed(err) && !maybeFromProxy(err) && !unavailable(err)
 }
 
 // countDeleteRefusal counts a delete that the broker answered with an error, or whose operation failed or timed out.

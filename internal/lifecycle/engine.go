@@ -87,9 +87,13 @@ func (e *engine) dropResource(r *record.Resource) {
 	})
 }
 
-// newCall returns a call about r. It names the record's plan, unless r is an orphan of an earlier plan.
+// newCall returns a call about r. It names the record's plan, unless r is an orphan of an earlier plan, or is being
+// unbound under its bound plan.
 func (e *engine) newCall(action record.Action, r *record.Resource) *Call {
 	call := &Call{Action: action, ID: e.record.ID(r), ServiceID: e.record.Service.ID, Plan: e.record.Plan}
+	if r.PlanFallback != "" {
+		return underBoundPlan(call, r)
+	}
 	if r.PlanID != "" && r.PlanID != call.Plan.ID {
 		call.Plan.ID, call.Plan.Name = r.PlanID, ""
 	}

@@ -53,7 +53,7 @@ type Capabilities struct {
 	MaxPolling time.Duration
 	// MinPollInterval is the least time between polls. It is raised while the broker has many operations running.
 	MinPollInterval time.Duration
-	// DriftInterval is how often an instance is fetched to detect changes made outside Chandler. Zero means never.
+	// DriftInterval is how often a resource is fetched to detect changes made outside Chandler. Zero means never.
 	DriftInterval time.Duration
 	// Republished is nil unless the broker has changed the ids of the service or the plan.
 	Republished *Republished
@@ -81,9 +81,12 @@ type Memory struct {
 	// etcd snapshot, which looks the same although its instance may exist and hold data.
 	ObservedCreate bool
 
+	// turnedAway is the id of an instance whose first create was answered with a 503.
+	turnedAway string
 	// nextPoll holds the time of the next poll, by resource id.
 	nextPoll map[string]time.Time
 	fetch    fetchSchedule
+	details  detailsSchedule
 }
 
 // A Call is one request to the broker.
@@ -94,6 +97,10 @@ type Call struct {
 	ServiceID string
 	// Plan is the plan to send. For an update, it is the new plan.
 	Plan v1.CatalogEntry
+	// UnderBoundPlan means that Plan is the one that a binding was made with, and not its instance's current plan.
+	UnderBoundPlan bool
+	// Purpose says what a fetch is for.
+	Purpose FetchPurpose
 	// Request is what a create or an update asks for.
 	Request record.Request
 	// Repeat marks a create that was sent before with the same id, and may have taken effect.
@@ -110,6 +117,19 @@ type Call struct {
 	// InProgress is the status to show while the call is running.
 	InProgress *condition.Problem
 }
+
+// A FetchPurpose says which part of a fetch's reply is used.
+type FetchPurpose int
+
+const (
+	// FetchAll uses the whole reply.
+	FetchAll FetchPurpose = iota
+	// FetchDetails uses only an instance's dashboard URL and metadata.
+	FetchDetails
+	// FetchPresence only checks that a binding still exists. The credentials in the reply must not be saved, since some
+	// brokers mask them, or word them differently each time.
+	FetchPresence
+)
 
 // An Outcome is the broker's reply to a [Call].
 type Outcome struct {

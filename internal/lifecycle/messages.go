@@ -75,6 +75,8 @@ func (e *engine) advice(action record.Action, err *osb.Error) string {
 		return "; the catalog is being fetched again, and a new version is tried at once"
 	case action == record.Delete && (err.Kind == osb.NotFound || err.Kind == osb.Garbled):
 		return "; if this is how it confirms a deletion, an operator can set lenientDelete on broker " + broker
+	case action == record.Create && e.in.Kind == record.Binding && notFound(err):
+		return "; if the service is lost for good, delete this binding and its instance, and order again"
 	case action == record.Update && notFound(err):
 		return "; if the service is lost for good, delete this instance"
 	case action == record.Update && ruleFor(err).refusal:

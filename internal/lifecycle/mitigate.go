@@ -23,6 +23,12 @@ func (e *engine) mayMitigate(r *record.Resource) bool {
 	return e.memory.ObservedCreate && r.Seed.UID == e.record.Holder.UID && !r.MayPreexist
 }
 
+// mitigationPostponed reports whether r is an instance that could have been deleted after its first create, and was
+// kept because that failed with a 503. It is still deleted if its create cannot be repeated with success.
+func (e *engine) mitigationPostponed(r *record.Resource) bool {
+	return e.memory.turnedAway == e.record.ID(r) && e.mayMitigate(r)
+}
+
 // mitigate returns the delete for a candidate whose create failed. If deleting it is unsafe or needs a user's
 // approval, it reports a stalled problem and returns nil.
 func (e *engine) mitigate(r *record.Resource) *Call {

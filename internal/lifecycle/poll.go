@@ -118,6 +118,7 @@ func (e *engine) operationSucceeded(r *record.Resource) {
 		e.confirmGone(r, record.Deleted, op.Started)
 	case op.Action == record.Update:
 		e.commitUpdate(r)
+		e.scheduleDetails()
 	case r.DeleteSent || r.Role != record.Candidate:
 		// The create finished after Chandler had decided to delete r, so r is not promoted.
 		r.State = record.Exists
@@ -126,6 +127,7 @@ func (e *engine) operationSucceeded(r *record.Resource) {
 		r.State, r.Stage = record.Exists, record.StageFetch
 	default:
 		e.promote(r)
+		e.scheduleDetails()
 	}
 }
 

@@ -24,12 +24,17 @@ const (
 // binding that is broken is replaced only on request.
 //
 // Otherwise r is fetched if its saved credentials are lost, if it is unverified, or if its instance has been updated,
-// which may have changed the credentials.
+// which may have changed the credentials. A healthy binding is fetched now and then, to see that it still exists. If it
+// does not, that is only reported.
 func (e *engine) maintainBinding(r *record.Resource) *Call {
+	if c := e.in.Capabilities; r.AwaitsRotation && (!c.Fetchable || c.DriftInterval == 0) {
+		// The routine check is now off, so nothing else would clear what it found.
+		r.Health, r.AwaitsRotation = "", false
+	}
 	id, lost := e.record.ID(r), e.credentialsLost(r)
 	requested := e.in.Want != nil && e.in.Want.Request.Rotate != "" && e.in.Want.Request.Rotate != r.Sent.Rotate
 	changed := e.in.Want != nil && e.in.Want.Request.Parameters.Sum != r.Sent.Parameters.Sum
-	broken := r.DeleteSent || r.Health == record.Missing || lost && !e.in.Capabilities.Fetchable
+	broken := r.DeleteSent || r.Health == record.Missing && !r.AwaitsRotation || lost && !e.in.Capabilities.Fetchable
 
 	if broken && r.Adopted != "" && !requested {
 		e.report(e.in.Blocked)
@@ -38,7 +43,7 @@ func (e *engine) maintainBinding(r *record.Resource) *Call {
 		if r.DeleteSent {
 			return nil
 		}
-		return e.fetchIfDue(r)
+		return e.fetchIfDue(r, urgent)
 	}
 	renewal := NextRotation(&e.record, e.in.Stored[id], e.in.Rotation.Every, e.in.Speedup)
 	if broken {
@@ -49,7 +54,8 @@ func (e *engine) maintainBinding(r *record.Resource) *Call {
 		// an old binding that is still valid, and has the same parameters.
 		predecessor := ""
 		expires := e.in.Stored[id].ExpiresAt
-		if e.in.Capabilities.Rotatable && !changed && !broken && (expires.IsZero() || expires.After(e.now)) && !e.predecessorRefused() {
+		valid := !broken && !r.AwaitsRotation && (expires.IsZero() || expires.After(e.now))
+		if e.in.Capabilities.Rotatable && !changed && valid && !e.predecessorRefused() {
 			predecessor = id
 		}
 		return e.startCreate(predecessor)
@@ -66,11 +72,26 @@ func (e *engine) maintainBinding(r *record.Resource) *Call {
 		e.report(condition.Wait(condition.CredentialsLost, "the credentials of %s are lost; replacing them at %s", id, condition.Time(renewal)))
 	case lost:
 		e.report(condition.Wait(condition.CredentialsLost, "asking the broker for the credentials of %s", id))
-		return e.fetchIfDue(r)
+		return e.fetchIfDue(r, urgent)
+	case r.AwaitsRotation:
+		e.report(condition.Stall(condition.BindingMissing,
+			"the broker does not find %s, so the credentials may have stopped working. Chandler keeps asking. To get new ones: %s",
+			id, e.commandLine("rotate")))
+		return checkPresence(e.fetchIfDue(r, urgent))
 	case r.Health == record.Unverified || e.in.Want != nil && e.in.Want.Request.InstanceUpdates != r.Sent.InstanceUpdates:
-		return e.fetchIfDue(r)
+		return e.fetchIfDue(r, urgent)
+	case e.result.Problem == nil:
+		return checkPresence(e.fetchIfDue(r, routine))
 	}
 	return nil
+}
+
+// checkPresence limits a fetch, which may be nil, to finding out whether the binding exists.
+func checkPresence(fetch *Call) *Call {
+	if fetch != nil {
+		fetch.Purpose = FetchPresence
+	}
+	return fetch
 }
 
 // predecessorRefused reports whether the broker refused the candidate's last bind. The next bind then names no

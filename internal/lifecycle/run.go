@@ -129,7 +129,7 @@ func (e *engine) handleOutcome(call Call, out Outcome) {
 	if out.Err == nil && call.Action != record.Poll && call.Action != record.Fetch {
 		e.record.Warnings = out.Result.Warnings
 	}
-	if out.Err != nil && e.switchToRepublished(r, call, out.Err) {
+	if out.Err != nil && !call.UnderBoundPlan && e.switchToRepublished(r, call, out.Err) {
 		return
 	}
 	switch {
@@ -138,11 +138,15 @@ func (e *engine) handleOutcome(call Call, out Outcome) {
 	case call.Action == record.Update:
 		e.handleUpdate(r, out, sent)
 	case call.Action == record.Delete:
-		e.handleDelete(r, out, sent)
+		e.handleDelete(r, call, out, sent)
 	case call.Action == record.Poll && r.Operation != nil:
 		e.handlePoll(r, out)
+	case call.Purpose == FetchDetails:
+		e.handleDetails(r, out)
 	case r.Role == record.Current:
-		e.handleFetch(r, out)
+		e.handleFetch(r, call, out)
+	case e.in.Kind == record.Binding && call.Action == record.Poll:
+		e.handleBindProbe(r, out)
 	case e.in.Kind == record.Binding:
 		e.handleCredentials(r, out)
 	default:

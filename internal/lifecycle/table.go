@@ -65,6 +65,10 @@ func notProcessed(err *osb.Error) bool {
 		err.Kind == osb.Unauthorized || err.Kind == osb.VersionRefused
 }
 
+// unavailable reports whether the error is a 503. The broker has probably done nothing, and will work again later. But a
+// proxy also answers 503 when it loses the reply, so that is not certain.
+func unavailable(err *osb.Error) bool { return err.Status == http.StatusServiceUnavailable }
+
 // maybeFromProxy reports whether the error is a 404 or 410 whose body does not look like a broker's, such as a
 // proxy's error page. The osb client gives those the kind Refused, instead of NotFound or Gone.
 func maybeFromProxy(err *osb.Error) bool {

@@ -19,10 +19,10 @@ func (e *engine) maintainInstance(r *record.Resource) *Call {
 		e.report(condition.Stall(condition.InstanceMissing,
 			"the broker does not find %s. Chandler keeps asking, and never re-creates a service. If it is lost for good, "+
 				"delete this instance and create it again without the annotation chandler.dev/record", e.record.ID(r)))
-		return e.fetchIfDue(r)
+		return e.fetchIfDue(r, urgent)
 	}
 	if r.Health == record.Unverified {
-		if call := e.fetchIfDue(r); call != nil {
+		if call := e.fetchIfDue(r, urgent); call != nil {
 			return call
 		}
 	}
@@ -37,7 +37,13 @@ func (e *engine) maintainInstance(r *record.Resource) *Call {
 	if e.result.Problem != nil {
 		return nil
 	}
-	return e.fetchIfDue(r)
+	if call := e.fetchDetailsIfDue(r); call != nil {
+		return call
+	}
+	if r.Health == record.Unverified {
+		return nil // Its fetch is scheduled above.
+	}
+	return e.fetchIfDue(r, routine)
 }
 
 // updateIfNeeded returns an update if the spec differs from what the broker has, or may have. It returns nil during a

@@ -10,8 +10,11 @@ import (
 	"strings"
 
 	yamlv3 "go.yaml.in/yaml/v3"
+	"sigs.k8s.io/kustomize/api/types"
 	"sigs.k8s.io/yaml"
 
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -19,6 +22,7 @@ var (
 	separator = regexp.MustCompile(`^(---|\.\.\.)(\s|$)`)
 	// looksLikeJSON matches text that must not be parsed as YAML, which would read a comment or a curly quote as part of a value.
 	looksLikeJSON = regexp.MustCompile(`^\s*(//|/\*|(\[\s*)?\{\s*(["“”„]|//|/\*))`)
+	decimal       = regexp.MustCompile(`^[-+]?(\.\d+|\d+(\.\d*)?)([eE][-+]?\d{1,2})?$`)
 	yamlError     = regexp.MustCompile(`(?s)^(?:yaml: )?(?:line (\d+): )?(.*)`)
 )
 
@@ -28,17 +32,19 @@ const (
 	aliasFactor = 10
 )
 
+var errAliases = fmt.Errorf("its YAML aliases expand past the limit of %d MiB plus %d times the text; use fewer aliases", aliasBytes>>20, aliasFactor)
+
 // document is the text between two separators, and the number of lines before it.
 type document struct {
 	file, text  string
 	linesBefore int
 }
 
-func split(file, text string) []document {
+func split(file, content string) []document {
 	var documents []document
 	var current strings.Builder
 	before, number := 0, 0
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(content) {
 		number++
 		switch {
 		case separator.MatchString(line):
@@ -77,18 +83,26 @@ func (d document) yaml(allowance *yamlsize.Allowance) ([]Object, error) {
 		return nil, nil
 	}
 	if *allowance += yamlsize.Allowance(aliasFactor * len(d.text)); !allowance.Spend(&root) {
-		return nil, d.errorAt(root.Content[0].Line, fmt.Sprintf(
-			"its YAML aliases expand past the limit of %d MiB plus %d times the text; use fewer aliases", aliasBytes>>20, aliasFactor))
+		return nil, d.errorAt(root.Content[0].Line, errAliases.Error())
 	}
 	data, err := yaml.YAMLToJSON([]byte(d.text))
 	if err != nil {
 		return nil, d.notYAML(err)
 	}
-	at, err := d.yamlPosition(root.Content[0])
+	at, err := d.yamlPosition(root.Content[0], map[*yamlv3.Node]bool{})
 	if err != nil {
 		return nil, err
 	}
-	return unpack(Object{File: d.file, JSON: data, Text: d.text, position: at})
+	return unpack(d.object(data, d.text, at))
+}
+
+// object starts an object of this document. A kustomization need not name its kind.
+func (d document) object(data json.RawMessage, written string, at *position) Object {
+	o := Object{File: d.file, JSON: data, Text: written, position: at}
+	if isKustomizationFile(d.file) {
+		o.APIVersion, o.Kind = types.KustomizationVersion, types.KustomizationKind
+	}
+	return o
 }
 
 func (d document) notYAML(err error) error {
@@ -98,25 +112,23 @@ func (d document) notYAML(err error) error {
 	parts := yamlError.FindStringSubmatch(err.Error())
 	line, _ := strconv.Atoi(parts[1])
 	cause := parts[2]
-	switch {
-	case strings.Contains("\n"+d.text, "\n```"):
-		cause += "; remove the Markdown fence"
-	case strings.Contains(d.text, "\n\t"):
-		cause += "; indent with spaces, not tabs"
-	case strings.Contains(d.text, "\u00a0"):
-		cause += "; replace the no-break spaces, which come from pasting, with plain ones"
+	if advice := text.YAMLAdvice(d.text); advice != "" {
+		cause += "; " + advice
 	}
 	return d.errorAt(max(line, 1), "this is not valid YAML: "+cause)
 }
 
-// yamlPosition does not follow aliases, so a value that comes through one has the line of the alias.
-func (d document) yamlPosition(node *yamlv3.Node) (*position, error) {
+// yamlPosition does not follow aliases, so a value that comes through one has the line of the alias. rounded collects the
+// anchored nodes that hold a rounded number.
+func (d document) yamlPosition(node *yamlv3.Node, rounded map[*yamlv3.Node]bool) (*position, error) {
 	at := newPosition(d.linesBefore + node.Line)
+	digits := strings.ReplaceAll(node.Value, "_", "")
+	at.rounded = rounded[node.Alias] || node.Kind == yamlv3.ScalarNode && node.Style == 0 && decimal.MatchString(digits) && parameters.LosesDigits(digits)
 	for i, child := range node.Content {
 		if node.Kind == yamlv3.MappingNode && i%2 == 0 {
 			continue
 		}
-		inner, err := d.yamlPosition(child)
+		inner, err := d.yamlPosition(child, rounded)
 		if err != nil {
 			return nil, err
 		}
@@ -126,20 +138,26 @@ func (d document) yamlPosition(node *yamlv3.Node) (*position, error) {
 			if name, inner.line = key.Value, d.linesBefore+key.Line; at.children[name] != nil && name != "<<" {
 				return nil, d.repeatedKey(key.Line, name)
 			}
+			if key.Style == 0 && strings.HasPrefix(strings.TrimPrefix(name, "-"), "\u00a0") {
+				return nil, d.errorAt(key.Line, "YAML reads this indentation as part of the key; "+text.NoBreakSpaceAdvice)
+			}
 		}
-		at.children[name] = inner
+		at.add(name, inner)
+	}
+	if node.Anchor != "" {
+		rounded[node] = at.rounded
 	}
 	return at, nil
 }
 
-// json reads a sequence of JSON values. An array counts as a List.
+// json reads a sequence of JSON values.
 func (d document) json() ([]Object, error) {
 	var objects []Object
 	values := json.NewDecoder(strings.NewReader(d.text))
 	walk := jsonWalk{document: d, tokens: json.NewDecoder(strings.NewReader(d.text)), line: 1}
 	walk.tokens.UseNumber()
 	for {
-		o := Object{File: d.file}
+		o := d.object(nil, "", nil)
 		err := values.Decode(&o.JSON)
 		if errors.Is(err, io.EOF) {
 			return objects, nil
@@ -148,15 +166,14 @@ func (d document) json() ([]Object, error) {
 			if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
 				end = min(max(int(syntax.Offset)-1, 0), end)
 			}
-			return nil, d.errorAt(1+strings.Count(d.text[:end], "\n"),
-				"this is not valid JSON, which has straight quotes, no comments and no trailing commas: "+err.Error())
+			cause := ", which has straight quotes, no comments and no trailing commas: " + err.Error()
+			if advice := text.PasteAdvice(d.text); advice != "" {
+				cause += "; " + advice
+			}
+			return nil, d.errorAt(1+strings.Count(d.text[:end], "\n"), "this is not valid JSON"+cause)
 		}
 		if o.position, err = walk.value(); err != nil {
 			return nil, err
-		}
-		if o.JSON[0] == '[' {
-			o.JSON = fmt.Appendf(nil, `{"apiVersion":"v1","kind":"List","items":%s}`, o.JSON)
-			o.position = &position{o.position.line, map[string]*position{"items": o.position}}
 		}
 		found, err := unpack(o)
 		if err != nil {
@@ -182,9 +199,12 @@ func (w *jsonWalk) next() json.Token {
 }
 
 func (w *jsonWalk) value() (*position, error) {
-	open, nested := w.next().(json.Delim)
+	token := w.next()
 	at := newPosition(w.document.linesBefore + w.line)
+	open, nested := token.(json.Delim)
 	if !nested {
+		number, isNumber := token.(json.Number)
+		at.rounded = isNumber && parameters.LosesDigits(string(number))
 		return at, nil
 	}
 	for i := 0; w.tokens.More(); i++ {
@@ -202,7 +222,7 @@ func (w *jsonWalk) value() (*position, error) {
 		if open == '{' {
 			inner.line = keyLine
 		}
-		at.children[name] = inner
+		at.add(name, inner)
 	}
 	w.next()
 	return at, nil

@@ -20,47 +20,75 @@ const Stdin = "<stdin>"
 const maxBytes = 256 << 20
 
 // Read reads files, folders at any depth (their .yaml, .yml and .json files that are not hidden), and stdin for the path
-// "-". It continues after an error, so it may return both objects and an error, which joins an *Error for each mistake.
+// "-". In a folder, each kustomization that no other includes is built, and its objects take the place of the files that
+// went into it. Read continues after an error, so it may return both objects and an error, which joins an *Error for each mistake.
 func Read(paths []string, stdin io.Reader) ([]Object, error) {
-	var objects []Object
-	var errs []error
-	allowance := yamlsize.Allowance(aliasBytes)
-	add := func(name, content string, readErr error) {
-		found, err := parseText(name, content, &allowance)
-		objects, errs = append(objects, found...), append(errs, readErr, err)
-	}
+	r := reader{allowance: aliasBytes, patchesIn: map[string][]string{}, sourcesIn: map[string][]Object{}}
 	for _, path := range paths {
 		if path == "-" {
 			content, err := readAll(Stdin, stdin)
-			add(Stdin, content, err)
-			continue
-		}
-		files, err := filesAt(path)
-		errs = append(errs, err)
-		for _, file := range files {
-			content, err := ReadText(file)
-			add(file, content, err)
+			r.objects = append(r.objects, r.parse(Stdin, content, err)...)
+		} else if info, err := os.Stat(path); err != nil {
+			r.errs = append(r.errs, unreadable(path, err))
+		} else if info.IsDir() {
+			r.readFolder(path)
+		} else {
+			r.readFile(path, nil)
 		}
 	}
-	return objects, errors.Join(errs...)
+	return r.objects, errors.Join(r.errs...)
 }
 
-func filesAt(path string) ([]string, error) {
-	info, err := os.Stat(path)
-	if err != nil {
-		return nil, unreadable(path, err)
-	} else if !info.IsDir() {
-		return []string{path}, nil
+// A reader collects the objects and the errors of one [Read].
+type reader struct {
+	objects   []Object
+	errs      []error
+	allowance yamlsize.Allowance
+	// patchesIn caches the patch files that each folder's kustomization names, and sourcesIn the objects in each file of a build.
+	patchesIn map[string][]string
+	sourcesIn map[string][]Object
+}
+
+func (r *reader) parse(name, content string, readErr error) []Object {
+	found, err := parseText(name, content, &r.allowance)
+	r.errs = append(r.errs, readErr, err)
+	return found
+}
+
+// readFile reads one file as it is. notBuilt is set for a kustomization that could not be built.
+func (r *reader) readFile(file string, notBuilt error) {
+	const longestReason = 400
+	content, err := ReadText(file)
+	isPatch := r.isPatch(file)
+	for _, o := range r.parse(file, content, err) {
+		if o.IsPatch = isPatch; notBuilt != nil && o.IsKustomization() {
+			o.NotBuilt = text.Clean(notBuilt.Error(), longestReason)
+		}
+		r.objects = append(r.objects, o)
 	}
+}
+
+func (r *reader) readFolder(path string) {
+	files, err := filesIn(path)
+	r.errs = append(r.errs, err)
+	used, failures := r.buildAll(files)
+	for _, file := range files {
+		if !used[realPath(file)] {
+			r.readFile(file, failures[file])
+		}
+	}
+}
+
+func filesIn(path string) ([]string, error) {
 	var files []string
-	err = fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
+	err := fs.WalkDir(os.DirFS(path), ".", func(name string, entry fs.DirEntry, err error) error {
 		hidden := name != "." && strings.HasPrefix(filepath.Base(name), ".")
 		switch {
 		case err != nil:
 			return unreadable(filepath.Join(path, name), err)
 		case hidden && entry.IsDir():
 			return fs.SkipDir
-		case !hidden && !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name))):
+		case !hidden && !entry.IsDir() && (isKustomizationFile(name) || slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(name)))):
 			files = append(files, filepath.Join(path, name))
 		}
 		return nil

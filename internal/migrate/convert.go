@@ -17,12 +17,15 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/manifest"
 )
 
 // A remark is a note or an error about the field at a dotted path. After a fatal one, the result must not be used.
 type remark struct {
 	path, text string
 	fatal      bool
+	// at is where in a file it applies, if that is more exact than the path.
+	at manifest.Location
 }
 
 // converter turns one old object into a new one.
@@ -31,15 +34,17 @@ type converter struct {
 	// policy is set on each instance and binding.
 	policy  v1.DeletionPolicy
 	entries entries
+	// patch means that the old object is a kustomize patch, which need not have the fields that are required of a whole one.
+	patch   bool
 	remarks []remark
 }
 
 func (c *converter) note(path, format string, args ...any) {
-	c.remarks = append(c.remarks, remark{path, fmt.Sprintf(format, args...), false})
+	c.remarks = append(c.remarks, remark{path: path, text: fmt.Sprintf(format, args...)})
 }
 
 func (c *converter) fail(path, format string, args ...any) {
-	c.remarks = append(c.remarks, remark{path, fmt.Sprintf(format, args...), true})
+	c.remarks = append(c.remarks, remark{path: path, text: fmt.Sprintf(format, args...), fatal: true})
 }
 
 func (c *converter) failed() bool {
@@ -59,10 +64,10 @@ func (c *converter) meta(o metav1.ObjectMeta) metav1.ObjectMeta {
 		}
 	}
 	// These are only notes, since a later tool may fill in a placeholder.
-	if m.Name != "" && validation.IsDNS1123Subdomain(m.Name) != nil {
+	if m.Name != "" && !manifest.HasPlaceholder(m.Name) && validation.IsDNS1123Subdomain(m.Name) != nil {
 		c.note("metadata.name", "Kubernetes will refuse %q; use lower-case letters, digits, - and .", m.Name)
 	}
-	if m.Namespace != "" && validation.IsDNS1123Label(m.Namespace) != nil {
+	if m.Namespace != "" && !manifest.HasPlaceholder(m.Namespace) && validation.IsDNS1123Label(m.Namespace) != nil {
 		c.note("metadata.namespace", "Kubernetes will refuse %q; use lower-case letters, digits and -", m.Namespace)
 	}
 	for _, marks := range []map[string]string{m.Labels, m.Annotations} {
@@ -95,6 +100,7 @@ func (c *converter) broker(o oldBroker) (b *v1.ServiceBroker, login oldRef) {
 		c.note("kind", "this becomes a private broker, which works only where the controller runs with --private-broker-networks")
 	}
 	switch u, err := url.Parse(b.Spec.URL); {
+	case c.patch && b.Spec.URL == "", manifest.HasPlaceholder(b.Spec.URL):
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.ContainsAny(b.Spec.URL, "?# "):
 		c.fail("spec.url", "must look like https://broker.example.com/prefix, with no query or spaces")
 	case u.User != nil:
@@ -194,7 +200,7 @@ func (c *converter) instance(o oldInstance) *v1.ServiceInstance {
 			s.ClusterServicePlanExternalName, s.ServicePlanExternalName, s.ClusterServicePlanExternalID, s.ServicePlanExternalID),
 		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.policy,
 	}
-	if spec.Class == "" && !c.failed() {
+	if spec.Class == "" && !c.patch && !c.failed() {
 		c.fail("spec", "names no class; add clusterServiceClassExternalName")
 	}
 	return &v1.ServiceInstance{TypeMeta: typeMeta("ServiceInstance"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
@@ -206,7 +212,7 @@ func (c *converter) binding(o oldBinding) *v1.ServiceBinding {
 		InstanceRef: v1.Reference{Name: s.InstanceRef.Name}, Secret: c.secret(s.SecretTransforms),
 		Parameters: s.Parameters, ParametersFrom: c.sources(s.oldRequest), ExternalID: s.ExternalID, DeletionPolicy: c.policy,
 	}
-	if spec.Secret.Name = s.SecretName; s.InstanceRef.Name == "" {
+	if spec.Secret.Name = s.SecretName; s.InstanceRef.Name == "" && !c.patch {
 		c.fail("spec.instanceRef", "names no instance")
 	}
 	return &v1.ServiceBinding{TypeMeta: typeMeta("ServiceBinding"), ObjectMeta: c.meta(o.ObjectMeta), Spec: spec}
@@ -214,7 +220,7 @@ func (c *converter) binding(o oldBinding) *v1.ServiceBinding {
 
 // sources converts parametersFrom, and checks that the inline parameters are an object.
 func (c *converter) sources(r oldRequest) []v1.ParameterSource {
-	if p := r.Parameters; p != nil && !strings.HasPrefix(string(p.Raw), "{") {
+	if p := r.Parameters; p != nil && !strings.HasPrefix(string(p.Raw), "{") && !strings.HasPrefix(string(p.Raw), `"${{`) {
 		c.fail("spec.parameters", "must be an object")
 	}
 	var sources []v1.ParameterSource

@@ -63,7 +63,7 @@ func TestSpecsConvert(t *testing.T) {
 		{"an unfit namespace", strings.Replace(doc("ServiceInstance", "spec: {serviceClassName: c}"), "shop", "' shop '", 1), "{class: c}", `metadata.namespace: Kubernetes will refuse " shop "`},
 		{"a misspelt field", doc("ServiceInstance", "spec:\n  clusterServiceClassExternalName: db\n  parameter: {a: 1}"), "{class: db}", "in.yaml:6: ServiceInstance x: spec.parameter: left out"},
 		{"a binding", doc("ServiceBinding", "spec: {instanceRef: {name: db}, secretName: s, secretTransforms: [{renameKey: {from: a, to: B}}, {addKey: {key: c, jsonPathExpression: 'x:{.d.e[1]}'}}]}"),
-			`{instanceRef: {name: db}, secret: {name: s, omit: [a], template: {B: '{{ index . "a" }}', c: 'x:{{ index . "d" "e" 1 }}'}}}`, ""},
+			`{instanceRef: {name: db}, secret: {name: s, omit: [a], template: {B: '{{ index . "a" | optional }}', c: 'x:{{ index . "d" "e" 1 }}'}}}`, ""},
 		{"another Secret's keys", doc("ServiceBinding", "spec:\n  instanceRef: {name: db}\n  secretTransforms:\n  - addKeysFrom: {secretRef: {namespace: a, name: b}}"),
 			"{instanceRef: {name: db}}", "in.yaml:7: ServiceBinding x: spec.secretTransforms.0.addKeysFrom: has no equivalent"},
 	} {
@@ -146,12 +146,12 @@ func TestOtherKindsPassThroughAsWritten(t *testing.T) {
 // Transforms run in order, each on the last one's result. Templates must arrive at the same Secret.
 func TestAnyChainOfTransformsGivesTheSameKeys(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
-	keys := []string{"a", "b", "c-d", "E"}
-	for range 500 {
+	keys := []string{"a", "b", "c-d", "E", "F"}
+	for range 1000 {
 		want := map[string]string{"a": "1", "b": "{{ two }}", "c-d": "3"}
 		reply, _ := json.Marshal(want)
 		var transforms []string
-		for range random.IntN(6) {
+		for range random.IntN(7) {
 			key, other := keys[random.IntN(len(keys))], keys[random.IntN(len(keys))]
 			value, present := want[other]
 			switch kind := random.IntN(5); {
@@ -164,9 +164,11 @@ func TestAnyChainOfTransformsGivesTheSameKeys(t *testing.T) {
 			case kind == 2:
 				want[key] = "\xff\x00"
 				transforms = append(transforms, fmt.Sprintf("{addKey: {key: %s, value: /wA=}}", key))
-			case kind == 3 && present:
-				want[key] = value
-				delete(want, other)
+			case kind == 3:
+				if present {
+					want[key] = value
+					delete(want, other)
+				}
 				transforms = append(transforms, fmt.Sprintf("{renameKey: {from: %s, to: %s}}", other, key))
 			case present:
 				want[key] = "<" + value + ">"

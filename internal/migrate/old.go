@@ -14,11 +14,12 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
+	"github.com/chandler-catalog/chandler/internal/manifest"
 )
 
 const (
 	oldGroup      = "servicecatalog.k8s.io"
-	oldAPIVersion = oldGroup + "/v1beta1"
+	oldAPIVersion = manifest.ServiceCatalogAPIVersion
 	oldFinalizer  = "kubernetes-incubator/service-catalog"
 )
 
@@ -70,6 +71,12 @@ type oldEntrySpec struct {
 	ClusterServiceBrokerName   string          `json:"clusterServiceBrokerName"`
 	ServiceBrokerName          string          `json:"serviceBrokerName"`
 	DefaultProvisionParameters json.RawMessage `json:"defaultProvisionParameters"`
+	// Only a plan has these.
+	ClusterServiceClassRef oldRef          `json:"clusterServiceClassRef"`
+	ServiceClassRef        oldRef          `json:"serviceClassRef"`
+	CreateSchema           json.RawMessage `json:"instanceCreateParameterSchema"`
+	UpdateSchema           json.RawMessage `json:"instanceUpdateParameterSchema"`
+	BindSchema             json.RawMessage `json:"serviceBindingCreateParameterSchema"`
 }
 
 // oldRequest holds the fields that the specs of instances and bindings have in common.
@@ -80,6 +87,14 @@ type oldRequest struct {
 	} `json:"parametersFrom"`
 	ExternalID string    `json:"externalID"`
 	UserInfo   *struct{} `json:"userInfo"`
+}
+
+// inline returns the parameters in the spec itself, or nil.
+func (r oldRequest) inline() json.RawMessage {
+	if r.Parameters == nil {
+		return nil
+	}
+	return r.Parameters.Raw
 }
 
 type oldInstanceSpec struct {
@@ -226,12 +241,14 @@ const (
 // entries holds the old classes and plans that were found in the input or the cluster.
 type entries map[entryKey]oldEntrySpec
 
-func (e entries) add(entry oldEntry) {
+func (e entries) add(entry oldEntry) entryKey {
 	kind, clusterWide := strings.CutPrefix(entry.Kind, "Cluster")
 	if clusterWide {
 		entry.Namespace = ""
 	}
-	e[entryKey{kind, entry.Namespace, entry.Name}] = entry.Spec
+	key := entryKey{kind, entry.Namespace, entry.Name}
+	e[key] = entry.Spec
+	return key
 }
 
 var (

@@ -77,7 +77,7 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 		return nil
 	}
 	if existing == nil {
-		if err := p.checkParameters(ctx, raw, &o.Spec.oldRequest, o.Status); err != nil {
+		if err := p.checkParameters(ctx, c, raw, &o.Spec.oldRequest, o.Status, cmp.Or(s, &service{}).plan); err != nil {
 			return err
 		}
 	}
@@ -87,10 +87,14 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 		return err
 	}
 	var inherited *credentials.Inherited
+	var borrowed map[string][]byte
 	action := "adopt"
 	if secret != nil {
 		inherited, action = inherit(secret, &binding.Spec.Secret), "adopt with Secret "+secret.Name
 		p.secretOwners[client.ObjectKeyFromObject(secret)] = binding
+		if borrowed, err = p.borrowedKeys(ctx, raw, o, secret); err != nil {
+			return err
+		}
 	} else if o.Status.ready() {
 		p.note(raw, "it has no Secret %q of its own. Chandler fetches the credentials if the broker gives them again; if not: chandler rotate binding %s -n %s",
 			naming.SecretNameOf(binding), o.Name, o.Namespace)
@@ -116,7 +120,7 @@ func (p *Plan) planBinding(ctx context.Context, raw *unstructured.Unstructured, 
 	if secret != nil && !keepsSecret(binding, secret, inherited) {
 		p.block(raw, "Chandler's binding of this name would rename or change Secret %q; make its spec.secret what `chandler migrate -f` gives", secret.Name)
 	}
-	return p.planReplySecret(ctx, raw, binding, id, inherited)
+	return p.planReplySecret(ctx, raw, binding, replysecret.Reply{ID: id, Inherited: inherited, Borrowed: borrowed})
 }
 
 // secretOf returns an old binding's Secret, or nil if it has none or the Secret belongs to something else. Backups strip
@@ -143,18 +147,18 @@ func (p *Plan) secretOf(ctx context.Context, o oldBinding) (*corev1.Secret, erro
 func inherit(secret *corev1.Secret, spec *v1.BindingSecret) *credentials.Inherited {
 	in := &credentials.Inherited{Type: secret.Type, Data: secret.Data, Omit: spec.Omit}
 	// Chandler reserves a few keys, and would rename a credential that has one of them. A template keeps it in place.
-	plain, _ := credentials.Render(v1.BindingSecret{}, credentials.Source{Reply: in.Reply(), Class: "\x00", Broker: "\x00"}) // After an error, every key gets a template.
+	plain, _ := credentials.Render(v1.BindingSecret{Type: "\x00"}, credentials.Source{Reply: in.Reply(), Broker: "\x00"}) // After an error, every key gets a template.
 	if spec.Template == nil {
 		spec.Template = map[string]v1.SecretTemplate{}
 	}
 	for key := range secret.Data {
 		if _, made := spec.Template[key]; !made && (plain.Data[key] == nil || string(plain.Data[key]) == "\x00") {
-			template, _ := value{credential: key}.at()
+			template, _ := value{credentials: []string{key}}.template(false)
 			spec.Template[key] = v1.SecretTemplate(template)
 		}
 	}
 	in.Template = maps.Clone(spec.Template)
-	// Service Catalog ignored the renaming of a key that the broker does not send. A template would fail.
+	// The Secret lacks a key if its transform found nothing, or was added after the bind. A rotation must not fail on that.
 	maps.DeleteFunc(spec.Template, func(key string, _ v1.SecretTemplate) bool { _, present := secret.Data[key]; return !present })
 	if len(spec.Template) == 0 {
 		spec.Template = nil
@@ -170,8 +174,8 @@ func keepsSecret(binding *v1.ServiceBinding, secret *corev1.Secret, in *credenti
 
 // planReplySecret plans the reply Secret that a retained binding would have left. Until the id is adopted, that Secret
 // records it, and keeps a binding of the same name from asking for new credentials.
-func (p *Plan) planReplySecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, id string, in *credentials.Inherited) error {
-	name := replysecret.Name(binding.Name)
+func (p *Plan) planReplySecret(ctx context.Context, raw *unstructured.Unstructured, binding *v1.ServiceBinding, reply replysecret.Reply) error {
+	name, id, in := replysecret.Name(binding.Name), reply.ID, reply.Inherited
 	stored, err := p.secret(ctx, binding.Namespace, name)
 	if err != nil {
 		return err
@@ -203,7 +207,7 @@ func (p *Plan) planReplySecret(ctx context.Context, raw *unstructured.Unstructur
 	}
 	content := replysecret.Content{Replies: found.Replies, Retained: []string{id}}
 	if in != nil {
-		content.Replies = []replysecret.Reply{{ID: id, Inherited: in}}
+		content.Replies = []replysecret.Reply{reply}
 	}
 	ownership.Mark(binding, want)
 	if want.Data, err = content.Encode(); err == nil && !equality.Semantic.DeepEqual(stored, want) {

@@ -29,6 +29,8 @@ type takeover struct {
 
 // A service is an instance with its bindings.
 type service struct {
+	// plan has the schemas of the plan in effect. It may be nil.
+	plan     *v1.ServicePlan
 	instance takeover
 	receipt  receipt.Receipt
 	bindings []*takeover
@@ -137,6 +139,7 @@ func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) erro
 			"chandler adopt %s -n %s --external-id %s --class CLASS --plan PLAN", name.Name, name.Namespace, s.instance.id)
 		return nil
 	}
+	s.plan = p.planInEffect(r, classKey.namespace)
 	p.planReceipt(s)
 	p.step(s.instance.old, s.instance.id, fmt.Sprintf("adopt as %s, plan %s", r.Class.Name, r.Plan.Name))
 	if existing != nil {
@@ -148,11 +151,25 @@ func (p *Plan) planInstance(ctx context.Context, s *service, o oldInstance) erro
 
 	c := p.converter()
 	o.Spec = oldInstanceSpec{oldRequest: o.Spec.oldRequest, ClusterServiceClassExternalID: r.Class.ID, ClusterServicePlanExternalID: r.Plan.ID}
-	if err := p.checkParameters(ctx, s.instance.old, &o.Spec.oldRequest, o.Status); err != nil {
+	if err := p.checkParameters(ctx, c, s.instance.old, &o.Spec.oldRequest, o.Status, s.plan); err != nil {
 		return err
 	}
 	s.instance.object, s.instance.create = c.instance(o), true
 	p.prepare(s.instance.old, c, s.instance.object)
+	return nil
+}
+
+// planInEffect returns the plan that a receipt names, from among the old plans of a namespace or of the cluster, or nil.
+func (p *Plan) planInEffect(r *receipt.Receipt, namespace string) *v1.ServicePlan {
+	for key, entry := range p.entries {
+		if key.kind == planKind && key.namespace == namespace && entry.ExternalID == r.Plan.ID {
+			plan := p.entries.plan(key)
+			if broker := p.snapshot.brokers[r.Broker]; broker != nil {
+				plan.Status.SchemaValidation = broker.Spec.SchemaValidation
+			}
+			return plan
+		}
+	}
 	return nil
 }
 
@@ -178,8 +195,8 @@ func (p *Plan) planReceipt(s *service) {
 }
 
 // checkParameters removes the sources that no longer exist, which Service Catalog did not read again and Chandler would
-// wait for. It adds a note if the parameters differ from those that the broker has.
-func (p *Plan) checkParameters(ctx context.Context, raw *unstructured.Unstructured, request *oldRequest, status oldStatus) error {
+// wait for. It adds a note if the parameters differ from those that the broker has, or do not fit the plan, which may be nil.
+func (p *Plan) checkParameters(ctx context.Context, c *converter, raw *unstructured.Unstructured, request *oldRequest, status oldStatus, plan *v1.ServicePlan) error {
 	var sources []parameters.Source
 	all := request.ParametersFrom
 	request.ParametersFrom = nil
@@ -197,14 +214,13 @@ func (p *Plan) checkParameters(ctx context.Context, raw *unstructured.Unstructur
 		}
 		request.ParametersFrom = append(request.ParametersFrom, from)
 	}
-	var inline []byte
-	if request.Parameters != nil {
-		inline = request.Parameters.Raw
-	}
-	set, err := parameters.Merge(inline, sources)
+	set, err := parameters.Merge(request.inline(), sources)
 	if err != nil {
 		p.block(raw, "%v", err)
-	} else if sent := status.ExternalProperties; sent != nil && len(sources) == len(all) && sent.ParameterChecksum != checksum(set) {
+		return nil
+	}
+	c.reviewParameters(review{binding: raw.GetKind() == "ServiceBinding", plan: plan, inline: request.inline(), all: set})
+	if sent := status.ExternalProperties; sent != nil && len(sources) == len(all) && sent.ParameterChecksum != checksum(set) {
 		p.note(raw, "its parameters have changed since the broker last took them. They are not sent until they change again")
 	}
 	return nil

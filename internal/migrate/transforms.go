@@ -15,15 +15,47 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// A value is what a key holds: one of the broker's credentials, or else the output of a template.
-type value struct{ credential, template string }
+// A value is what a key holds: the first of some credentials that the broker sends, or else the output of a template.
+// Service Catalog ignored the renaming of a key that was not there, so a renamed key can have several sources.
+type value struct {
+	credentials []string
+	// fallback is nil if the key is absent without those credentials.
+	fallback *string
+}
 
-// at returns the template for the part of a value at a path, if it can have one.
-func (v value) at(path ...string) (string, bool) {
-	if v.credential == "" {
-		return v.template, len(path) == 0
+func (v value) absent() bool { return len(v.credentials) == 0 && v.fallback == nil }
+
+// or returns the value that is v if that is present, and otherwise other.
+func (v value) or(other value) value {
+	if v.fallback != nil {
+		return v
 	}
-	return "{{ index . " + strings.Join(append([]string{strconv.Quote(v.credential)}, path...), " ") + " }}", true
+	return value{slices.Concat(v.credentials, other.credentials), other.fallback}
+}
+
+// template returns the template for the part of the value at a path, if it can have one. A missing credential is an error
+// if required is set, and otherwise leaves the key out.
+func (v value) template(required bool, path ...string) (string, bool) {
+	if v.absent() || v.fallback != nil && len(path) > 0 {
+		return "", false
+	}
+	var lookups []string
+	for _, name := range v.credentials {
+		lookups = append(lookups, strings.Join(append([]string{"index .", strconv.Quote(name)}, path...), " "))
+	}
+	switch {
+	case v.fallback != nil:
+		template := *v.fallback
+		for _, name := range slices.Backward(v.credentials) {
+			template = fmt.Sprintf("{{ if ne (get . %q) nil }}{{ get . %[1]q }}{{ else }}%s{{ end }}", name, template)
+		}
+		return template, true
+	case len(lookups) > 1:
+		return "{{ optional (" + strings.Join(lookups, ") (") + ") }}", true
+	case required:
+		return "{{ " + lookups[0] + " }}", true
+	}
+	return "{{ " + lookups[0] + " | optional }}", true
 }
 
 // layout tracks a Secret's keys through the old transforms, each of which sees the result of those before it. Chandler's
@@ -31,13 +63,15 @@ func (v value) at(path ...string) (string, bool) {
 type layout struct {
 	made    map[string]value
 	removed map[string]bool
+	// borrowed means that addKeysFrom has added keys, so a key that is read from here on may not be the broker's.
+	borrowed bool
 }
 
-func (l layout) get(key string) (value, bool) {
-	if v, ok := l.made[key]; ok {
-		return v, true
+func (l layout) get(key string) value {
+	if v, ok := l.made[key]; ok || l.removed[key] {
+		return v
 	}
-	return value{credential: key}, !l.removed[key]
+	return value{credentials: []string{key}}
 }
 
 func (l layout) remove(key string) {
@@ -57,7 +91,7 @@ func (t oldTransform) operations() (names []string) {
 }
 
 func (c *converter) secret(transforms []oldTransform) v1.BindingSecret {
-	l := layout{map[string]value{}, map[string]bool{}}
+	l := layout{made: map[string]value{}, removed: map[string]bool{}}
 	for i, t := range transforms {
 		path := "spec.secretTransforms." + strconv.Itoa(i)
 		if given := t.operations(); len(given) > 1 {
@@ -66,25 +100,26 @@ func (c *converter) secret(transforms []oldTransform) v1.BindingSecret {
 		switch add := t.AddKey; {
 		case add != nil && add.JSONPathExpression != nil:
 			if template, ok := l.jsonPath(*add.JSONPathExpression); ok {
-				l.made[add.Key] = value{template: template}
+				l.made[add.Key] = value{fallback: &template}
 			} else {
 				c.note(path+".addKey.jsonPathExpression", "only fields and indexes convert, so new credentials will lack the key %q; write it in spec.secret.template", add.Key)
 			}
 		case add != nil && add.StringValue != nil:
-			l.made[add.Key] = value{template: literal(*add.StringValue)}
+			l.made[add.Key] = value{fallback: new(literal(*add.StringValue))}
 		case add != nil:
 			data, err := base64.StdEncoding.DecodeString(add.Value)
-			if l.made[add.Key] = (value{template: literal(string(data))}); err != nil {
+			if l.made[add.Key] = (value{fallback: new(literal(string(data)))}); err != nil {
 				c.fail(path+".addKey.value", "is not base64; for text, use stringValue")
 			}
 		case t.RenameKey != nil:
-			if v, ok := l.get(t.RenameKey.From); ok {
-				l.made[t.RenameKey.To] = v
+			if v := l.get(t.RenameKey.From); !v.absent() {
+				l.made[t.RenameKey.To] = v.or(l.get(t.RenameKey.To))
 				l.remove(t.RenameKey.From)
 			}
 		case t.AddKeysFrom != nil:
 			ref := t.AddKeysFrom.SecretRef
-			c.note(path+".addKeysFrom", "has no equivalent, so new credentials will lack the keys of Secret %s/%s; have the application read that Secret too", ref.Namespace, ref.Name)
+			l.borrowed = true
+			c.note(path+".addKeysFrom", "has no equivalent, so a new binding will lack the keys of Secret %s/%s, and a migrated one keeps their present values; have the application read that Secret too", ref.Namespace, ref.Name)
 		case t.RemoveKey != nil:
 			l.remove(t.RemoveKey.Key)
 		}
@@ -94,7 +129,12 @@ func (c *converter) secret(transforms []oldTransform) v1.BindingSecret {
 		secret.Template = map[string]v1.SecretTemplate{}
 	}
 	for _, key := range slices.Sorted(maps.Keys(l.made)) {
-		template, _ := l.made[key].at()
+		v := l.made[key]
+		// A template that sets no key leaves the broker's own credential of that name in place.
+		if last := len(v.credentials) - 1; v.fallback == nil && last > 0 && v.credentials[last] == key && !l.removed[key] {
+			v.credentials = v.credentials[:last]
+		}
+		template, _ := v.template(false)
 		if secret.Template[key] = v1.SecretTemplate(template); len(validation.IsConfigMapKey(key)) > 0 {
 			c.fail("spec.secretTransforms", "%q cannot be a key of a Secret", key)
 		}
@@ -154,7 +194,5 @@ func (l layout) selection(nodes []jsonpath.Node) (string, bool) {
 			return "", false
 		}
 	}
-	v, present := l.get(first.Value)
-	template, ok := v.at(path...)
-	return template, present && ok
+	return l.get(first.Value).template(!l.borrowed, path...)
 }

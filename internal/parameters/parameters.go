@@ -55,6 +55,7 @@ type Set struct {
 	Secrets []string
 
 	secretPointers map[string]bool
+	flaws          []flaw
 }
 
 // object is a decoded JSON object, whose values can be of any JSON type.
@@ -81,8 +82,11 @@ func Merge(inline []byte, sources []Source) (Set, error) {
 	merged, allowance := object{}, yamlsize.Allowance(MaxBytes)
 	if len(inline) > 0 {
 		var err error
-		if merged, err = parseObject(inline, &allowance); err != nil {
+		if merged, _, err = parseObject(inline, &allowance); err != nil {
 			return Set{}, fmt.Errorf("spec.parameters %w", err)
+		}
+		for _, name := range slices.Sorted(maps.Keys(merged)) {
+			set.noteLongNumbers([]string{name}, merged[name], "the number at %s in spec.parameters is too long for Kubernetes to store exactly; "+LongNumberAdvice)
 		}
 	}
 	for _, source := range sources {
@@ -126,10 +130,16 @@ func (s *Set) add(into object, source Source, allowance *yamlsize.Allowance) err
 	}
 	if source.Path != "" {
 		value := strings.TrimSuffix(strings.TrimSuffix(string(content), "\n"), "\r")
+		if value == "" {
+			s.flaws = append(s.flaws, flaw{format: "%s is empty; fill it in, or to send an empty string, set that in spec.parameters instead", subject: source.Name})
+		}
 		added(source.Path, value)
 		return setAt(into, source.Path, value)
 	}
-	from, err := parseObject(content, allowance)
+	from, damage, err := parseObject(content, allowance)
+	if damage != "" {
+		s.flaws = append(s.flaws, flaw{format: "%s " + damage, subject: source.Name})
+	}
 	if _, noObject := errors.AsType[notObjectError](err); noObject && !source.File {
 		return fmt.Errorf("%w, or to send it as one string, give it a path", err)
 	} else if err != nil {

@@ -2,12 +2,14 @@ package parameters
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
 	"regexp"
 
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -19,35 +21,40 @@ func (e notObjectError) Error() string { return string(e) }
 // looksLikeJSON matches text that must not be parsed as YAML, which would read a comment or a curly quote as part of a value.
 var looksLikeJSON = regexp.MustCompile(`^\s*(//|/\*|\{\s*(["“”„]|//|/\*))`)
 
-// parseObject reads JSON or YAML, and keeps numbers exact.
-func parseObject(text []byte, allowance *yamlsize.Allowance) (object, error) {
-	value, err := decodeJSON(text)
+// parseObject reads JSON or YAML, and keeps numbers exact. damage describes text that can be read, and is unlikely to be
+// what its author meant.
+func parseObject(content []byte, allowance *yamlsize.Allowance) (parsed object, damage string, err error) {
+	value, err := decodeJSON(content)
 	switch {
 	case err == nil:
-		err = checkKeys(text)
-	case looksLikeJSON.Match(text):
-		end := len(bytes.TrimSpace(text))
-		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(text, new(json.RawMessage))); ok {
+		err = checkKeys(content)
+	case looksLikeJSON.Match(content):
+		end := len(bytes.TrimSpace(content))
+		if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(content, new(json.RawMessage))); ok {
 			end = max(int(syntax.Offset)-1, 0)
 		}
-		err = fmt.Errorf("is not valid JSON (see line %d), which has straight quotes, no comments and no trailing commas", lineAt(text, end))
+		advice := ", which has straight quotes, no comments and no trailing commas"
+		if pasted := text.PasteAdvice(string(content)); pasted != "" {
+			advice = "; " + pasted
+		}
+		err = fmt.Errorf("is not valid JSON (see line %d)%s", lineAt(content, end), advice)
 	default:
-		value, err = decodeYAML(text, allowance)
+		value, damage, err = decodeYAML(content, allowance)
 	}
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	switch v := value.(type) {
 	case nil:
-		return object{}, nil
+		return object{}, "is empty; fill it in, or write {} for no parameters", nil
 	case object:
-		return v, nil
+		return v, damage, nil
 	}
-	return nil, notObjectError(`is not a JSON or YAML object; write it as lines of "name: value"`)
+	return nil, "", notObjectError("is not a JSON or YAML object; " + cmp.Or(text.PasteAdvice(string(content)), `write it as lines of "name: value"`))
 }
 
-func decodeJSON(text []byte) (any, error) {
-	decoder := json.NewDecoder(bytes.NewReader(text))
+func decodeJSON(content []byte) (any, error) {
+	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.UseNumber()
 	var value any
 	if err := decoder.Decode(&value); err != nil {
@@ -59,11 +66,11 @@ func decodeJSON(text []byte) (any, error) {
 	return value, nil
 }
 
-func lineAt(text []byte, offset int) int { return bytes.Count(text[:offset], []byte("\n")) + 1 }
+func lineAt(content []byte, offset int) int { return bytes.Count(content[:offset], []byte("\n")) + 1 }
 
 // checkKeys refuses valid JSON that repeats a key, since one of the values would be lost.
-func checkKeys(text []byte) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
+func checkKeys(content []byte) error {
+	decoder := json.NewDecoder(bytes.NewReader(content))
 	decoder.UseNumber()
 	var open []map[string]bool
 	for token, err := decoder.Token(); err == nil; token, err = decoder.Token() {
@@ -73,9 +80,9 @@ func checkKeys(text []byte) error {
 			open = append(open, map[string]bool{})
 		case token == json.Delim('}'):
 			open = open[:len(open)-1]
-		case isString && bytes.HasPrefix(bytes.TrimLeft(text[offset:], " \t\r\n"), []byte(":")):
+		case isString && bytes.HasPrefix(bytes.TrimLeft(content[offset:], " \t\r\n"), []byte(":")):
 			if open[len(open)-1][key] {
-				return repeatedKey(lineAt(text, offset))
+				return repeatedKey(lineAt(content, offset))
 			}
 			open[len(open)-1][key] = true
 		}

@@ -2,6 +2,7 @@ package parameters
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/chandler-catalog/chandler/internal/text"
 	"github.com/chandler-catalog/chandler/internal/yamlsize"
 )
 
@@ -22,36 +24,54 @@ var (
 
 // decodeYAML reads one document. It works on nodes, because decoding to Go values would turn
 // "no" into false or 010 into 8, and would round long numbers.
-func decodeYAML(text []byte, allowance *yamlsize.Allowance) (any, error) {
-	if len(text) > MaxBytes {
-		return nil, fmt.Errorf("has %d KiB that are not JSON, and the limit for YAML is %d KiB; send less", len(text)>>10+1, MaxBytes>>10)
+func decodeYAML(content []byte, allowance *yamlsize.Allowance) (found any, damage string, err error) {
+	if len(content) > MaxBytes {
+		return nil, "", fmt.Errorf("has %d KiB that are not JSON, and the limit for YAML is %d KiB; send less", len(content)>>10+1, MaxBytes>>10)
 	}
-	var found any
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder := yaml.NewDecoder(bytes.NewReader(content))
 	for {
 		var document yaml.Node
 		if err := decoder.Decode(&document); errors.Is(err, io.EOF) {
-			return found, nil
+			return found, damage, nil
 		} else if err != nil {
 			// The parser's own message can quote the text.
 			where := yamlLine.FindString(err.Error())
 			if where != "" {
 				where = " (see " + where + ")"
 			}
-			return nil, notObjectError("is neither JSON nor YAML" + where + "; correct it")
+			return nil, "", notObjectError("is neither JSON nor YAML" + where + "; " + cmp.Or(text.YAMLAdvice(string(content)), "correct it"))
 		}
 		if !allowance.Spend(document.Content[0]) {
-			return nil, fmt.Errorf("takes the parameters past the limit of %d KiB, with each YAML alias counted as what it names; send less", MaxBytes>>10)
+			return nil, "", fmt.Errorf("takes the parameters past the limit of %d KiB, with each YAML alias counted as what it names; send less", MaxBytes>>10)
+		}
+		if line := strayNoBreakSpace(&document); line > 0 {
+			damage = fmt.Sprintf("has a no-break space on line %d, which YAML reads as text; %s", line, text.NoBreakSpaceAdvice)
 		}
 		switch value, err := readNode(document.Content[0], 0); {
 		case err != nil:
-			return nil, err
+			return nil, "", err
 		case value != nil && found != nil:
-			return nil, errors.New("holds several YAML documents, and must hold one")
+			return nil, "", errors.New("holds several YAML documents, and must hold one")
 		case value != nil:
 			found = value
 		}
 	}
+}
+
+// spaceInSyntax matches an unquoted key or value in which a no-break space stands where YAML's syntax has a space.
+var spaceInSyntax = regexp.MustCompile(`^-?\x{A0}|:\x{A0}|\x{A0}$`)
+
+// strayNoBreakSpace returns the line of the first such key or value, or 0.
+func strayNoBreakSpace(node *yaml.Node) int {
+	if node.Kind == yaml.ScalarNode && node.Style == 0 && spaceInSyntax.MatchString(node.Value) {
+		return node.Line
+	}
+	for _, child := range node.Content {
+		if line := strayNoBreakSpace(child); line > 0 {
+			return line
+		}
+	}
+	return 0
 }
 
 // readNode turns a node into a JSON value.

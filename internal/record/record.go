@@ -9,6 +9,7 @@
 package record
 
 import (
+	"cmp"
 	"encoding/json"
 	"slices"
 	"time"
@@ -209,4 +210,23 @@ func (r *Record) OtherPlanOf(res *Resource) v1.CatalogEntry {
 		return res.Change.Plan
 	}
 	return res.OtherPlan
+}
+
+// FollowPlan sets the service and the plan of a binding's record to those of its instance. If the instance has moved to
+// another plan, each binding remembers the one that it was made with. A new id under the same name is no move.
+func (r *Record) FollowPlan(service, plan v1.CatalogEntry) {
+	if plan.ID != r.Plan.ID && plan.Name != r.Plan.Name {
+		r.Resources = slices.Clone(r.Resources)
+		for i := range r.Resources {
+			res := &r.Resources[i]
+			if res.Live() {
+				// An orphan too is unbound under the current plan first, since a strict broker refuses any other.
+				res.BoundPlanID, res.PlanID = cmp.Or(res.BoundPlanID, res.PlanID, r.Plan.ID), ""
+			}
+			if res.BoundPlanID == plan.ID {
+				res.BoundPlanID, res.PlanFallback = "", ""
+			}
+		}
+	}
+	r.Service, r.Plan = service, plan
 }

@@ -21,6 +21,13 @@ type Resource struct {
 	Sent Request `json:"sent,omitzero"`
 	// PlanID is the plan that an orphan was created with, since the record's plan may change afterwards.
 	PlanID string `json:"planID,omitempty"`
+	// BoundPlanID is the plan that a binding was made with, if its instance has changed plan since. PlanFallback is set
+	// while unbinds name that plan.
+	BoundPlanID  string       `json:"boundPlan,omitempty"`
+	PlanFallback PlanFallback `json:"planFallback,omitempty"`
+	// AwaitsRotation means that a routine check found a binding [Missing]. Someone may have revoked it on purpose, so
+	// that is no reason to replace it.
+	AwaitsRotation bool `json:"awaitsRotation,omitempty"`
 
 	// Sending is the intent that is saved before a request, and cleared by the reply. If it is set when a reconcile
 	// starts, the reply was lost.
@@ -195,6 +202,17 @@ const (
 	Missing Health = "missing"
 	// Unusable was broken by a failed operation, according to the broker.
 	Unusable Health = "unusable"
+)
+
+// PlanFallback says why an unbind names the plan that the binding was made with. The zero value means that it names
+// the current plan.
+type PlanFallback string
+
+const (
+	// FallbackAfterGone follows the answer that the binding does not exist under the current plan.
+	FallbackAfterGone PlanFallback = "gone"
+	// FallbackAfterRefusal follows the refusal of an unbind under the current plan.
+	FallbackAfterRefusal PlanFallback = "refused"
 )
 
 // Live reports whether the resource may exist at the broker and belongs to this object, and so needs deleting.

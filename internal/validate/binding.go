@@ -15,9 +15,9 @@ import (
 )
 
 func (c *checker) checkBindings(ctx context.Context) error {
-	writers := map[types.NamespacedName]*object{}
+	writers := map[scopedName]*object{}
 	for _, o := range c.bindings {
-		secret := types.NamespacedName{Namespace: o.Namespace, Name: naming.SecretNameOf(o.value)}
+		secret := scopedName{o.Overlay, types.NamespacedName{Namespace: o.Namespace, Name: naming.SecretNameOf(o.value)}}
 		if other := writers[secret]; other != nil && other.Name != o.Name {
 			o.fail(spec("secret", "name"), "binding %s, at %s, has the Secret %s already; set spec.secret.name", other.Name, other.Where(), secret.Name)
 		}
@@ -50,7 +50,7 @@ func (c *checker) checkBinding(ctx context.Context, o typed[v1.ServiceBinding]) 
 		if problem := rules.CheckBindable(found.plan); problem != nil {
 			o.fail(spec("instanceRef"), "%s", problem.Message)
 		} else if merged {
-			params.reportViolations(catalog.CheckParameters(found.plan.Spec.Schemas.Bind, params.JSON(), params.IsSecret))
+			params.checkCreate(found.plan, found.plan.Spec.Schemas.Bind)
 		}
 	}
 	return nil
@@ -58,7 +58,10 @@ func (c *checker) checkBinding(ctx context.Context, o typed[v1.ServiceBinding]) 
 
 // serviceOf finds a binding's instance among the manifests, or else in the cluster. It reports one that is in neither.
 func (c *checker) serviceOf(ctx context.Context, binding *object, name types.NamespacedName) (service, error) {
-	if found, ok := c.services[name]; ok || c.declared[instanceKind][name] != nil {
+	if found, ok := c.services[scopedName{binding.Overlay, name}]; ok {
+		return found, nil
+	}
+	if found, ok := c.services[scopedName{anyOverlay, name}]; ok || c.declared[instanceKind][name] != nil {
 		return found, nil
 	}
 	existing, known, err := c.readInstance(ctx, name)
@@ -68,8 +71,8 @@ func (c *checker) serviceOf(ctx context.Context, binding *object, name types.Nam
 	if existing != nil {
 		listing, err := c.listing(ctx, name.Namespace)
 		_, plan := actions.EntriesOf(listing, existing)
-		c.services[name] = service{existing, plan}
-		return c.services[name], err
+		c.services[scopedName{anyOverlay, name}] = service{existing, plan}
+		return service{existing, plan}, err
 	}
 	var names []string
 	for declared := range c.declared[instanceKind] {

@@ -24,6 +24,17 @@ type fileCatalog struct {
 	brokerGuessed bool
 }
 
+// ReadPlans returns the plans in catalog files, which have the forms of [Options.CatalogFiles].
+func ReadPlans(files []string) ([]*v1.ServicePlan, error) {
+	var c checker
+	for _, file := range files {
+		if err := c.readCatalog(file); err != nil {
+			return nil, err
+		}
+	}
+	return c.files.Plans, nil
+}
+
 // readCatalog reads exported classes and plans, or else a broker's reply to GET /v2/catalog.
 func (c *checker) readCatalog(file string) error {
 	text, err := manifest.ReadText(file)
@@ -57,16 +68,15 @@ func (c *checker) readCatalog(file string) error {
 			c.report.caveat("%s: %s", file, warning)
 		}
 	}
-	offers := broker.value.Spec.Offers
-	published := imported.Published(offers)
-	if err := catalog.CheckOffers(offers, published.Plans); err != nil {
+	published := imported.PublishedBy(broker.value.Spec)
+	if err := catalog.CheckOffers(broker.value.Spec.Offers, published.Plans); err != nil {
 		broker.fail(spec("offers"), "%v", err)
 	}
 	c.files.Classes, c.files.Plans = append(c.files.Classes, published.Classes...), append(c.files.Plans, published.Plans...)
 	return nil
 }
 
-const catalogForms = "--catalog takes a broker's reply to GET /v2/catalog, or the output of: kubectl get serviceclasses,serviceplans -A -o yaml"
+const catalogForms = "--catalog takes a broker's reply to GET /v2/catalog, or the output of: kubectl get serviceclasses.chandler.dev,serviceplans.chandler.dev -A -o yaml"
 
 func (f *fileCatalog) addExport(objects []manifest.Object) error {
 	classes, plans := len(f.Classes), len(f.Plans)

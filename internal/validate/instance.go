@@ -21,6 +21,9 @@ type service struct {
 	plan     *v1.ServicePlan
 }
 
+// anyOverlay stands for every overlay in a scopedName. No folder has this name.
+const anyOverlay = "\x00"
+
 // readInstance returns the cluster's instance of that name, or nil. known is false if the cluster could not be asked.
 func (c *checker) readInstance(ctx context.Context, name types.NamespacedName) (instance *v1.ServiceInstance, known bool, err error) {
 	if c.opts.Cluster == nil || name.Name == "" {
@@ -48,7 +51,8 @@ func (c *checker) checkInstance(ctx context.Context, o typed[v1.ServiceInstance]
 	} else {
 		found.plan = c.checkOrder(o, listing)
 	}
-	c.services[o.key()] = found
+	// A binding in another overlay, or in none, gets the last instance of the name.
+	c.services[scopedName{o.Overlay, o.key()}], c.services[scopedName{anyOverlay, o.key()}] = found, found
 	return nil
 }
 
@@ -85,7 +89,7 @@ func (c *checker) checkOrder(o typed[v1.ServiceInstance], listing catalog.Listin
 		return nil
 	}
 	if offer, _ := listing.Offer(plan); merged && (offer.DefaultParameters == nil || params.addDefaults(offer.DefaultParameters.Raw)) {
-		params.reportViolations(catalog.CheckParameters(plan.Spec.Schemas.Create, params.JSON(), params.IsSecret))
+		params.checkCreate(plan, plan.Spec.Schemas.Create)
 	}
 	return plan
 }

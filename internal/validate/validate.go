@@ -19,6 +19,8 @@ import (
 	"github.com/chandler-catalog/chandler/internal/actions"
 	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/manifest"
+	"github.com/chandler-catalog/chandler/internal/parameters"
+	"github.com/chandler-catalog/chandler/internal/text"
 )
 
 // Options say what manifests are checked against.
@@ -43,7 +45,11 @@ func (o *object) key() types.NamespacedName {
 }
 
 func (o *object) addFinding(severity actions.Severity, path []string, format string, args ...any) {
-	finding := Finding{o.File, o.LineOf(path...), severity, o.Kind + " " + o.key().String(), fmt.Sprintf(format, args...)}
+	o.addFindingAt(o.Where(path...), severity, format, args...)
+}
+
+func (o *object) addFindingAt(at manifest.Location, severity actions.Severity, format string, args ...any) {
+	finding := Finding{at.File, at.Line, severity, o.Kind + " " + o.key().String(), fmt.Sprintf(format, args...)}
 	o.report.Findings = append(o.report.Findings, finding)
 }
 
@@ -78,7 +84,13 @@ type checker struct {
 	files    fileCatalog
 	listings map[string]catalog.Listing
 	// services holds what is known of each instance that has been checked or read from the cluster.
-	services map[types.NamespacedName]service
+	services map[scopedName]service
+}
+
+// A scopedName names an object within one overlay of kustomize. Overlays are for different clusters, and repeat each other's names.
+type scopedName struct {
+	overlay string
+	types.NamespacedName
 }
 
 // Check checks the objects and reports the errors that [manifest.Read] returned. It fails only if it cannot read the
@@ -87,14 +99,16 @@ func Check(ctx context.Context, objects []manifest.Object, readErr error, opts O
 	c := &checker{
 		opts: opts, report: Report{Findings: []Finding{}},
 		declared: map[string]map[types.NamespacedName]*object{}, labels: map[string]map[string]string{},
-		listings: map[string]catalog.Listing{}, services: map[types.NamespacedName]service{},
+		listings: map[string]catalog.Listing{}, services: map[scopedName]service{},
 	}
 	for _, fault := range manifest.Errors(readErr) {
 		c.report.Findings = append(c.report.Findings, Finding{File: fault.File, Line: fault.Line, Severity: actions.Error, Message: fault.Message})
 	}
 	for _, o := range objects {
-		if err := c.checkObject(ctx, &object{o, &c.report}); err != nil {
-			return Report{}, err
+		for _, whole := range c.unwrap(o) {
+			if err := c.checkObject(ctx, &object{whole, &c.report}); err != nil {
+				return Report{}, err
+			}
 		}
 	}
 	for _, file := range opts.CatalogFiles {
@@ -113,7 +127,34 @@ func Check(ctx context.Context, objects []manifest.Object, readErr error, opts O
 	slices.SortFunc(c.report.Findings, func(a, b Finding) int {
 		return cmp.Or(cmp.Compare(a.File, b.File), cmp.Compare(a.Line, b.Line), cmp.Compare(a.Message, b.Message))
 	})
+	c.report.Findings = slices.Compact(c.report.Findings) // A fault in a base shows in each overlay.
 	return c.report, nil
+}
+
+// unwrap returns the whole objects that a manifest stands for, and adds a caveat for what cannot be checked.
+func (c *checker) unwrap(o manifest.Object) (whole []manifest.Object) {
+	switch {
+	case o.NotBuilt != "":
+		c.report.caveat("%s is not built, so its files are checked one by one: %s", o.File, o.NotBuilt)
+	case o.IsPatch:
+		c.report.Skipped++
+		c.report.caveat("%s is a patch, and is not checked by itself; check its kustomization's folder, or the output of: kubectl kustomize FOLDER", o.File)
+		return nil
+	}
+	if len(o.Objects) == 0 {
+		return []manifest.Object{o}
+	}
+	for _, item := range o.Objects {
+		filled, unset := o.FillIn(item)
+		if unset != nil && item.APIVersion == v1.GroupVersion.String() {
+			c.report.Skipped++
+			c.report.caveat("%s: %s %s is not checked, since its template has no value for %s; check the output of: oc process --local -f %s",
+				item.Where(), item.Kind, item.Name, text.ShortList(unset), o.File)
+		} else {
+			whole = append(whole, filled)
+		}
+	}
+	return whole
 }
 
 // checkObject checks one manifest on its own, and keeps it for the checks that need the others.
@@ -141,11 +182,25 @@ func (c *checker) checkObject(ctx context.Context, o *object) error {
 	case o.Kind == classKind || o.Kind == planKind:
 		o.warn([]string{"kind"}, "classes and plans mirror a broker's catalog, and only the controller writes them; leave this one out")
 	default:
-		if body := schema.check(ctx, o); body != nil {
+		if body := schema.check(ctx, o); body != nil && o.checkNumbers() {
 			return c.keep(o, body)
 		}
 	}
 	return nil
+}
+
+// checkNumbers reports each number among the parameters and the default parameters that Kubernetes would round, and returns
+// whether there is none.
+func (o *object) checkNumbers() bool {
+	inline, defaults := o.RoundedNumbers(spec("parameters")...), o.RoundedNumbers(spec("offers")...)
+	const problem = "this number has more digits than Kubernetes keeps, so the broker would get another; "
+	for _, at := range inline {
+		o.addFindingAt(at, actions.Error, problem+parameters.LongNumberAdvice)
+	}
+	for _, at := range defaults {
+		o.addFindingAt(at, actions.Error, problem+"put it in quotes if the broker takes a string, or else leave it to each instance's spec.parametersFrom")
+	}
+	return len(inline)+len(defaults) == 0
 }
 
 const (
@@ -173,7 +228,7 @@ func (c *checker) declare(o *object) {
 	if c.declared[o.Kind] == nil {
 		c.declared[o.Kind] = map[types.NamespacedName]*object{}
 	}
-	if earlier := c.declared[o.Kind][o.key()]; earlier != nil && o.Name != "" {
+	if earlier := c.declared[o.Kind][o.key()]; earlier != nil && o.Name != "" && earlier.Overlay == o.Overlay {
 		o.warn([]string{"metadata", "name"}, "it is also at %s, and the last to be applied wins", earlier.Where())
 	}
 	c.declared[o.Kind][o.key()] = o

@@ -7,7 +7,7 @@ import (
 	"runtime/debug"
 )
 
-// release is set by the linker in make dist and make image.
+// release is set by the linker in make image and in a release.
 var release string
 
 // Info describes a build.

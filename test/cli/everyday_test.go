@@ -291,7 +291,7 @@ func TestAPasswordStaysOutOfTheSpecWithNoSchema(t *testing.T) {
 	typed(e, `provision db --class $CLASS --plan small --wait --params-json {"admin":{"apiKey":"`+storePassword+`"},"token":3} -p user=me -p password=`+storePassword).OK()
 	wantSent(e, fb.Provision, `{"admin":{"apiKey":"`+storePassword+`"},"password":"`+storePassword+`","token":3,"user":"me"}`)
 	db := e.Instance("db")
-	if e.Get(db); string(db.Spec.Parameters.Raw) != `{"token":3,"user":"me"}` {
+	if e.Get(db); string(db.Spec.Parameters.Raw) != `{"user":"me"}` {
 		t.Errorf("the spec holds %s", db.Spec.Parameters.Raw)
 	}
 }

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/prometheus/common/expfmt"
 	"github.com/prometheus/common/model"
@@ -77,13 +78,13 @@ func namespaceDeletionIsLinear(s scene) {
 	}
 	s.Create(all...)
 	s.WaitReady(all...)
-	before := crdReads(s)
+	before, began := crdReads(s), time.Now()
 	s.Delete(&corev1.Namespace{ObjectMeta: metav1.ObjectMeta{Name: s.Namespace}})
 	s.WaitGone(s.Instance("db"))
 	// Each object asks once, and again for every ten seconds that it waits.
-	reads := crdReads(s) - before
-	if s.T.Logf("%d reads for %d bindings", reads, bindings); reads < bindings || reads > 4*bindings {
-		s.T.Errorf("want between one and four reads for each")
+	reads, most := crdReads(s)-before, max(4, 2+int(time.Since(began)/(10*time.Second)))
+	if s.T.Logf("%d reads for %d bindings", reads, bindings); reads < bindings || reads > most*bindings {
+		s.T.Errorf("want between 1 and %d reads for each", most)
 	}
 	if left := s.Broker.LiveBindings(); len(left) > 0 {
 		s.T.Errorf("the broker still has %d bindings", len(left))

@@ -41,6 +41,7 @@ func TestEachOperationShowsItsProgressAndBecomesEvents(t *testing.T) {
 
 func TestDashboardAndMetadataOutlastRepliesThatLackThem(t *testing.T) {
 	r := newRig(t, rigOptions{})
+	r.Next(faultybroker.FetchInstance).Reply(200, `{}`)
 	r.Next(faultybroker.Provision).AfterWork().Reply(202,
 		`{"dashboard_url":"https://db.invalid/1","metadata":{"labels":{"tier":"gold","zone":"a"},"attributes":{"engine":"17"}}}`)
 	in := r.ready("orders", `{}`)
@@ -81,7 +82,7 @@ func TestPollingGoesOnThroughErrors(t *testing.T) {
 	r.Next(faultybroker.PollInstance).Reply(200, `{"state":"nearly"}`)
 	r.Next(faultybroker.Provision).Async(faultybroker.Async{})
 	in := r.ready("orders", `{}`)
-	r.equal("answers", in.statuses(), []int{202, 400, 404, 410, 500, 200, 200})
+	r.equal("answers", in.statuses(faultybroker.Provision, faultybroker.PollInstance), []int{202, 400, 404, 410, 500, 200, 200})
 }
 
 func TestDeletionIsSentAgainWhenItsPollFailsOrFindsNothing(t *testing.T) {

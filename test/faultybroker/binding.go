@@ -215,7 +215,7 @@ func (b *Broker) bindAgain(r *request, bd *binding) reply {
 
 func (b *Broker) unbind(r *request) reply {
 	switch in, bd := b.liveInstance(r.InstanceID), b.liveBinding(r.InstanceID, r.BindingID); {
-	case bd == nil:
+	case bd == nil || b.hiddenByPlan(r, bd):
 		return b.gone()
 	case !in.hasPlan(r.Query.Get("service_id"), r.Query.Get("plan_id")):
 		return in.wrongPlan()
@@ -229,7 +229,7 @@ func (b *Broker) unbind(r *request) reply {
 func (b *Broker) fetchBinding(r *request) reply {
 	in, bd := b.liveInstance(r.InstanceID), b.liveBinding(r.InstanceID, r.BindingID)
 	switch {
-	case bd == nil || bd.state() != Ready:
+	case bd == nil || b.hiddenByPlan(r, bd), bd.state() != Ready && !b.has(FetchGivesUnfinishedBindings):
 		return refuse(http.StatusNotFound, "no such binding")
 	case !b.catalog.offer(in.ServiceID, in.PlanID).bindingsRetrievable:
 		return refuse(http.StatusBadRequest, "bindings cannot be fetched")

@@ -32,6 +32,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 )
@@ -59,7 +60,7 @@ type Broker struct {
 
 	mu            sync.Mutex
 	server        *http.Server // nil while down
-	listener      net.Listener
+	listener      *net.TCPListener
 	closed        bool
 	authorization string
 	versions      []string
@@ -116,6 +117,7 @@ func New(opts Options) (*Broker, error) {
 }
 
 func (b *Broker) listen(l net.Listener) {
+	b.listener = l.(*net.TCPListener)
 	if b.tls != nil {
 		l = tls.NewListener(l, b.tls)
 	}
@@ -124,7 +126,7 @@ func (b *Broker) listen(l net.Listener) {
 		ReadHeaderTimeout: time.Minute,
 		ErrorLog:          log.New(io.Discard, "", 0), // tests fail handshakes on purpose
 	}
-	b.server, b.listener = server, l
+	b.server = server
 	go func() { _ = server.Serve(l) }()
 }
 
@@ -168,9 +170,18 @@ func (b *Broker) Down() {
 	b.server = nil
 	b.mu.Unlock()
 	if server != nil {
-		_ = listener.Close() // the server may not have taken it over yet
+		stopListening(listener) // the server may not have taken it over yet
 		_ = server.Close()
 	}
+}
+
+// stopListening frees the port at once. Closing is not enough: a program that another test is starting holds a copy
+// of the socket for a moment, which would go on listening.
+func stopListening(l *net.TCPListener) {
+	if socket, err := l.SyscallConn(); err == nil {
+		_ = socket.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
+	}
+	_ = l.Close()
 }
 
 // Up brings the broker back on the same port.

@@ -156,10 +156,13 @@ func (b *Broker) provision(r *request) reply {
 		return asyncRequired()
 	}
 	b.addInstance(in)
-	if op != nil {
-		return op.accepted(in.summary())
+	switch {
+	case op == nil:
+		return answer(created, in.summary())
+	case b.has(DashboardOnlyWhenDone):
+		return op.accepted(object{})
 	}
-	return answer(created, in.summary())
+	return op.accepted(in.summary())
 }
 
 func (b *Broker) update(r *request) reply {

@@ -41,6 +41,13 @@ const (
 	// NewIDsOnRestart gives services and plans new ids under the same names at each [Broker.Up],
 	// and refuses the old ones. Instances move to the new ids.
 	NewIDsOnRestart
+	// DashboardOnlyWhenDone leaves the dashboard URL and the metadata out of a 202, so that only a fetch reveals them.
+	DashboardOnlyWhenDone
+	// BindingsKeepTheirPlan finds a binding only under the plan that it was made with. Under any other, it answers
+	// an unbind with 410 and a fetch with 404.
+	BindingsKeepTheirPlan
+	// FetchGivesUnfinishedBindings answers a fetch with credentials while the bind is running, and after it has failed.
+	FetchGivesUnfinishedBindings
 )
 
 // SetQuirks replaces the quirks in play. Zero makes the broker correct again.
@@ -59,6 +66,11 @@ func (b *Broker) oddRepeat(r *resource) (reply, bool) {
 		return answer(http.StatusOK, object{}), true
 	}
 	return reply{}, false
+}
+
+// hiddenByPlan reports whether a request names a plan under which the broker does not find the binding.
+func (b *Broker) hiddenByPlan(r *request, bd *binding) bool {
+	return b.has(BindingsKeepTheirPlan) && r.Query.Get("plan_id") != bd.origin.PlanID
 }
 
 func (b *Broker) gone() reply {

@@ -32,6 +32,7 @@ import (
 	"fmt"
 	"os"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"time"
@@ -46,8 +47,9 @@ const GlobalNamespace = "chandler-catalog"
 // Timeout bounds each wait. It is generous, because it only costs time when a test fails.
 const Timeout = 2 * time.Minute
 
-// parallelism is far above the number of cores, because the tests mostly wait.
-const parallelism = "16"
+// Parallelism is how many tests run at once. It is far above the number of cores, because the tests mostly wait. A package
+// whose tests each start a cluster lowers it before it calls [Main].
+var Parallelism = 16
 
 // Speedup is how many times shorter back-off is on the [Fast] cluster.
 const Speedup = 5
@@ -67,7 +69,7 @@ var (
 // Main runs a package's tests and exits. The controllers of its shared clusters get these extra flags.
 func Main(m *testing.M, controllerFlags ...string) {
 	// The command line is parsed later, so -parallel still wins.
-	if err := flag.Set("test.parallel", parallelism); err != nil {
+	if err := flag.Set("test.parallel", strconv.Itoa(Parallelism)); err != nil {
 		panic(err)
 	}
 	log.SetLogger(logr.Discard())

@@ -21,7 +21,7 @@ import (
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 
-// hostMap keeps the service's host in a ConfigMap. docs/expose.md shows it.
+// hostMap keeps the service's host in a ConfigMap. docs/library.md shows it.
 type hostMap struct {
 	control.Binding
 	found *corev1.ConfigMap

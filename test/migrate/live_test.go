@@ -83,7 +83,7 @@ func TestWhatCouldDoHarmBlocksThePlan(t *testing.T) {
 	if s.Exists(s.newBinding("fine")) || s.Exists(s.newInstance("lost")) {
 		t.Error("a skipped object was taken over")
 	}
-	wantText(t, s.migrate(flags...).OK(), "Skipped objects (2)", "would order anew", "kubectl get chandler -A")
+	wantText(t, s.migrate(flags...).OK(), "Skipped objects (2)", "would order anew", "kubectl get serviceinstances.chandler.dev,servicebindings.chandler.dev -A")
 	s.WaitReady(replanned, rewritten, s.newInstance("ordered"), s.newInstance("busy"), s.newBinding("fine"))
 	s.wantUntouched()
 }

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
-	"strings"
 	"testing"
 	"time"
 
@@ -23,10 +22,7 @@ const batch = 10
 
 func TestTwoReplicasFromThePlainManifestsLoseAndDuplicateNothing(t *testing.T) {
 	e := emptyCluster(t)
-	manifests := harness.ProjectFile("config/install.yaml")
-	if strings.Contains(e.Kubectl("api-resources", "--api-group", "admissionregistration.k8s.io").OK(), "MutatingAdmissionPolicy") {
-		manifests = harness.ProjectFile("config/install-1.36.yaml")
-	}
+	manifests := plainManifests(e)
 	e.Run("", e.ControlPlane.Kubectl, "apply", "--server-side", "--filename", manifests).OK()
 	e.Kubectl("wait", "crd", "--all", "--for", "condition=Established").OK()
 	wantRestrictedPod(e)

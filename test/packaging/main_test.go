@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"testing"
 
@@ -18,7 +19,11 @@ import (
 	"github.com/chandler-catalog/chandler/test/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	// More control planes at once would starve each other, and the suites that run beside this one.
+	harness.Parallelism = 3
+	harness.Main(m)
+}
 
 var (
 	chart      = harness.ProjectFile("charts/chandler")
@@ -63,6 +68,18 @@ func system(name string) metav1.ObjectMeta {
 	return metav1.ObjectMeta{Namespace: harness.SystemNamespace, Name: name}
 }
 
+func inGlobal(name string) metav1.ObjectMeta {
+	return metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: name}
+}
+
+// plainManifests returns the path of the file for the cluster's version.
+func plainManifests(e *harness.Env) string {
+	if strings.Contains(e.Kubectl("api-resources", "--api-group", "admissionregistration.k8s.io").OK(), "MutatingAdmissionPolicy") {
+		return harness.ProjectFile("config/install-1.36.yaml")
+	}
+	return harness.ProjectFile("config/install.yaml")
+}
+
 func podSpec(e *harness.Env) corev1.PodSpec { return podSpecOf(e, "chandler") }
 
 func podSpecOf(e *harness.Env, name string) corev1.PodSpec {
@@ -78,12 +95,17 @@ func startPod(e *harness.Env, flags ...string) *harness.Controller {
 	if args[0] != "controller" {
 		e.T.Fatalf("the pod's arguments are %q", args)
 	}
-	// The mutating policy answers 503 until the API server has read the schemas of new types.
+	awaitTypes(e)
+	return e.StartController(e.T, append(args[1:], flags...)...)
+}
+
+// awaitTypes outlasts the 503 that the mutating policy answers until the API server has read the schemas of new types.
+func awaitTypes(e *harness.Env) {
+	e.T.Helper()
 	e.Eventually("the types to be writable", func() bool {
 		return e.Client.Create(e.T.Context(), e.Instance("probe"), client.DryRunAll) == nil &&
 			e.Client.Create(e.T.Context(), e.Binding("probe", "probe"), client.DryRunAll) == nil
 	})
-	return e.StartController(e.T, append(args[1:], flags...)...)
 }
 
 // wantRestrictedPod asks the API server, in a namespace that must be enforcing the restricted profile.

@@ -9,7 +9,6 @@ import (
 	"github.com/google/go-cmp/cmp"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	v1 "github.com/chandler-catalog/chandler/api/v1"
@@ -20,10 +19,7 @@ import (
 func TestTheFirstInstallRegistersThePostgresBroker(t *testing.T) {
 	e := emptyCluster(t)
 	const enabled = "--set=postgres.enabled=true,postgres.dsnSecret=server"
-	global := func(name string) metav1.ObjectMeta {
-		return metav1.ObjectMeta{Namespace: harness.GlobalNamespace, Name: name}
-	}
-	broker := &v1.ServiceBroker{ObjectMeta: global("postgres")}
+	broker := &v1.ServiceBroker{ObjectMeta: inGlobal("postgres")}
 	deployment := &appsv1.Deployment{ObjectMeta: system("chandler-postgres")}
 
 	helm(e, "install", "chandler", chart, "--create-namespace", enabled).OK()
@@ -41,7 +37,7 @@ func TestTheFirstInstallRegistersThePostgresBroker(t *testing.T) {
 	e.Run("", "env", append([]string{"-i", harness.Binary(t)}, pod.Spec.Containers[0].Args...)...).Fails("CHANDLER_BROKER_PASSWORD")
 
 	// The controller holds the pod's login, and trusts its certificate at the registered address.
-	own, shared := &corev1.Secret{ObjectMeta: system(pod.Spec.Volumes[1].Secret.SecretName)}, &corev1.Secret{ObjectMeta: global(broker.Spec.Auth.Basic.SecretRef.Name)}
+	own, shared := &corev1.Secret{ObjectMeta: system(pod.Spec.Volumes[1].Secret.SecretName)}, &corev1.Secret{ObjectMeta: inGlobal(broker.Spec.Auth.Basic.SecretRef.Name)}
 	e.Get(own)
 	e.Get(shared)
 	if len(own.Data["password"]) < 32 || !cmp.Equal(own.Data["password"], shared.Data["password"]) || shared.Data["tls.key"] != nil || broker.Spec.TLS.CASecretRef.Name != shared.Name {
@@ -57,16 +53,15 @@ func TestTheFirstInstallRegistersThePostgresBroker(t *testing.T) {
 	before := own.Data
 	helm(e, "upgrade", "chandler", chart, enabled, "--set-json",
 		`postgres.offers=[{"maxInstances": 3}],postgres.config={"server": {"port": 6432}, "plans": [{"name": "one", "connectionLimit": 5}]}`).OK()
-	config := &corev1.ConfigMap{ObjectMeta: system(pod.Spec.Volumes[0].ConfigMap.Name)}
-	for _, obj := range []client.Object{broker, own, deployment, config} {
+	for _, obj := range []client.Object{broker, own, deployment} {
 		e.Get(obj)
 	}
 	if broker.UID != uid || len(broker.Spec.Offers) != 1 || !cmp.Equal(before, own.Data) {
 		t.Errorf("the upgrade replaced the broker or its secrets, or left its offers at %v", broker.Spec.Offers)
 	}
-	if _, err := postgres.ParseConfig([]byte(config.Data["config.yaml"])); err != nil || !strings.Contains(config.Data["config.yaml"], "name: one") ||
-		cmp.Equal(pod.Annotations, deployment.Spec.Template.Annotations) {
-		t.Errorf("the pods do not get the configuration %q: %v", config.Data, err)
+	config := deployment.Spec.Template.Annotations["chandler.dev/config"]
+	if _, err := postgres.ParseConfig([]byte(config)); err != nil || !strings.Contains(config, "name: one") {
+		t.Errorf("the pods do not get the configuration %q: %v", config, err)
 	}
 
 	helm(e, "uninstall", "chandler").OK()

@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"net/http"
 	"slices"
 	"time"
 
@@ -26,8 +27,13 @@ type quirks struct {
 	// BadRepeat answers a repeated bind with a password that does not work.
 	BadRepeat bool
 	// Reask gives an asynchronous binding's credentials only to a repeated bind.
-	Reask    bool
-	Lifetime time.Duration
+	Reask bool
+	// EarlyCredentials answers a fetch with credentials while the bind is running, and after it has failed.
+	EarlyCredentials bool
+	// KeepsPlan finds a binding only under the plan that it was made with. StrictPlan refuses to unbind what it does
+	// not have under any plan but the instance's.
+	KeepsPlan, StrictPlan bool
+	Lifetime              time.Duration
 }
 
 // A service is what the broker holds under one id.
@@ -181,6 +187,10 @@ func (s *sim) start(req request, done osb.Outcome) reply {
 // serve answers a request that has reached the broker.
 func (s *sim) serve(req request) reply {
 	svc, op := s.services[req.id], s.running(req.id)
+	if s.KeepsPlan && svc != nil && svc.settings.Plan != req.settings.Plan {
+		s.reach("a binding that is not found under another plan")
+		svc = nil
+	}
 	switch req.action {
 	case record.Create:
 		return s.serveCreate(req)
@@ -190,6 +200,8 @@ func (s *sim) serve(req request) reply {
 		switch {
 		case !s.abilities.Fetchable:
 			return failure(osb.Refused, "")
+		case svc != nil && !svc.works && s.EarlyCredentials:
+			return reply{credentials: &credentials{id: req.id, wrong: true}}
 		case svc == nil || !svc.works:
 			return failure(osb.NotFound, "")
 		case op != nil:
@@ -197,7 +209,7 @@ func (s *sim) serve(req request) reply {
 		case s.Reask:
 			return reply{}
 		}
-		return reply{credentials: &credentials{id: req.id, lifetime: svc.lifetime}}
+		return reply{Outcome: lifecycle.Outcome{Dashboard: dashboardOf(req.id)}, credentials: &credentials{id: req.id, lifetime: svc.lifetime}}
 	case record.Update:
 		switch {
 		case s.NoUpdates:
@@ -210,6 +222,8 @@ func (s *sim) serve(req request) reply {
 		s.fact(req.id).updatedAt = s.versions
 	default:
 		switch {
+		case s.StrictPlan && svc == nil && req.settings.Plan != s.object.spec.Plan:
+			return failure(osb.Refused, "")
 		case svc == nil && s.Never410:
 			return failure(osb.Failed, "")
 		case svc == nil:
@@ -222,6 +236,9 @@ func (s *sim) serve(req request) reply {
 	}
 	return s.start(req, osb.Done)
 }
+
+// dashboardOf is a detail that only a fetch reveals.
+func dashboardOf(id string) string { return "https://dashboard/" + id }
 
 func (s *sim) serveCreate(req request) reply {
 	svc, op := s.services[req.id], s.running(req.id)
@@ -302,6 +319,8 @@ const (
 	failedHalfway
 	late
 	replyLost
+	// unavailable is a 503. It is usually the broker's, and sometimes that of a proxy which lost the reply.
+	unavailable
 	mishapKinds
 )
 
@@ -329,6 +348,13 @@ func (s *sim) exchange(req request) reply {
 		if out.Err.Kind == osb.Failed && req.action == record.Update {
 			out.Err.Damage = osb.Damage{InstanceUnusable: s.chance(30), UpdateUnrepeatable: s.chance(30)}
 		}
+		return out
+	case unavailable:
+		if req.action != record.Update && s.chance(25) {
+			s.serve(req)
+		}
+		out := failure(osb.Failed, "")
+		out.Err.Status = http.StatusServiceUnavailable
 		return out
 	case failedHalfway:
 		if req.action == record.Create && s.services[req.id] == nil {

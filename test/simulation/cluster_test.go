@@ -92,7 +92,7 @@ func (s *sim) reconcile() {
 		r.seen, s.behind = *s.behind, nil
 		s.reach("a stale read")
 	}
-	s.dirty, s.held, s.result = stale, false, lifecycle.Result{}
+	s.dirty, s.held, s.result, s.dashboard = stale, false, lifecycle.Result{}, ""
 	if r.seen.uid == "" {
 		return
 	}
@@ -182,6 +182,9 @@ func (r *reconcile) input(rec *record.Record) lifecycle.Input {
 	}
 	if r.kind == record.Instance {
 		return in
+	}
+	if rec.Live() {
+		rec.FollowPlan(entry("db"), entry(o.spec.Plan))
 	}
 	if spare := r.spare; spare != nil {
 		r.replyStore[spare.id], r.spare = *spare, nil
@@ -317,7 +320,7 @@ func (r *reconcile) Send(rec record.Record, call lifecycle.Call) (lifecycle.Outc
 	r.checkRecorded()
 	r.interleave()
 
-	if r.kind == record.Instance || out.credentials == nil {
+	if r.kind == record.Instance || out.credentials == nil || call.Purpose == lifecycle.FetchPresence {
 		return out.Outcome, nil
 	}
 	if r.fault(r.writeFaults) {

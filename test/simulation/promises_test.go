@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -24,6 +25,8 @@ type facts struct {
 	markedOrphan bool
 	// confirmed says that the broker confirmed a delete.
 	confirmed bool
+	// turnedAway says that its last create got a 503.
+	turnedAway bool
 
 	// The remaining fields waive a check, in cases that no platform could handle.
 
@@ -188,13 +191,14 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 		r.refusals++
 	}
 	svc := r.services[call.ID]
+	r.noteQuirks(call, out, f)
 	switch call.Action {
 	case record.Create:
 		existed := out.Err == nil && out.Result.Outcome == osb.Existed
 		r.hinted[call.ID] = r.hinted[call.ID] || existed || kind == osb.Conflict || kind == osb.Garbled
 		r.taken[call.ID] = kind == osb.Conflict && !call.Repeat && r.memory.ObservedCreate
-		if (existed || kind == osb.Conflict) && !r.memory.ObservedCreate && len(r.late) == 0 {
-			// Whatever a backup lacked, the controller has now been told of it.
+		if (existed || kind == osb.Conflict) && !r.memory.ObservedCreate && len(r.late) == 0 && !r.KeepsPlan {
+			// Whatever a backup lacked, the controller has now been told of it, though not of its plan.
 			f.mayLeak = false
 		}
 		// A 200 for unfinished work is found out only if the next poll tells the truth.
@@ -212,8 +216,36 @@ func (r *reconcile) noteReply(call lifecycle.Call, out reply) {
 	}
 }
 
+// noteQuirks records the replies that no platform could read correctly, and the states that quirks lead to.
+func (r *reconcile) noteQuirks(call lifecycle.Call, out reply, f *facts) {
+	err := out.Err
+	unavailable := err != nil && err.Status == http.StatusServiceUnavailable
+	switch {
+	case call.Action == record.Create:
+		if f.turnedAway && call.Repeat {
+			r.reach("a create repeated after a 503")
+		}
+		f.turnedAway = unavailable
+	case call.Action == record.Delete && call.UnderBoundPlan:
+		r.reach("an unbind under the bound plan")
+		// A passing refusal cannot be told from that of a broker which accepts only the current plan.
+		f.mayLeak = f.mayLeak || r.KeepsPlan && err != nil && (err.Kind == osb.Refused || err.Kind == osb.NotFound)
+	case call.Action == record.Poll && r.EarlyCredentials && err != nil:
+		// Brokers that bind synchronously answer polls with errors too.
+		f.mayDiffer = f.mayDiffer || !unavailable && err.Kind != osb.Unreachable && err.Kind != osb.Busy
+	case call.Action == record.Poll && r.EarlyCredentials && r.Tokens && call.Token == "" && out.Progress.State == osb.StateFailed:
+		r.reach("a lost bind that a poll shows to have failed")
+	case call.Purpose == lifecycle.FetchDetails && err == nil && out.Dashboard != "":
+		r.reach("a dashboard fetched after an operation")
+		r.dashboard = out.Dashboard
+	}
+}
+
 func (s *sim) checkResult(rec record.Record, in lifecycle.Input) {
 	v := s.result
+	if s.dashboard != "" && rec.Dashboard != s.dashboard {
+		s.fatalf("the dashboard %s was fetched, and the record has %q", s.dashboard, rec.Dashboard)
+	}
 	for _, event := range v.Events {
 		s.reach(string(event.Reason))
 	}
@@ -344,6 +376,9 @@ func (s *sim) checkAsWanted() {
 	}
 	if want.Maintenance == "" {
 		want.Maintenance = svc.settings.Maintenance
+	}
+	if s.kind == record.Binding {
+		want.Plan = svc.settings.Plan // A binding outlives a change of plan.
 	}
 	if svc.settings != want {
 		s.fatalf("the object is ready and wants %+v, and the broker has %+v", want, svc.settings)

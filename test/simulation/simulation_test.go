@@ -40,11 +40,13 @@ func TestMain(m *testing.M) {
 
 func TestInstancesAreNeverDestroyedLeakedOrStuck(t *testing.T) {
 	simulate(t, record.Instance, "an orphan mitigation", "Updated", "UpdateFailed", "InstanceUnusable", "InstanceMissing",
-		"CreateUnconfirmed", "a way out: the old parameters", "a way out: delete", "a late update that changes the service")
+		"CreateUnconfirmed", "a way out: the old parameters", "a way out: delete", "a late update that changes the service",
+		"a dashboard fetched after an operation", "a create repeated after a 503")
 }
 
 func TestBindingsAreNeverRevokedEarlyLeakedOrStuck(t *testing.T) {
-	simulate(t, record.Binding, "Rotated", "CredentialsLost", "a rotation from a predecessor", "a revocation after the overlap")
+	simulate(t, record.Binding, "Rotated", "CredentialsLost", "a rotation from a predecessor", "a revocation after the overlap",
+		"BindingMissing", "a binding that is not found under another plan", "an unbind under the bound plan", "a lost bind that a poll shows to have failed")
 }
 
 // simulate runs the histories, and checks that they reached the states that matter.
@@ -75,7 +77,7 @@ func simulate(t *testing.T, kind record.Kind, wanted ...string) {
 		"a create that arrives after its delete", "a crash between two steps", "a held call", "a stale read", "a stale write",
 		"a write that worked and said otherwise", "an outcome saved from memory", "a reattached record", "an etcd rollback",
 		"an adoption", "a way out: retry", "a way out: abandon", "an end: gone", "an end: as wanted",
-		"a way out: abandon one id", "a failed id that is given up",
+		"a way out: abandon one id", "a failed id that is given up", "BrokerUnavailable",
 	) {
 		if reached[state] == 0 {
 			t.Errorf("no history reached %q", state)
@@ -118,6 +120,8 @@ type sim struct {
 	burst           int
 	burstStart      time.Time
 	hastyReply      bool
+	// dashboard is the one that this reconcile fetched after an operation.
+	dashboard string
 }
 
 func newSim(t *rapid.T, kind record.Kind, seed uint64, reached map[string]int) *sim {
@@ -142,6 +146,8 @@ func newSim(t *rapid.T, kind record.Kind, seed uint64, reached map[string]int) *
 	}
 	if kind == record.Binding {
 		s.BadRepeat, s.Reask = !s.Async && s.chance(50), s.Async && (!s.abilities.Fetchable || s.chance(30))
+		s.EarlyCredentials, s.KeepsPlan = s.chance(30), !s.Never410 && s.chance(30)
+		s.StrictPlan = !s.KeepsPlan && s.chance(50)
 		s.every, s.Lifetime = oneOf(s, 0, 5*time.Hour), oneOf(s, 0, 6*time.Hour)
 	}
 	s.logf("%+v %+v", s.abilities, s.quirks)
@@ -223,6 +229,10 @@ func (s *sim) userActs() {
 		s.edited()
 	case n < 13:
 		o.claimed = true
+	case n < 14 && binding && s.chance(70):
+		s.changeInstancePlan()
+	case n < 14 && binding:
+		s.revokeAtBroker()
 	case n < 17 && binding:
 		o.spec.Rotate++
 		s.edited()
@@ -264,6 +274,26 @@ func (s *sim) abandon() {
 		s.fact(id).mayLeak = true
 	}
 	s.object, s.replyStore, s.secret, s.inUse = object{}, map[string]credentials{}, credentials{}, credentials{}
+}
+
+// changeInstancePlan moves a binding's instance to another plan. The instance lock rules that out during a bind, and
+// the model has no way to repeat one under an earlier plan.
+func (s *sim) changeInstancePlan() {
+	if s.decode(s.object.encoded()).Find(record.Candidate) == nil && s.unsaved == nil && s.idle() {
+		s.object.spec.Plan = oneOf(s, "small", "large", "huge")
+		s.edited()
+	}
+}
+
+// revokeAtBroker deletes the current binding behind Chandler's back.
+func (s *sim) revokeAtBroker() {
+	rec := s.decode(s.object.encoded())
+	if current := rec.Find(record.Current); current != nil && s.idle() {
+		id := rec.ID(current)
+		s.logf("the broker forgets %.4s", id)
+		delete(s.services, id)
+		s.fact(id).mayDiffer, s.fact(id).lostCopy = true, true
+	}
 }
 
 func (s *sim) loseReplyStore() {

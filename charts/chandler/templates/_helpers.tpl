@@ -10,13 +10,20 @@ app.kubernetes.io/name: chandler
 app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 {{- end }}
 
-{{/* The metadata that makes Helm, Argo CD and the documented kubectl delete leave an object. */}}
+{{- define "chandler.image" -}}
+{{- with .Values.image }}
+{{- .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion }}{{ end }}
+{{- end }}
+{{- end }}
+
+{{/* The metadata that makes Helm, Argo CD, Flux and the documented kubectl delete leave an object. */}}
 {{- define "chandler.kept" -}}
 labels:
   chandler.dev/uninstall: keep
 annotations:
   helm.sh/resource-policy: keep
   argocd.argoproj.io/sync-options: Delete=false,Prune=false
+  kustomize.toolkit.fluxcd.io/prune: disabled
 {{- end }}
 
 {{/* Renders the documents of one file under files/, which are data and not templates. Takes root, path and keep. */}}

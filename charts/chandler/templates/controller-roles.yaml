@@ -1,9 +1,10 @@
+# The account and its right to the lease outlive an uninstall, so that a pod that is stopping can still release the lease.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: chandler
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "chandler.labels" . | nindent 4 }}
+  {{- include "chandler.kept" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -49,10 +50,14 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
-# A binding's spec.restart.
+# A binding's spec.restart and spec.restartAll.
 - apiGroups: [apps]
   resources: [daemonsets, deployments, statefulsets]
   verbs: [get, list, watch, patch]
+# Old credentials stay until a restarted workload's old pods are gone. Only the pods' metadata is read.
+- apiGroups: [""]
+  resources: [pods]
+  verbs: [list]
 # A binding's spec.expose.
 - apiGroups: [""]
   resources: [services]
@@ -81,7 +86,7 @@ kind: Role
 metadata:
   name: chandler-leader-election
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "chandler.labels" . | nindent 4 }}
+  {{- include "chandler.kept" . | nindent 2 }}
 rules:
 # Each shard has a lease, and reads the others'.
 - apiGroups: [coordination.k8s.io]
@@ -93,7 +98,7 @@ kind: RoleBinding
 metadata:
   name: chandler-leader-election
   namespace: {{ .Release.Namespace | quote }}
-  labels: {{- include "chandler.labels" . | nindent 4 }}
+  {{- include "chandler.kept" . | nindent 2 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: chandler-leader-election}
 subjects:
 - {kind: ServiceAccount, name: chandler, namespace: {{ .Release.Namespace | quote }}}

@@ -1,7 +1,5 @@
 {{- $ca := .Values.extraCA }}
 {{- if and $ca.pem $ca.configMap }}{{ fail "set extraCA.pem or extraCA.configMap, not both" }}{{ end }}
-{{- $image := printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) }}
-{{- with .Values.image.digest }}{{ $image = printf "%s@%s" $.Values.image.repository . }}{{ end }}
 {{- $annotations := deepCopy .Values.podAnnotations }}
 {{- with $ca.pem }}{{ $_ := set $annotations "checksum/extra-ca" (sha256sum .) }}{{ end }}
 {{- range $shard := prepend .Values.shards "main" }}
@@ -36,7 +34,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: controller
-        image: {{ $image | quote }}
+        image: {{ include "chandler.image" . | quote }}
         imagePullPolicy: {{ .Values.image.pullPolicy }}
         args:
         - controller

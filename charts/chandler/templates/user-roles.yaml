@@ -9,8 +9,13 @@ metadata:
   namespace: {{ .Values.globalNamespace | quote }}
   labels: {{- include "chandler.labels" . | nindent 4 }}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: chandler-catalog-reader}
+{{- if hasKey .Values "catalogReaders" }}
+subjects: {{- toYaml .Values.catalogReaders | nindent 2 }}
+{{- else }}
+{{- /* An upgrade with --reuse-values does not get the defaults of values that are new to it. */}}
 subjects:
-- {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:authenticated"}
+- {kind: Group, name: "system:authenticated"}
+{{- end }}
 {{- with .Values.operators }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

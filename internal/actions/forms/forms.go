@@ -1,25 +1,24 @@
-// Package forms turns a plan's JSON Schema into a tree of fields, and what a user enters into typed parameters.
+// Package forms turns a plan's JSON Schema into a tree of fields, and what a user enters into typed parameters. It is
+// the one reading of a schema from which every client learns a parameter's type, and whether it is a password.
 package forms
 
 import (
 	"bytes"
 	"cmp"
 	"encoding/json"
-	"maps"
-	"net/url"
-	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
+	"github.com/chandler-catalog/chandler/internal/catalog"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 )
 
 // A FieldType is a type of JSON Schema.
 type FieldType string
 
-// The types. TypeAny is for a schema that names no type, or several.
+// The types. TypeAny is for a schema that names no type, or several besides null.
 const (
 	TypeAny     FieldType = ""
 	TypeString  FieldType = "string"
@@ -50,160 +49,140 @@ type Field struct {
 	Pattern, Format      string
 	// Password means that the value must not be shown, and is kept in a Secret.
 	Password bool
-	// Fields are an object's members, in the schema's order. Item describes each item of a list.
+	// Fields are an object's members, from all its alternatives, in the schema's order. Item describes each item of a list.
 	Fields []Field
 	Item   *Field
-	// Complex means that a form cannot express the schema, which has alternatives, conditions, free-form keys or recursion.
+	// Alternatives are sets of an object's members, one of which must be given whole.
+	Alternatives [][]string
+	// Complex means that fields cannot express the value, which has free-form keys, recursion or a list of objects.
 	// Such a field is best entered as JSON.
 	Complex bool
+	// Lenient is for the form itself, where the schema is not enforced. It keeps text that lacks its field's type as a string.
+	Lenient bool
+
+	rule *rule
+	// schema is the text of the whole schema. Only the form itself has it.
+	schema string
 }
 
-// These limits stop a recursive schema from expanding without end.
+// These limits bound the fields that a form lists. A value that lies deeper still gets its type from the schema.
 const (
 	maxFormDepth  = 8
 	maxFormFields = 2000
-	maxFormParts  = 32
 )
 
 // FromSchema reads a plan's JSON Schema as a tree of fields. The root is an object, and is Complex if there is no schema.
 func FromSchema(schema string) Field {
-	r := schemaReader{root: json.RawMessage(schema), targets: map[string]json.RawMessage{}}
-	form := r.field(Field{Type: TypeObject}, r.root, nil, 0)
-	form.Type = TypeObject
+	form := formOf(ruleOf(schema))
+	form.schema = schema
 	return form
 }
 
-type schemaReader struct {
-	root    json.RawMessage
-	targets map[string]json.RawMessage
-	fields  int
+// ForUpdate returns the form for changing an instance: the fields of the update schema, and those of the create schema
+// that it does not forbid. What the create schema marks as a password is one here too.
+func ForUpdate(schemas v1.PlanSchemas) Field {
+	create := FromSchema(schemas.Create)
+	if schemas.Update == "" {
+		return create
+	}
+	form := formOf(combine(allOf, ruleOf(schemas.Update), combine(hint, create.rule)))
+	for _, field := range create.Fields {
+		if form.Child(field.Name) == nil && catalog.Updatable(schemas.Update, field.Name) {
+			field.Required = false
+			form.Fields = append(form.Fields, field)
+		}
+	}
+	form.schema = schemas.Update
+	return form
 }
 
-var (
-	complexKeywords = []string{"oneOf", "anyOf", "not", "if", "dependencies", "dependentSchemas", "patternProperties", "prefixItems", "$dynamicRef"}
-	passwordName    = regexp.MustCompile(`(?i)(password|passwd|passphrase|secret|token|(api|private|secret|access)[-_]?key)$`)
-)
+func ruleOf(schema string) *rule { return new(expansion).of(parseDocument(schema)) }
 
-// parts returns a schema and all that it includes through $ref and allOf. open lists the references that enclosing fields
-// are expanding, and opened adds this schema's. whole is false if a part is recursive, unreadable or over the limit.
-func (r *schemaReader) parts(schema json.RawMessage, open []string) (parts []rawjson.Object, opened []string, whole bool) {
-	opened, whole = slices.Clone(open), true
-	for queue := []json.RawMessage{schema}; len(queue) > 0; queue = queue[1:] {
-		var part rawjson.Object
-		if json.Unmarshal(queue[0], &part) != nil || len(parts) == maxFormParts {
-			return parts, opened, false
-		}
-		parts, queue = append(parts, part), append(queue, rawjson.List(part["allOf"])...)
-		if ref := rawjson.Scalar(part["$ref"]); slices.Contains(open, ref) {
-			whole = false
-		} else if ref != "" && !slices.Contains(opened, ref) {
-			opened, queue = append(opened, ref), append(queue, r.target(ref))
-		}
-	}
-	return parts, opened, whole
+func formOf(r *rule) Field {
+	form := describe(Field{rule: r})
+	form.Type, form.Password = TypeObject, false
+	new(layout).fill(&form, nil, 0)
+	return form
 }
 
-// target returns the part of the schema that a reference names, or nil.
-func (r *schemaReader) target(ref string) json.RawMessage {
-	node, known := r.targets[ref]
-	if pointer, err := url.PathUnescape(ref); !known && err == nil && (pointer == "#" || strings.HasPrefix(pointer, "#/")) {
-		node = rawjson.Get(r.root, pointer[1:])
-		r.targets[ref] = node
+// describe sets the attributes that belong to a field itself, and not to its children.
+func describe(f Field) Field {
+	k := f.rule.facts()
+	f.Title, f.Description, f.Default, f.Pattern, f.Format = k.title, k.description, k.preset, k.pattern, k.format
+	f.Minimum, f.ExclusiveMinimum, f.Maximum, f.ExclusiveMaximum = k.minimum.at, k.minimum.exclusive, k.maximum.at, k.maximum.exclusive
+	f.MinLength, f.MaxLength = k.minLength.at, k.maxLength.at
+	if types := k.types.names(); len(types) == 1 {
+		f.Type = types[0]
 	}
-	return node
-}
-
-func (r *schemaReader) field(f Field, schema json.RawMessage, open []string, depth int) Field {
-	if r.fields++; depth > maxFormDepth || r.fields > maxFormFields {
-		f.Complex = true
-		return f
+	if k.closed() {
+		f.Enum = k.choices
 	}
-	parts, open, whole := r.parts(schema, open)
-	var required []string
-	merged := rawjson.Object{}
-	for _, part := range slices.Backward(parts) {
-		maps.Copy(merged, part)
-		for _, name := range rawjson.List(part["required"]) {
-			required = append(required, rawjson.Scalar(name))
-		}
-	}
-	f.describe(merged)
-	for _, part := range parts {
-		for _, m := range orderedMembers(part["properties"]) {
-			if string(m.value) != "false" && f.Child(m.name) == nil {
-				child := Field{Name: m.name, Pointer: f.Pointer + parameters.Pointer(m.name), Required: slices.Contains(required, m.name)}
-				f.Fields = append(f.Fields, r.field(child, m.value, open, depth+1))
-			}
-		}
-	}
-	if f.Type == TypeArray {
-		f.Item = new(r.field(Field{Pointer: f.Pointer + "/-"}, merged["items"], open, depth+1))
-	}
-	additional := merged["additionalProperties"]
-	f.Complex = !whole || f.Type == TypeAny && len(f.Enum) == 0 ||
-		slices.ContainsFunc(complexKeywords, func(keyword string) bool { return merged[keyword] != nil }) ||
-		f.Type == TypeObject && (merged["properties"] == nil && string(additional) != "false" || bytes.HasPrefix(additional, []byte("{"))) ||
-		f.Item != nil && (f.Item.Complex || f.Item.Type == TypeObject || f.Item.Type == TypeArray)
+	f.Password = k.password || k.open&(texts|numbers) != 0 && passwordName.MatchString(f.Name)
 	return f
 }
 
-// describe sets the attributes that belong to the field itself, and not to its children.
-func (f *Field) describe(k rawjson.Object) {
-	f.Title, f.Description = rawjson.Scalar(k["title"]), rawjson.Scalar(k["description"])
-	f.Pattern, f.Format, f.Default = rawjson.Scalar(k["pattern"]), rawjson.Scalar(k["format"]), k["default"]
-	if f.Enum = rawjson.List(k["enum"]); k["const"] != nil {
-		f.Enum = []json.RawMessage{k["const"]}
+// A layout gives fields their children, until it reaches a limit.
+type layout struct{ fields int }
+
+// fill lists a field's members or its item, and decides whether it is Complex. enclosing holds the nodes of the
+// fields around it: a field that has no others repeats one of those, and would go on without end.
+func (l *layout) fill(f *Field, enclosing []*node, depth int) {
+	k, nodes := f.rule.facts(), f.rule.nodes()
+	has := func(test func(*node) bool) bool { return slices.ContainsFunc(nodes, test) }
+	nests := func(n *node) bool { return n.get("properties") != nil || n.get("items") != nil }
+	recursive := has(nests) && !has(func(n *node) bool { return nests(n) && !slices.Contains(enclosing, n) })
+	if l.fields++; recursive || depth > maxFormDepth || l.fields > maxFormFields {
+		f.Complex = true
+		return
 	}
-	switch types := slices.DeleteFunc(rawjson.List(k["type"]), func(t json.RawMessage) bool { return rawjson.Scalar(t) == "null" }); {
-	case len(types) == 1:
-		if t := FieldType(rawjson.Scalar(types[0])); slices.Contains([]FieldType{TypeString, TypeInteger, TypeNumber, TypeBoolean, TypeObject, TypeArray}, t) {
-			f.Type = t
+	enclosing = slices.Concat(enclosing, slices.DeleteFunc(slices.Clone(nodes), func(n *node) bool { return !nests(n) }))
+	required := f.rule.required()
+	f.Alternatives = f.rule.requiredSets(required)
+	for _, n := range nodes {
+		for _, name := range n.get("properties").keys() {
+			if string(n.get("properties").value(name)) != "false" && f.Child(name) == nil {
+				child, _ := f.member(name)
+				child.Required = slices.Contains(required, name)
+				l.fill(&child, enclosing, depth+1)
+				f.Fields = append(f.Fields, child)
+			}
 		}
-	case len(types) == 0 && k["properties"] != nil:
-		f.Type = TypeObject
-	case len(types) == 0 && k["items"] != nil:
-		f.Type = TypeArray
 	}
-	// Draft 4 qualifies a bound with a boolean. Later drafts give the bound itself.
-	bound := func(plain, exclusive string) (json.Number, bool) {
-		n := numberIn(k[exclusive])
-		return cmp.Or(n, numberIn(k[plain])), n != "" || string(k[exclusive]) == "true"
+	switch f.Type {
+	case TypeAny:
+		f.Complex = k.open&(objects|lists) != 0
+	case TypeObject:
+		f.Complex = has(func(n *node) bool {
+			return n.get("additionalProperties").isObject() || n.get("patternProperties") != nil
+		}) ||
+			!has(func(n *node) bool { return n.get("properties") != nil || n.text("additionalProperties") == "false" })
+	case TypeArray:
+		f.Item = new(f.item())
+		l.fill(f.Item, enclosing, depth+1)
+		f.Complex = f.Item.Complex || f.Item.Type == TypeObject || f.Item.Type == TypeArray ||
+			has(func(n *node) bool { return n.get("prefixItems") != nil || len(n.get("items").list()) > 0 })
+	default:
 	}
-	f.Minimum, f.ExclusiveMinimum = bound("minimum", "exclusiveMinimum")
-	f.Maximum, f.ExclusiveMaximum = bound("maximum", "exclusiveMaximum")
-	f.MinLength = cmp.Or(numberIn(k["minLength"]), numberIn(k["minItems"]))
-	f.MaxLength = cmp.Or(numberIn(k["maxLength"]), numberIn(k["maxItems"]))
-	f.Password = f.Format == "password" || string(k["writeOnly"]) == "true" ||
-		f.Type == TypeString && len(f.Enum) == 0 && passwordName.MatchString(f.Name)
+	f.Complex = f.Complex || k.partial
 }
 
-func numberIn(raw json.RawMessage) json.Number {
-	if _, err := strconv.ParseFloat(string(raw), 64); err != nil {
-		return ""
+// member returns the field for any member of an object, even one that the form does not list. declared is false if the
+// schema says nothing about it.
+func (f Field) member(name string) (member Field, declared bool) {
+	if child := f.Child(name); child != nil {
+		return *child, true
 	}
-	return json.Number(raw)
+	member = describe(Field{Name: name, Pointer: f.Pointer + parameters.Pointer(name), rule: f.rule.member(name)})
+	member.Password = member.Password || f.Password && f.Type == TypeObject
+	return member, member.rule != nil && member.rule.facts().strength != hinted
 }
 
-type member struct {
-	name  string
-	value json.RawMessage
-}
-
-// orderedMembers reads an object in the order in which it is written. Anything else has no members.
-func orderedMembers(object json.RawMessage) (members []member) {
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if token, _ := decoder.Token(); token != json.Delim('{') {
-		return nil
+// item returns the field for each item of a list.
+func (f Field) item() Field {
+	if f.Item != nil {
+		return *f.Item
 	}
-	for decoder.More() {
-		var m member
-		token, err := decoder.Token()
-		if m.name, _ = token.(string); err != nil || decoder.Decode(&m.value) != nil {
-			break
-		}
-		members = append(members, m)
-	}
-	return members
+	return describe(Field{Name: f.Name, Pointer: f.Pointer + "/-", rule: f.rule.item()})
 }
 
 // Child returns the direct child of that name, or nil.
@@ -224,13 +203,11 @@ func (f Field) All() (all []Field) {
 
 // At returns the field at a pointer. A field that the schema does not declare has TypeAny.
 func (f Field) At(pointer string) (field Field, declared bool) {
-	node := &f
+	field, declared = f, true
 	for _, key := range rawjson.Keys(pointer) {
-		if node = node.Child(key); node == nil {
-			return Field{Name: key, Pointer: pointer}, false
-		}
+		field, declared = field.member(key)
 	}
-	return *node, true
+	return field, declared
 }
 
 // Path names a field as the command line does: admin.password.
@@ -243,21 +220,46 @@ func (f Field) PointerOf(name string) string {
 	if f.Pointer == "" && strings.HasPrefix(name, "/") {
 		return name
 	}
-	for _, child := range f.Fields {
-		if rest, ok := strings.CutPrefix(name, child.Name+"."); ok && child.Type == TypeObject && f.Child(name) == nil {
-			return child.PointerOf(rest)
+	for i, letter := range name {
+		if letter != '.' || f.Child(name) != nil {
+			continue
+		}
+		if child, _ := f.member(name[:i]); child.Type == TypeObject || slices.ContainsFunc(child.rule.nodes(), describesObject) {
+			return child.PointerOf(name[i+1:])
 		}
 	}
 	return f.Pointer + parameters.Pointer(name)
 }
 
+func describesObject(n *node) bool { return typesOf(n) != allTypes && typesOf(n)&objects != 0 }
+
+// types returns the types that the schema names for the field, except for null.
+func (f Field) types() []FieldType {
+	if types := f.rule.facts().types; types != allTypes {
+		return types.names()
+	}
+	return nil
+}
+
+// TypeName names the field's type for a person, as in "list of integer" or "integer or string".
+func (f Field) TypeName() string {
+	if f.Item != nil {
+		return "list of " + f.Item.TypeName()
+	}
+	var names []string
+	for _, t := range f.types() {
+		names = append(names, string(t))
+	}
+	return cmp.Or(strings.Join(names, " or "), "any")
+}
+
 // Allowed describes the field's constraints in a few words, such as "5 to 500".
 func (f Field) Allowed() string {
 	var rules, choices []string
-	for _, value := range f.Enum {
+	for _, value := range f.rule.facts().choices {
 		choices = append(choices, cmp.Or(ValueText(value), `""`))
 	}
-	if len(choices) > 0 {
+	if len(f.Enum) > 0 {
 		return "one of " + strings.Join(choices, ", ")
 	}
 	span := func(least, most json.Number, above, below bool, unit string) {
@@ -281,6 +283,18 @@ func (f Field) Allowed() string {
 	}
 	if f.Pattern != "" {
 		rules = append(rules, "matching "+f.Pattern)
+	}
+	if len(choices) > 0 && len(rules) > 0 {
+		rules = append(rules, "or "+strings.Join(choices, ", "))
+	} else if len(choices) > 0 {
+		rules = append(rules, "such as "+strings.Join(choices, ", "))
+	}
+	var sets []string
+	for _, set := range f.Alternatives {
+		sets = append(sets, strings.Join(set, " and "))
+	}
+	if len(sets) > 0 {
+		rules = append(rules, "needs "+strings.Join(sets, ", or "))
 	}
 	return strings.Join(rules, ", ")
 }

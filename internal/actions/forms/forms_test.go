@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/chandler-catalog/chandler/internal/actions/rawjson"
 	"github.com/chandler-catalog/chandler/internal/catalog"
@@ -128,17 +129,9 @@ func TestEveryCorpusParameterHasAFieldThatTakesItsOwnChoices(t *testing.T) {
 		_ = json.Unmarshal(raw, &found) // The parts that are not in the standard's shape have no form.
 		for _, service := range found.Services {
 			for _, plan := range service.Plans {
-				schema := plan.Schemas["service_instance"]["create"].Parameters
-				form := FromSchema(string(schema))
-				if want := len(rawjson.ObjectOf(rawjson.ObjectOf(schema)["properties"])); len(form.Fields) != want {
-					t.Errorf("%s: a form has %d fields, want %d", file, len(form.Fields), want)
-				}
-				for _, field := range form.All() {
-					fields++
-					for _, choice := range field.Enum {
-						if got, err := field.Parse(ValueText(choice)); err != nil || string(got) != string(choice) {
-							t.Errorf("%s: %s reads its choice %s as %s, %v", file, field.Pointer, choice, got, err)
-						}
+				for _, group := range plan.Schemas {
+					for _, schema := range group {
+						fields += checkCorpusSchema(t, file, schema.Parameters)
 					}
 				}
 			}
@@ -147,4 +140,27 @@ func TestEveryCorpusParameterHasAFieldThatTakesItsOwnChoices(t *testing.T) {
 	if t.Logf("%d fields", fields); fields == 0 {
 		t.Errorf("no parameters in %s", dir)
 	}
+}
+
+// checkCorpusSchema returns how many fields a schema has. It must give the same ones from inside a nullable alternative.
+func checkCorpusSchema(t *testing.T, file string, schema json.RawMessage) int {
+	t.Helper()
+	form := FromSchema(string(schema))
+	for name := range rawjson.ObjectOf(rawjson.ObjectOf(schema)["properties"]) {
+		if form.Child(name) == nil {
+			t.Errorf("%s: a form lacks %s", file, name)
+		}
+	}
+	wrapped := FromSchema(`{"anyOf":[{"type":"null"},{"allOf":[` + string(schema) + `]}]}`)
+	if diff := cmp.Diff(form.Fields, wrapped.Fields, cmpopts.IgnoreUnexported(Field{})); diff != "" {
+		t.Errorf("%s: (-plain +wrapped):\n%s", file, diff)
+	}
+	for _, field := range form.All() {
+		for _, choice := range field.Enum {
+			if got, problem := field.read(ValueText(choice)); problem != "" || string(got[0]) != string(choice) {
+				t.Errorf("%s: %s reads its choice %s as %s, %v", file, field.Pointer, choice, got, problem)
+			}
+		}
+	}
+	return len(form.All())
 }

@@ -1,12 +1,9 @@
 package forms
 
 import (
-	"bytes"
-	"encoding/json"
+	"cmp"
 	"errors"
 	"fmt"
-	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -19,8 +16,10 @@ import (
 // An Input holds the parameters that a user entered.
 type Input struct {
 	// JSON is an object, as JSON or YAML. Values override it.
-	JSON   string
-	Values []Value
+	JSON string
+	// JSONName says in errors where JSON came from, such as a flag or a file. If it is set, JSON may not be empty.
+	JSONName string
+	Values   []Value
 	// From names Secrets and ConfigMaps, which need not exist yet.
 	From []v1.ParameterSource
 }
@@ -88,86 +87,12 @@ func ByField(form Field, err error) error {
 	return sorted
 }
 
-var jsonNumber = regexp.MustCompile(`^-?(0|[1-9]\d*)(\.\d+)?([eE][-+]?\d{1,3})?$`)
-
-// Parse converts text to the field's type. If the schema names no type, the result is a string, unless the text is one of
-// the field's choices, or is a JSON object or list for a Complex field.
-func (f Field) Parse(text string) (json.RawMessage, error) {
-	if i := slices.IndexFunc(f.Enum, func(choice json.RawMessage) bool { return ValueText(choice) == text }); i >= 0 {
-		return f.Enum[i], nil
-	}
-	word := strings.TrimSpace(text)
-	opens := func(bracket string) bool { return strings.HasPrefix(word, bracket) && json.Valid([]byte(word)) }
-	var want string
-	switch f.Type {
-	case TypeInteger:
-		if want = "a whole number"; jsonNumber.MatchString(word) && !strings.ContainsAny(word, ".eE") {
-			return json.RawMessage(word), nil
-		}
-	case TypeNumber:
-		if want = "a number"; jsonNumber.MatchString(word) {
-			return json.RawMessage(word), nil
-		}
-	case TypeBoolean:
-		switch want = "true or false"; strings.ToLower(word) {
-		case "true", "yes", "y", "on":
-			return json.RawMessage("true"), nil
-		case "false", "no", "n", "off":
-			return json.RawMessage("false"), nil
-		}
-	case TypeObject:
-		if want = "a JSON object"; opens("{") {
-			return json.RawMessage(word), nil
-		}
-	case TypeArray:
-		if want = "a JSON list"; opens("[") {
-			return json.RawMessage(word), nil
-		}
-	default:
-		if f.Type == TypeAny && f.Complex && (opens("{") || opens("[")) {
-			return json.RawMessage(word), nil
-		}
-		return json.Marshal(text)
-	}
-	return nil, FieldError{f.Pointer, "must be " + want}
-}
-
-// parseAll converts all the texts that were entered for one field. Several texts make a list.
-func (f Field) parseAll(texts []string) (json.RawMessage, error) {
-	value, err := f.Parse(texts[0])
-	item := Field{}
-	switch {
-	case len(texts) == 1 && (err == nil || f.Item == nil || strings.HasPrefix(texts[0], "[")):
-		return value, err
-	case f.Item != nil:
-		item = *f.Item
-	case f.Type != TypeAny:
-		return nil, FieldError{f.Pointer, "takes one value, and is given several"}
-	}
-	item.Pointer = f.Pointer
-	items := make([]json.RawMessage, len(texts))
-	for i, text := range texts {
-		if items[i], err = item.Parse(text); err != nil {
-			return nil, err
-		}
-	}
-	return json.Marshal(items)
-}
-
-// Secret reports whether the field's whole value is kept in a Secret. A list cannot be split, so one password makes all of it secret.
-func (f Field) Secret() bool {
-	return f.Password || f.Item != nil && slices.ContainsFunc(append(f.Item.All(), *f.Item), Field.Secret)
-}
-
-// Read converts an input to the form's types, and separates the plain values from those that belong in a Secret. Values
-// that cannot be converted are left out, and listed in invalid.
+// Read converts an input to the form's types, and separates the values that can go in a spec from those that belong in a
+// Secret. Values that cannot be converted are left out, and listed in invalid.
 func (in Input) Read(form Field) (plain, secret rawjson.Object, invalid ParametersError, err error) {
-	plain, secret = rawjson.Object{}, rawjson.Object{}
-	given, err := parameters.Merge(nil, []parameters.Source{{Name: "the text of the parameters", Data: []byte(in.JSON), File: true}})
-	if err != nil {
+	if plain, err = in.object(); err != nil {
 		return nil, nil, nil, err
 	}
-	maps.Copy(plain, given.Values)
 	var order, hidden []string
 	texts := map[string][]string{}
 	for _, v := range in.Values {
@@ -183,35 +108,35 @@ func (in Input) Read(form Field) (plain, secret rawjson.Object, invalid Paramete
 	}
 	// An object is set before its fields, so that neither is lost.
 	slices.SortStableFunc(order, func(a, b string) int { return strings.Count(a, "/") - strings.Count(b, "/") })
+	var entries []entry
 	for _, pointer := range order {
 		field, _ := form.At(pointer)
-		value, err := field.parseAll(texts[pointer])
-		if problem, ok := errors.AsType[FieldError](err); ok {
-			invalid = append(invalid, problem)
-		} else if err != nil {
-			return nil, nil, nil, err
+		readings, problem := field.readAll(texts[pointer], form.Lenient)
+		if problem != "" {
+			invalid = append(invalid, FieldError{pointer, problem})
 		} else {
-			plain.Set(pointer, value)
+			entries = append(entries, entry{pointer, readings})
 		}
 	}
-	for _, field := range form.All() {
-		if field.Secret() {
-			hidden = append(hidden, field.Pointer)
-		}
-	}
-	// Many plans have no schema, and then only its name shows that a value is a password.
-	for pointer, value := range plain.Leaves() {
-		keys := rawjson.Keys(pointer)
-		if field, _ := form.At(pointer); field.Type == TypeAny && len(field.Enum) == 0 && passwordName.MatchString(keys[len(keys)-1]) && bytes.HasPrefix(value, []byte(`"`)) {
-			hidden = append(hidden, pointer)
-		}
-	}
-	for _, pointer := range hidden {
+	plain, secret = form.bestReading(plain, entries), rawjson.Object{}
+	for _, pointer := range slices.Concat(hidden, form.Passwords(plain), LongNumbers(plain)) {
 		if value := plain.Take(pointer); value != nil {
 			secret.Set(pointer, value)
 		}
 	}
 	return plain, secret, invalid, nil
+}
+
+// object reads the input's JSON.
+func (in Input) object() (rawjson.Object, error) {
+	if in.JSON == "" && in.JSONName == "" {
+		return rawjson.Object{}, nil
+	}
+	given, err := parameters.Merge(nil, []parameters.Source{{Name: cmp.Or(in.JSONName, "the text of the parameters"), Data: []byte(in.JSON), File: true}})
+	if err != nil {
+		return nil, err
+	}
+	return given.Values, given.CheckIntact(nil)
 }
 
 // Merge adds the errors of a schema check to those of [Input.Read]. A value that could not be converted is not reported
@@ -232,6 +157,6 @@ func (e ParametersError) Merge(checked error) error {
 
 // CheckJSON returns an error if the input's JSON cannot be parsed.
 func (in Input) CheckJSON() error {
-	_, _, _, err := Input{JSON: in.JSON}.Read(Field{})
+	_, err := in.object()
 	return err
 }

@@ -21,6 +21,7 @@ import (
 	"github.com/chandler-catalog/chandler/internal/parameters"
 	"github.com/chandler-catalog/chandler/internal/record"
 	"github.com/chandler-catalog/chandler/internal/rules"
+	"github.com/chandler-catalog/chandler/internal/workload"
 	"github.com/chandler-catalog/chandler/osb"
 )
 
@@ -40,8 +41,8 @@ func Setup(mgr ctrl.Manager, deps reconciler.Dependencies, controls []control.Fa
 		Watches(&v1.ServiceInstance{}, r.EnqueueDependents(kube.InstanceKey), builder.WithPredicates(parentChanged)).
 		Watches(&v1.ServiceBinding{}, enqueueSecretWaiters(r)).
 		Watches(&corev1.Secret{}, kube.EnqueueRelated(forOwnedSecret))
-	for _, workload := range kube.Workloads() {
-		b = b.WatchesRawSource(source.Kind(deps.Cluster.MetadataCache, workload, r.EnqueueDependents(kube.WorkloadKey)))
+	for _, kind := range workload.Kinds {
+		b = b.WatchesRawSource(source.Kind(deps.Cluster.MetadataCache, kube.NewWorkload(kind), enqueueForWorkload(deps.Cluster, r)))
 	}
 	for _, exposed := range h.watches.Sources() {
 		b = b.WatchesRawSource(exposed)
@@ -72,6 +73,8 @@ type work struct {
 	// replies are the stored replies, and lastReply is what the last call returned.
 	replies   *replies
 	lastReply osb.Binding
+	// drain is set if the overlap waits only for old pods to go.
+	drain drain
 }
 
 // Reconcile implements reconciler.Handler.
@@ -108,6 +111,7 @@ func (h *handler) Reconcile(ctx context.Context, req *reconciler.Request) (resul
 			req.Record.Broker.Name, strings.Join(ids, ", "), req.Record.Instance.ID)
 	}
 	req.SetCommonStatus(in.Capabilities, engine)
+	w.setOldCredentials()
 	result = reconciler.Result{RequeueAt: engine.RequeueAt, Report: condition.Report{Problem: engine.Problem, InEffect: engine.InEffect}}
 	switch {
 	case engine.Gone && err == nil:

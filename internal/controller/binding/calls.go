@@ -28,6 +28,9 @@ func (w *work) Prepare(ctx context.Context, rec record.Record, call lifecycle.Ca
 	if call.Action != record.Create || call.Repeat && (w.refs.Plan == nil || w.refs.Plan.Spec.Bindable) {
 		return nil, nil
 	}
+	if problem, err := w.req.CheckIntact(ctx, rec, call, w.binding.Spec.Parameters, w.parameters); problem != nil || err != nil {
+		return problem, err
+	}
 	return w.prepareBind(ctx, call)
 }
 
@@ -49,15 +52,24 @@ func (w *work) prepareBind(ctx context.Context, call lifecycle.Call) (*condition
 		if problem := rules.CheckBindable(plan); problem != nil {
 			return problem, nil
 		}
-		if err := catalog.CheckParameters(plan.Spec.Schemas.Bind, w.parameters.JSON(), w.parameters.IsSecret); err != nil {
-			return condition.Stall(condition.InvalidParameters, "%v", err), nil
-		}
+	}
+	if _, problem := w.checkSchema(); problem != nil {
+		return problem, nil
 	}
 	// A broker may reveal credentials only once, so make sure that both Secrets can be written.
 	if problem, err := w.children(osb.Binding{}).secret.CheckConflict(ctx); problem != nil || err != nil {
 		return problem, err
 	}
 	return nil, w.handler.replyStore.checkWritable(ctx, w.replies)
+}
+
+// checkSchema checks the parameters against the plan's bind schema.
+func (w *work) checkSchema() (warning string, _ *condition.Problem) {
+	plan := w.refs.Plan
+	if plan == nil {
+		return "", nil
+	}
+	return reconciler.JudgeSchemaFaults(plan, catalog.CheckParameters(plan.Spec.Schemas.Bind, w.parameters.JSON(), w.parameters.IsSecret))
 }
 
 // Send implements reconciler.Calls.
@@ -71,6 +83,10 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Recor
 			PredecessorID: call.Request.Predecessor, AcceptsIncomplete: true,
 		})
 		w.lastReply = result.Binding
+		if !rules.EnforcesSchemas(w.refs.Plan) {
+			warning, _ := w.checkSchema()
+			result.Result = reconciler.WithWarning(result.Result, warning)
+		}
 		return lifecycle.Outcome{Result: result.Result}, err
 	case record.Delete:
 		result, err := provider.Unbind(ctx, osb.DeleteRequest{Ref: ref, AcceptsIncomplete: true})
@@ -90,7 +106,7 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Recor
 
 // StoreReply implements reconciler.Calls. A reply without credentials is stored only if the engine allows that.
 func (w *work) StoreReply(ctx context.Context, rec record.Record, call lifecycle.Call, out *lifecycle.Outcome) error {
-	hasBinding := call.Action == record.Fetch || call.Action == record.Create && out.Result.Outcome != osb.Accepted
+	hasBinding := call.Action == record.Fetch && call.Purpose != lifecycle.FetchPresence || call.Action == record.Create && out.Result.Outcome != osb.Accepted
 	if out.Err != nil || !hasBinding || !call.AcceptEmpty && !hasCredentials(w.lastReply) {
 		return nil //nolint:nilerr // The engine handles the broker's failure.
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/control"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/binding/child"
@@ -22,12 +23,13 @@ type children struct {
 	all      []control.Function
 }
 
-func (w *work) children(reply osb.Binding) children {
+// children returns the binding's control functions, with one for each workload to restart.
+func (w *work) children(reply osb.Binding, restart ...v1.Workload) children {
 	c := children{secret: child.NewSecret(w.owner(), w.credentialSource(reply))}
 	c.all = []control.Function{c.secret}
-	for _, workload := range w.binding.Spec.Restart {
-		restart := child.NewRestart(w.owner(), workload, c.secret, w.awaitsDelivery())
-		c.restarts, c.all = append(c.restarts, restart), append(c.all, restart)
+	for _, target := range restart {
+		function := child.NewRestart(w.owner(), target, c.secret, w.awaitsDelivery())
+		c.restarts, c.all = append(c.restarts, function), append(c.all, function)
 	}
 	c.exposure = w.exposure(reply)
 	c.all = append(c.all, c.exposure.Functions()...)
@@ -79,8 +81,13 @@ func (w *work) deliver(ctx context.Context, result reconciler.Result, failure er
 		return result, failure
 	}
 
-	c := w.children(reply)
-	err := control.Run(ctx, w.allFunctions(c, reply)...)
+	restart, err := w.workloadsToRestart(ctx)
+	if err != nil {
+		report.Ready = condition.IsReady(status.CommonStatus)
+		return result, errors.Join(failure, err)
+	}
+	c := w.children(reply, restart...)
+	err = control.Run(ctx, w.allFunctions(c, reply)...)
 	exposeErrs, err := pruneExposure(ctx, c.exposure, err)
 	if problem := problemIn(err); problem != nil {
 		report.Problem, report.InEffect = condition.Worst(problem, report.Problem), false
@@ -97,7 +104,7 @@ func (w *work) deliver(ctx context.Context, result reconciler.Result, failure er
 	}
 	w.setRotationStatus(&result, c, reply, err == nil)
 	w.setExposeStatus(&result, c.exposure, exposeErrs)
-	return result, errors.Join(failure, withoutProblems(err))
+	return result, errors.Join(failure, withoutProblems(err), w.setWorkloadStatus(ctx, &result.Report))
 }
 
 // unsupportedFields returns a warning for each field of a reply that only Cloud Foundry can act on.

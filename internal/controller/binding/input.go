@@ -143,7 +143,7 @@ func (w *work) acceptEdit() *condition.Problem {
 func (w *work) followParentPlan(ctx context.Context) error {
 	own, updated := w.req.Record, w.req.Record
 	if p := w.parent; p.id != "" && p.id == own.Instance.ID {
-		updated.Service, updated.Plan = p.record.Service, p.record.Plan
+		updated.FollowPlan(p.record.Service, p.record.Plan)
 	}
 	refs, err := reconciler.LookUp(ctx, w.cluster, updated)
 	if err != nil {

@@ -167,6 +167,9 @@ func (s *replyStore) write(ctx context.Context, r *replies) error {
 func (s *replyStore) add(ctx context.Context, r *replies, rec record.Record, id string, reply osb.Binding) error {
 	entry := replysecret.Reply{ID: id, Reply: reply, Seal: seal(s.cluster.FingerprintKey, id, reply)}
 	entry.Origin = origin(s.cluster.FingerprintKey, rec, entry.Seal)
+	if current := rec.Find(record.Current); current != nil {
+		entry.Borrowed = r.find(rec.ID(current)).Borrowed
+	}
 	if old := r.find(id); old.Seal == entry.Seal && old.Origin == entry.Origin {
 		return nil
 	}

@@ -30,7 +30,8 @@ func (w *work) credentialSource(reply osb.Binding) credentials.Source {
 		Broker: rec.Broker.Name, Class: rec.Service.Name, Plan: rec.Plan.Name,
 	}
 	if current := rec.Find(record.Current); current != nil && w.replies != nil {
-		source.Inherited = w.replies.find(rec.ID(current)).Inherited
+		stored := w.replies.find(rec.ID(current))
+		source.Inherited, source.Borrowed = stored.Inherited, stored.Borrowed
 	}
 	if w.refs.Class != nil {
 		source.Tags = w.refs.Class.Spec.Tags

@@ -40,9 +40,9 @@ func fetchTrigger(b *v1.ServiceBroker, conn *connection.Connection) string {
 }
 
 // fetchDue reports whether to fetch the catalog now, and requeues the broker for later if not. A change to the connection or
-// to the retry annotation ends any back-off.
+// to the retry annotation ends any back-off, and so does a call that works after an outage.
 func (r *reconciler) fetchDue(b *v1.ServiceBroker, conn *connection.Connection, state *brokerState) bool {
-	request := b.Annotations[v1.RetryAnnotation]
+	name, request := client.ObjectKeyFromObject(b), b.Annotations[v1.RetryAnnotation]
 	same := conn.SameInputs(state.lastConnection) && request == state.lastRetryRequest
 	if state.lastConnection == nil && state.retry != nil {
 		same = state.retry.Trigger == fetchTrigger(b, conn)
@@ -53,10 +53,14 @@ func (r *reconciler) fetchDue(b *v1.ServiceBroker, conn *connection.Connection, 
 		if state.retry != nil {
 			state.retry.Failures = 0
 		}
+		r.pool.Health.Reset(name)
+	}
+	if r.pool.Health.TakeRecovery(name) && state.retry != nil {
+		state.nextFetch = time.Time{}
 	}
 	if state.retry != nil {
 		state.retry.Trigger = fetchTrigger(b, conn)
-	} else if taken, at := r.pool.Refreshes.Take(client.ObjectKeyFromObject(b), time.Now()); taken {
+	} else if taken, at := r.pool.Refreshes.Take(name, time.Now()); taken {
 		state.nextFetch, state.validators = time.Time{}, osb.Validators{}
 	} else if !at.IsZero() {
 		r.requeueAt(b, at)
@@ -73,6 +77,7 @@ func (r *reconciler) fetch(ctx, fetchCtx context.Context, b *v1.ServiceBroker, c
 	name := client.ObjectKeyFromObject(b)
 	// The queue keeps only the earliest delayed request, so another reconcile must schedule the next fetch.
 	defer r.cluster.Brokers.Enqueue(name)
+	defer r.pool.Refreshes.FetchEnded(name)
 	if b.Namespace != r.cluster.GlobalNamespace {
 		fetchCtx = memlimit.WithReplyLimit(fetchCtx, memlimit.PrivateCatalog)
 	}
@@ -97,6 +102,7 @@ func (r *reconciler) fetch(ctx, fetchCtx context.Context, b *v1.ServiceBroker, c
 		return
 	}
 	r.metrics.CatalogFresh(name)
+	r.pool.Health.CatalogFetched(name)
 	interval := defaultInterval
 	if b.Spec.RefreshInterval != nil {
 		interval = b.Spec.RefreshInterval.Duration

@@ -15,9 +15,9 @@ import (
 // ReasonInvalidOffer means that a rule in the broker's spec.offers is invalid.
 const ReasonInvalidOffer condition.Reason = "InvalidOffer"
 
-// storeWithOffers applies spec.offers to the entries, stores them, and returns their digest.
+// storeWithOffers applies spec.offers and spec.schemaValidation to the entries, stores them, and returns their digest.
 func (r *reconciler) storeWithOffers(ctx context.Context, b *v1.ServiceBroker, state *brokerState, found catalog.Entries) (string, error) {
-	published := found.Published(b.Spec.Offers)
+	published := found.PublishedBy(b.Spec)
 	if err := r.store(ctx, client.ObjectKeyFromObject(b), &state.tracker, entriesOf(published)); err != nil {
 		return "", err
 	}
@@ -28,7 +28,7 @@ func (r *reconciler) storeWithOffers(ctx context.Context, b *v1.ServiceBroker, s
 	return published.Digest(), nil
 }
 
-// applyEditedOffers applies a changed spec.offers to the stored plans, so that it shows even while the broker is down.
+// applyEditedOffers applies a changed spec to the stored plans, so that it shows even while the broker is down.
 func (r *reconciler) applyEditedOffers(ctx context.Context, b *v1.ServiceBroker, state *brokerState) error {
 	if state.offersGeneration == b.Generation || state.catalog == nil || !state.tracker.initialized() {
 		return nil

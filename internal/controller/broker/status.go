@@ -14,6 +14,7 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 	"github.com/chandler-catalog/chandler/internal/condition"
 	"github.com/chandler-catalog/chandler/internal/controller/connection"
+	"github.com/chandler-catalog/chandler/internal/controller/rollout"
 	"github.com/chandler-catalog/chandler/internal/record"
 )
 
@@ -55,7 +56,7 @@ func (r *reconciler) updateStatus(ctx context.Context, b *v1.ServiceBroker, conn
 	} else if connProblem.Stalled { // A transient read error does not mean that the Secret has changed.
 		status.Connection = ""
 	}
-	condition.Set(&status.CommonStatus, b.Generation, time.Now(), summarize(b, state, deletion, connProblem))
+	condition.Set(&status.CommonStatus, b.Generation, time.Now(), summarize(b, state, deletion, connProblem, r.failingCalls(b)))
 	if err := r.patchStatus(ctx, b, after); err != nil {
 		return err
 	}
@@ -88,7 +89,19 @@ func (r *reconciler) patchStatus(ctx context.Context, before, after *v1.ServiceB
 	return r.cluster.Client.Status().Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{}))
 }
 
-func summarize(b *v1.ServiceBroker, state *brokerState, deletion, connProblem *condition.Problem) condition.Report {
+// failingCalls returns a problem while the calls for a broker's instances and bindings fail. Its message stays the same
+// throughout an outage, so that the calls cause no writes.
+func (r *reconciler) failingCalls(b *v1.ServiceBroker) *condition.Problem {
+	outage, ok := r.pool.Health.Outage(client.ObjectKeyFromObject(b), time.Now())
+	if !ok {
+		return nil
+	}
+	r.requeueAt(b, outage.Until)
+	return condition.Wait(condition.CallsFailing, "calls to the broker have been failing since %s (%v); check that it runs, and see its log",
+		condition.Time(outage.Since), outage.Cause)
+}
+
+func summarize(b *v1.ServiceBroker, state *brokerState, deletion, connProblem, failingCalls *condition.Problem) condition.Report {
 	problem := connProblem
 	switch {
 	case connProblem != nil:
@@ -98,17 +111,22 @@ func summarize(b *v1.ServiceBroker, state *brokerState, deletion, connProblem *c
 	case state.retry != nil:
 		problem = new(*state.failure)
 		problem.Message += nextTry + condition.Time(state.retry.At.Time)
+	case rollout.Pending(b):
+		problem = condition.Wait(condition.FetchingCatalog, "the catalog is fetched again once the Deployment %s has rolled out; if this lasts, see its pods", rollout.Deployment(b))
 	case state.catalog == nil || state.nextFetch.IsZero():
 		problem = fetching
 	default:
 		problem = state.offersProblem
 	}
 	report := condition.Report{Ready: state.catalog != nil, Problem: problem, InEffect: problem == nil}
+	if problem == nil && !b.Spec.Suspend {
+		report.Problem = failingCalls
+	}
 	if deletion != nil {
-		report.Problem = deletion
-		if problem != nil {
-			deletion.Message += ". Also, " + problem.Message
+		if report.Problem != nil {
+			deletion.Message += ". Also, " + report.Problem.Message
 		}
+		report.Problem = deletion
 	}
 	switch {
 	case state.catalog == nil:

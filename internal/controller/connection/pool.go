@@ -1,11 +1,12 @@
 // Package connection builds and caches the connection to each broker, and limits concurrent calls to it. After a restart,
-// connections and tokens are rebuilt on demand, and pending refresh requests are lost.
+// connections and tokens are rebuilt on demand, and pending refresh requests and outages are forgotten.
 package connection
 
 import (
 	"context"
 	"net/netip"
 	"sync"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -18,10 +19,11 @@ import (
 
 // Pool holds one connection to each broker. It is safe for concurrent use.
 type Pool struct {
-	// Notify is called when a refresh is requested or a busy broker becomes idle. It must be set before the manager starts,
-	// and must not block.
+	// Notify is called when a refresh is requested, a busy broker becomes idle, or an outage begins or ends. It must be set
+	// before the manager starts, and must not block.
 	Notify    func(broker types.NamespacedName)
 	Refreshes RefreshRequests
+	Health    CallHealth
 
 	cluster   *kube.Cluster
 	providers map[string]osb.Provider
@@ -48,6 +50,7 @@ func NewPool(c *kube.Cluster, providers map[string]osb.Provider, private []netip
 		privateCalls:   limits.NewPrivateBrokerLimit(8, 48),
 		privateFetches: limits.NewPrivateBrokerLimit(2, 16),
 		Refreshes:      RefreshRequests{brokers: map[types.NamespacedName]refresh{}},
+		Health:         CallHealth{brokers: map[types.NamespacedName]*callHealth{}},
 	}
 	p.semaphores = limits.NewSemaphores(func(broker types.NamespacedName) { p.Notify(broker) })
 	if len(private) > 0 {
@@ -86,9 +89,10 @@ func (p *Pool) Get(ctx context.Context, b *v1.ServiceBroker) (*Connection, error
 	return conn, nil
 }
 
-// Forget closes a broker's connection and drops its refresh requests.
+// Forget closes a broker's connection and drops its refresh requests and its failed calls.
 func (p *Pool) Forget(broker types.NamespacedName) {
 	p.Refreshes.forget(broker)
+	p.Health.Reset(broker)
 	stored, ok := p.entries.LoadAndDelete(broker)
 	if !ok {
 		return
@@ -156,6 +160,20 @@ func (p *Pool) Busy(broker types.NamespacedName) bool { return p.semaphores.Busy
 // off while they find no change. A request may be delayed, but is never dropped.
 func (p *Pool) RequestRefresh(broker types.NamespacedName) {
 	if p.Refreshes.request(broker) {
+		p.Notify(broker)
+	}
+}
+
+// RequestPromptRefresh is [Pool.RequestRefresh] for a fetch that a user may be waiting for. It skips the back-off.
+func (p *Pool) RequestPromptRefresh(broker types.NamespacedName) {
+	if p.Refreshes.requestPrompt(broker) {
+		p.Notify(broker)
+	}
+}
+
+// ObserveCall takes the result of a call for an instance or a binding. err is nil for a success, and must hold no secrets.
+func (p *Pool) ObserveCall(broker types.NamespacedName, err *osb.Error) {
+	if p.Health.observe(broker, err, time.Now()) {
 		p.Notify(broker)
 	}
 }

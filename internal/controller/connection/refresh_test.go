@@ -34,3 +34,19 @@ func TestRequestedRefreshesAreDeferredAndBackOffUntilAChange(t *testing.T) {
 		t.Error("a refresh that nobody asked for")
 	}
 }
+
+func TestAPromptRefreshSkipsTheBackOffButNotTheLeastGap(t *testing.T) {
+	now := time.Now()
+	rs := RefreshRequests{brokers: map[types.NamespacedName]refresh{someBroker: {last: now, gap: maxRefreshGap}}}
+	rs.requestPrompt(someBroker)
+	_, due := rs.Take(someBroker, now)
+	if due.Sub(now) != minRefreshGap || rs.Imminent(someBroker, now) || !rs.Imminent(someBroker, due) {
+		t.Fatalf("it is due after %v, and imminent before that: %v", due.Sub(now), rs.Imminent(someBroker, now))
+	}
+	if taken, _ := rs.Take(someBroker, due); !taken || !rs.Imminent(someBroker, due) {
+		t.Error("a running fetch is not imminent")
+	}
+	if rs.FetchEnded(someBroker); rs.Imminent(someBroker, due) {
+		t.Error("a fetch that found no change is still imminent")
+	}
+}

@@ -21,7 +21,7 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Recor
 	ref := osb.Ref{InstanceID: call.ID, ServiceID: call.ServiceID, PlanID: call.Plan.ID}
 	switch call.Action {
 	case record.Create:
-		return outcomeOf(provider.Provision(ctx, osb.ProvisionRequest{
+		return w.outcomeOf(provider.Provision(ctx, osb.ProvisionRequest{
 			Ref: ref, Parameters: w.toSend.JSON(), Context: w.context().JSON(), MaintenanceVersion: call.Request.Maintenance,
 			OrganizationGUID: w.context().ClusterID, SpaceGUID: string(w.namespace.UID), AcceptsIncomplete: true,
 		}))
@@ -37,8 +37,8 @@ func (w *work) Send(ctx context.Context, provider osb.Provider, rec record.Recor
 	}
 }
 
-func outcomeOf(result osb.InstanceResult, err error) (lifecycle.Outcome, error) {
-	return lifecycle.Outcome{Result: result.Result, Dashboard: result.DashboardURL, Metadata: result.Metadata}, err
+func (w *work) outcomeOf(result osb.InstanceResult, err error) (lifecycle.Outcome, error) {
+	return lifecycle.Outcome{Result: reconciler.WithWarning(result.Result, w.schemaWarning), Dashboard: result.DashboardURL, Metadata: result.Metadata}, err
 }
 
 func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, rec record.Record, call lifecycle.Call) (lifecycle.Outcome, error) {
@@ -58,7 +58,7 @@ func (w *work) update(ctx context.Context, provider osb.Provider, ref osb.Ref, r
 	if call.SendMaintenance {
 		update.MaintenanceVersion = call.Request.Maintenance
 	}
-	return outcomeOf(updater.Update(ctx, update))
+	return w.outcomeOf(updater.Update(ctx, update))
 }
 
 // fetch gets the instance from the broker, and lists how it differs from what was sent.

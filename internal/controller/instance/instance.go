@@ -51,6 +51,8 @@ type work struct {
 	wantedPlan *v1.ServicePlan
 	// parameters are all of the instance's parameters, and toSend those of the call that was last prepared.
 	parameters, toSend parameters.Set
+	// schemaWarning says how toSend breaks a schema that is not enforced.
+	schemaWarning string
 	// orphansWithReceipts are the ids of failed creates that have a receipt already.
 	orphansWithReceipts []string
 	// wroteReceipt is set if this reconcile has changed a receipt, which the cache may not show yet.

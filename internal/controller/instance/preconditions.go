@@ -25,6 +25,12 @@ func (w *work) Prepare(ctx context.Context, rec record.Record, call lifecycle.Ca
 	if problem, err := w.checkHolder(ctx, rec, call.ID); problem != nil || err != nil {
 		return problem, err
 	}
+	w.schemaWarning = ""
+	if call.Action == record.Create || call.SendParameters {
+		if problem, err := w.req.CheckIntact(ctx, rec, call, w.instance.Spec.Parameters, w.parameters); problem != nil || err != nil {
+			return problem, err
+		}
+	}
 	switch call.Action {
 	case record.Create:
 		return w.prepareCreate(ctx, rec, call)
@@ -48,7 +54,7 @@ func (w *work) prepareCreate(ctx context.Context, rec record.Record, call lifecy
 	}
 	// A repeated create finds out how an earlier one ended, so a schema that has changed since must not block it.
 	if !call.Repeat {
-		if problem := invalidParameters(catalog.CheckParameters(w.schemas().Create, w.toSend.JSON(), w.toSend.IsSecret)); problem != nil {
+		if problem := w.judgeSchemaFaults(catalog.CheckParameters(w.schemas().Create, w.toSend.JSON(), w.toSend.IsSecret)); problem != nil {
 			return problem, nil
 		}
 	}
@@ -62,12 +68,12 @@ func (w *work) prepareUpdate(rec record.Record, call lifecycle.Call) *condition.
 			return problem
 		}
 	}
-	w.toSend = parameters.Set{}
 	if !call.SendParameters {
+		w.toSend = rules.UnchangedParametersToSend(w.wantedPlan, w.parameters)
 		return nil
 	}
-	sent, schema := rec.Find(record.Current).Sent.Parameters, w.schemas().Update
-	send, changed := rules.UpdateParameters(schema, w.parameters, func(name string) bool {
+	sent := rec.Find(record.Current).Sent.Parameters
+	send, changed := rules.ParametersToUpdate(w.wantedPlan, w.parameters, func(name string) bool {
 		return sent.Sum == call.Request.Parameters.Sum || w.req.Fingerprinter().Includes(sent, name, w.parameters.Values[name])
 	})
 	if len(changed) > 0 {
@@ -78,7 +84,13 @@ func (w *work) prepareUpdate(rec record.Record, call lifecycle.Call) *condition.
 			"plan %q does not allow %s to change once the service exists; put the old value back", call.Plan.Name, text.ShortList(changed))
 	}
 	w.toSend = send
-	return invalidParameters(catalog.CheckUpdateParameters(schema, send.JSON(), send.IsSecret))
+	return w.judgeSchemaFaults(catalog.CheckUpdateParameters(w.schemas().Update, send.JSON(), send.IsSecret))
+}
+
+// judgeSchemaFaults returns the faults as a problem if the plan enforces its schemas, and otherwise keeps them as a warning.
+func (w *work) judgeSchemaFaults(faults error) (problem *condition.Problem) {
+	w.schemaWarning, problem = reconciler.JudgeSchemaFaults(w.wantedPlan, faults)
+	return problem
 }
 
 // checkPlanChange returns a problem if the instance may not leave its current plan now.

@@ -43,7 +43,7 @@ type Cluster struct {
 	APIReader client.Reader
 	// Cache backs Client, for watches.
 	Cache cache.Cache
-	// MetadataCache caches the names, versions and finalizers of all other Secrets and ConfigMaps.
+	// MetadataCache caches the names, versions and finalizers of all other Secrets and ConfigMaps, and a summary of each workload.
 	MetadataCache cache.Cache
 	Events        *Events
 	Budget        limits.Budget
@@ -107,7 +107,7 @@ func New(ctx context.Context, mgr ctrl.Manager, id, globalNamespace string) (*Cl
 		Events: newEvents(mgr.GetClient()), ID: id, GlobalNamespace: globalNamespace, Speedup: timing.FromContext(ctx),
 		Brokers: &limits.Enqueuer{}, Instances: &limits.Enqueuer{}, Bindings: &limits.Enqueuer{},
 	}
-	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx), c.fillAtStart(ctx))
+	return c, errors.Join(mgr.Add(c.Events), c.addIndexes(ctx), c.indexWorkloads(ctx), c.fillAtStart(ctx))
 }
 
 // cacheRunner makes the manager start a second cache along with its own.

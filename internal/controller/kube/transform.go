@@ -27,6 +27,10 @@ func (s shrinker) informer(source toolscache.ListerWatcher, empty runtime.Object
 }
 
 func (s shrinker) shrink(obj client.Object) {
+	if isWorkload(obj) {
+		shrinkWorkload(obj)
+		return
+	}
 	if partial, ok := obj.(*metav1.PartialObjectMetadata); ok {
 		partial.Annotations, partial.Labels, partial.OwnerReferences = nil, nil, nil
 	}

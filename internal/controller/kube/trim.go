@@ -57,7 +57,7 @@ func Trim(obj client.Object) {
 		trimSources(o.Spec.ParametersFrom)
 		trimRecords(o, annotations)
 	case *v1.ServiceBinding:
-		o.Spec.Parameters, o.Spec.Secret = nil, v1.BindingSecret{Name: o.Spec.Secret.Name}
+		o.Spec.Parameters, o.Spec.Secret, o.Status.Workloads = nil, v1.BindingSecret{Name: o.Spec.Secret.Name}, nil
 		trimSources(o.Spec.ParametersFrom)
 		trimRecords(o, annotations)
 	case *v1.ServiceBroker:

@@ -5,7 +5,6 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/client-go/util/workqueue"
 	"sigs.k8s.io/controller-runtime/pkg/cache"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -16,21 +15,12 @@ import (
 	v1 "github.com/chandler-catalog/chandler/api/v1"
 )
 
-// Workloads returns an empty metadata-only object of each kind that a binding can restart.
-func Workloads() []client.Object {
-	var workloads []client.Object
-	for _, kind := range []v1.WorkloadKind{v1.WorkloadDeployment, v1.WorkloadStatefulSet, v1.WorkloadDaemonSet} {
-		workloads = append(workloads, &metav1.PartialObjectMetadata{TypeMeta: metav1.TypeMeta{APIVersion: "apps/v1", Kind: string(kind)}})
-	}
-	return workloads
-}
-
 // fillAtStart starts the informers of the kinds that have no index. They would otherwise start only with
 // the controllers, which is after the readiness probe has passed and the lease is acquired.
 func (c *Cluster) fillAtStart(ctx context.Context) error {
 	for from, kinds := range map[cache.Cache][]client.Object{
 		c.Cache:         {&v1.ServiceBroker{}, &corev1.Namespace{}, &corev1.Secret{}},
-		c.MetadataCache: append(Workloads(), Partial("Secret"), Partial("ConfigMap")),
+		c.MetadataCache: {Partial("Secret"), Partial("ConfigMap")},
 	} {
 		for _, kind := range kinds {
 			if _, err := from.GetInformer(ctx, kind); err != nil {

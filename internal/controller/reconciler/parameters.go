@@ -20,7 +20,9 @@ import (
 	"github.com/chandler-catalog/chandler/internal/memlimit"
 	"github.com/chandler-catalog/chandler/internal/parameters"
 	"github.com/chandler-catalog/chandler/internal/record"
+	"github.com/chandler-catalog/chandler/internal/rules"
 	"github.com/chandler-catalog/chandler/internal/text"
+	"github.com/chandler-catalog/chandler/osb"
 )
 
 // Parameters reads and merges the object's parameters. Secrets and ConfigMaps are read from the API server,
@@ -94,4 +96,22 @@ func (req *Request) readSource(ctx context.Context, from v1.ParameterSource) (pa
 // Fingerprinter returns the fingerprinter for the object's parameters.
 func (req *Request) Fingerprinter() record.Fingerprinter {
 	return record.Fingerprinter{Key: req.cluster.FingerprintKey, Salt: string(req.Kind) + "/" + req.Name.String()}
+}
+
+// JudgeSchemaFaults turns the result of a check against one of a plan's schemas into a problem, or into a warning if the
+// plan does not enforce its schemas.
+func JudgeSchemaFaults(plan *v1.ServicePlan, faults error) (warning string, _ *condition.Problem) {
+	warning, refusal := rules.JudgeSchemaFaults(plan, faults)
+	if refusal != nil {
+		return "", condition.Stall(condition.InvalidParameters, "%v", refusal)
+	}
+	return warning, nil
+}
+
+// WithWarning puts a warning, unless it is empty, before those of a broker's reply. The status shows them all.
+func WithWarning(result osb.Result, warning string) osb.Result {
+	if warning != "" {
+		result.Warnings = append([]string{warning}, result.Warnings...)
+	}
+	return result
 }

@@ -52,12 +52,13 @@ func (io *engineIO) Send(rec record.Record, call lifecycle.Call) (lifecycle.Outc
 		}
 	}
 	outcome = sanitize(outcome, err, secrets)
+	io.deps.Connections.ObserveCall(brokerOf(rec), outcome.Err)
 	result := "ok"
 	if e := outcome.Err; e != nil {
 		result = e.Kind.String()
 		// These failures suggest that the broker's catalog or address has changed.
 		if e.Kind == osb.Refused && call.Action.Changes() || e.Kind == osb.NotFound && call.Action != record.Poll || connection.Refusal(err) != nil {
-			io.deps.Connections.RequestRefresh(brokerOf(rec))
+			io.req.refreshAfterRefusal(rec, call)
 		}
 	}
 	log.FromContext(io.ctx).V(1).Info("called the broker", "action", call.Action, "id", call.ID, "result", result, "took", time.Since(started))

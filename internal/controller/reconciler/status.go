@@ -52,6 +52,7 @@ func summaryCondition(obj client.Object) metav1.Condition {
 func (req *Request) setConditions(result *Result, failure error) {
 	now, report := time.Now(), &result.Report
 	report.Problem = condition.Worst(req.problemOf(failure), report.Problem)
+	req.awaitRefresh(result, now)
 	if !req.postponeBriefWait(result, now) && (failure == nil || report.Problem != nil) {
 		condition.Set(&record.StatusOf(req.Object).CommonStatus, req.Object.GetGeneration(), now, *report)
 	}

@@ -88,6 +88,8 @@ type Shard struct {
 	Active bool
 	// WaitingSince is when a wait began that the status does not show yet.
 	WaitingSince time.Time
+	// RefusedAt is when the broker refused a change that a new catalog might cure. It is zero once that is decided.
+	RefusedAt time.Time
 	// SentSecrets are the secret parameters that were sent, oldest first.
 	SentSecrets []string
 

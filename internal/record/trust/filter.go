@@ -84,6 +84,10 @@ func (f Filter) resource(rec *record.Record, untrusted *record.Resource) record.
 		// The engine may give up on a Deleted id whose deletes fail, so only the broker can establish that state.
 		r.State = record.DeleteUnconfirmed
 	}
+	if f.Kind == record.Binding {
+		// This only adds a second call, after one under the instance's real plan. PlanFallback would skip that first call.
+		r.BoundPlanID = untrusted.BoundPlanID
+	}
 	if untrusted.Role != record.Orphan {
 		sent := untrusted.Sent
 		r.Sent = record.Request{Parameters: sent.Parameters, Context: sent.Context, Maintenance: sent.Maintenance, Rotate: sent.Rotate, InstanceUpdates: sent.InstanceUpdates}

@@ -98,8 +98,8 @@ func TestAnAnnotationKeepsOnlyTheAllowedFields(t *testing.T) {
 		{record.Instance, record.Candidate, []string{"Sent", "Stage", "MayPreexist", "ReportedSuccess", "Sending", "Operation"}},
 		{record.Instance, record.Current, []string{"Sent", "Created", "Health", "NeedsResync", "OtherPlan", "FailedUpdate", "LateUpdate"}},
 		{record.Instance, record.Orphan, []string{"PlanID"}},
-		{record.Binding, record.Current, []string{"Sent", "Created", "Health"}},
-		{record.Binding, record.Retired, []string{"Sent", "Created", "Replaced"}},
+		{record.Binding, record.Current, []string{"Sent", "Created", "Health", "BoundPlanID"}},
+		{record.Binding, record.Retired, []string{"Sent", "Created", "Replaced", "BoundPlanID"}},
 	} {
 		want(fieldsSet(apply(t, c.kind, fullRecord(c.role)).Resources[0]), ofResources, c.more)
 	}

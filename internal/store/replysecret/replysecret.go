@@ -39,6 +39,8 @@ type Reply struct {
 	Reply osb.Binding `json:"reply,omitzero"`
 	// Inherited is set for a migrated binding, whose original reply is unknown. Reply is then derived from it.
 	Inherited *credentials.Inherited `json:"inherited,omitempty"`
+	// Borrowed holds the keys that Service Catalog copied from other Secrets into a migrated binding's. Each reply hands them on to the next.
+	Borrowed map[string][]byte `json:"borrowed,omitempty"`
 	// Seal is an HMAC that proves that the controller saved the reply. Anyone who can write Secrets could forge one.
 	Seal record.Fingerprint `json:"seal,omitzero"`
 	// Origin is an HMAC that proves that the reply came from the binding's own broker.

@@ -48,7 +48,7 @@ tests:
     - exp_labels: {severity: critical, broker: down}
       exp_annotations:
         summary: Work is waiting for broker down, and no call to it succeeds.
-        cure: Read the cause in kubectl get servicebrokers,serviceinstances -A, and repair the broker or its login. Work resumes unaided.
+        cure: Read the cause in kubectl get servicebrokers.chandler.dev,serviceinstances.chandler.dev -A, and repair the broker or its login. Work resumes unaided.
 - name: short-lived credentials that are renewed in time are quiet
   interval: 1m
   input_series:
@@ -63,7 +63,7 @@ tests:
     - exp_labels: {severity: critical, broker: late}
       exp_annotations:
         summary: Credentials from broker late were not renewed in time, and have under six hours left or have expired.
-        cure: Find the binding in kubectl get servicebindings -A, repair what its message names, and run chandler retry on it.
+        cure: Find the binding in kubectl get servicebindings.chandler.dev -A, repair what its message names, and run chandler retry on it.
 - name: credentials that nothing renews warn three days ahead
   interval: 1m
   input_series:
@@ -96,7 +96,7 @@ tests:
     - exp_labels: {severity: warning, broker: late}
       exp_annotations:
         summary: The catalog of broker late is over an hour late.
-        cure: Read the cause in kubectl get servicebrokers -A, repair it, and run chandler retry on the broker.
+        cure: Read the cause in kubectl get servicebrokers.chandler.dev -A, repair it, and run chandler retry on the broker.
 - name: one mitigation is quiet, and a run of them warns
   interval: 1m
   input_series:

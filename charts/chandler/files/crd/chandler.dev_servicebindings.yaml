@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
   labels:
     servicebinding.io/provisioned-service: "true"
@@ -319,7 +319,7 @@ spec:
               restart:
                 description: |-
                   Restart lists the workloads, in this namespace, that are rolled when the Secret's data
-                  changes. Old credentials stay until each has finished its rollout.
+                  changes. Old credentials stay until each has finished its rollout and its old pods are gone.
                 items:
                   description: Workload names a workload in the binding's namespace.
                   properties:
@@ -346,6 +346,12 @@ spec:
                 - kind
                 - name
                 x-kubernetes-list-type: map
+              restartAll:
+                description: |-
+                  RestartAll, if true, also restarts every other Deployment, StatefulSet and DaemonSet that uses the
+                  Secret, unless another controller owns it. If it is unset, the binding warns of workloads that a
+                  rotation would break. Set it to false if something else restarts them.
+                type: boolean
               rotation:
                 description: |-
                   Rotation replaces the credentials on a schedule. Without it they are still replaced on
@@ -362,7 +368,7 @@ spec:
                   overlap:
                     description: |-
                       Overlap is how long old credentials keep working once the new ones are in the Secret and
-                      every workload in restart has rolled out. The default is 1h.
+                      the old pods of every restarted workload are gone. The default is 1h.
                     maxLength: 32
                     type: string
                     x-kubernetes-validations:
@@ -446,8 +452,9 @@ spec:
                   type:
                     description: |-
                       Type is the kind of service, as servicebinding.io libraries know it, such as postgresql. It is
-                      the value of the key type. The default is the class's name. The Secret's own type,
-                      servicebinding.io/<type>, is set when the Secret is first made, and stays.
+                      the value of the key type. The default is the broker's own credential "type", or else the
+                      class's name. The Secret's own type, servicebinding.io/<type>, is set when the Secret is first
+                      made, and stays.
                     maxLength: 63
                     pattern: ^[a-zA-Z0-9][-._a-zA-Z0-9]*$
                     type: string
@@ -578,6 +585,31 @@ spec:
                   describes.
                 format: int64
                 type: integer
+              oldCredentials:
+                description: OldCredentials lists the replaced credentials that are
+                  still in their overlap.
+                items:
+                  description: OldCredentials are credentials that a rotation has
+                    replaced, and that are not yet revoked.
+                  properties:
+                    expiresAt:
+                      description: ExpiresAt is when the broker says that they stop
+                        working, which may be sooner.
+                      format: date-time
+                      type: string
+                    externalID:
+                      description: ExternalID is their id at the broker.
+                      type: string
+                    revokeAt:
+                      description: RevokeAt is when their overlap ends. It is unset
+                        until the overlap has started.
+                      format: date-time
+                      type: string
+                  required:
+                  - externalID
+                  type: object
+                type: array
+                x-kubernetes-list-type: atomic
               operation:
                 description: Operation is the work in progress at the broker.
                 properties:
@@ -612,7 +644,7 @@ spec:
                 type: string
               secretRevision:
                 description: |-
-                  SecretRevision identifies the Secret's data as of the last time that every workload in
+                  SecretRevision identifies the Secret's data as of the last time that every workload to
                   restart had been told of it.
                 type: string
               secretType:
@@ -641,6 +673,42 @@ spec:
                   were not used.
                 items:
                   type: string
+                type: array
+                x-kubernetes-list-type: atomic
+              workloads:
+                description: |-
+                  Workloads lists up to 32 workloads that use the Secret, with those that are not restarted first.
+                  It is filled in only if the credentials rotate, or restartAll is true.
+                items:
+                  description: SecretUser is a workload whose pods use a binding's
+                    Secret.
+                  properties:
+                    kind:
+                      description: Kind of the workload.
+                      enum:
+                      - Deployment
+                      - StatefulSet
+                      - DaemonSet
+                      type: string
+                    name:
+                      description: Name of the object.
+                      maxLength: 253
+                      minLength: 1
+                      pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                      type: string
+                    reads:
+                      description: Reads says how the pods read the Secret.
+                      type: string
+                    restarted:
+                      description: Restarted says whether the binding restarts the
+                        workload when the Secret changes.
+                      type: boolean
+                  required:
+                  - kind
+                  - name
+                  - reads
+                  - restarted
+                  type: object
                 type: array
                 x-kubernetes-list-type: atomic
             type: object

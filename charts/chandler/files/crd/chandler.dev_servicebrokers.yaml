@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    chandler.dev/schema-revision: "2"
+    chandler.dev/schema-revision: "3"
     controller-gen.kubebuilder.io/version: v0.23.0
   name: servicebrokers.chandler.dev
 spec:
@@ -177,7 +177,7 @@ spec:
                 default: 1h
                 description: |-
                   DriftInterval is how often each instance is compared with the broker's own account of it,
-                  where the broker gives one. 0s turns the comparison off.
+                  and each binding is checked to exist, where the broker can be asked. 0s turns both off.
                 maxLength: 32
                 type: string
                 x-kubernetes-validations:
@@ -334,6 +334,16 @@ spec:
                 - message: 'must be a duration of at least 1s, such as 10m (units:
                     s, m, h)'
                   rule: duration(self) >= duration('1s')
+              schemaValidation:
+                default: Enforce
+                description: |-
+                  SchemaValidation says what happens to parameters that break a plan's schema. With Enforce,
+                  Chandler refuses them. With Warn, it sends them with a warning, and the broker decides.
+                  Set Warn for a broker that accepts more than its schemas allow.
+                enum:
+                - Enforce
+                - Warn
+                type: string
               suspend:
                 description: Suspend stops every call to the broker. Instances and
                   bindings stay usable, and changes wait.

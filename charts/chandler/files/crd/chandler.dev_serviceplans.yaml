@@ -3,7 +3,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
     controller-gen.kubebuilder.io/version: v0.23.0
   name: serviceplans.chandler.dev
 spec:
@@ -247,6 +247,14 @@ spec:
                   Restricted says that the broker has rules, so that only a namespace which one of Offers
                   admits may order the plan.
                 type: boolean
+              schemaValidation:
+                description: |-
+                  SchemaValidation is Warn if the broker's spec.schemaValidation is. When it is absent, the
+                  plan's schemas are enforced.
+                enum:
+                - Enforce
+                - Warn
+                type: string
             type: object
         required:
         - spec

@@ -26,14 +26,14 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: Work is waiting for broker {{ $labels.broker }}, and no call to it succeeds.
-      cure: Read the cause in kubectl get servicebrokers,serviceinstances -A, and repair the broker or its login. Work resumes unaided.
+      cure: Read the cause in kubectl get servicebrokers.chandler.dev,serviceinstances.chandler.dev -A, and repair the broker or its login. Work resumes unaided.
   - alert: ChandlerCredentialsExpiring
     expr: min by (broker) (chandler_credential_expiry_seconds{broker!="(private)", renewal="overdue"}) < 6 * 3600
     for: 5m
     labels: {severity: critical}
     annotations:
       summary: Credentials from broker {{ $labels.broker }} were not renewed in time, and have under six hours left or have expired.
-      cure: Find the binding in kubectl get servicebindings -A, repair what its message names, and run chandler retry on it.
+      cure: Find the binding in kubectl get servicebindings.chandler.dev -A, repair what its message names, and run chandler retry on it.
   - alert: ChandlerCredentialsNotRenewed
     expr: min by (broker) (chandler_credential_expiry_seconds{broker!="(private)", renewal="none"}) < 3 * 86400
     for: 15m
@@ -49,7 +49,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: The catalog of broker {{ $labels.broker }} is over an hour late.
-      cure: Read the cause in kubectl get servicebrokers -A, repair it, and run chandler retry on the broker.
+      cure: Read the cause in kubectl get servicebrokers.chandler.dev -A, repair it, and run chandler retry on the broker.
   - alert: ChandlerCreatesFailing
     expr: sum by (broker) (increase(chandler_mitigations_total{broker!="(private)"}[1h])) >= 5
     for: 5m

@@ -5,7 +5,7 @@ kind: ValidatingAdmissionPolicy
 metadata:
   name: writes.chandler.dev
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
 spec:
   failurePolicy: Fail
   matchConstraints:
@@ -36,6 +36,11 @@ spec:
     expression: >-
       variables.new.?restart.orValue([]).map(workload, !(workload in variables.old.?restart.orValue([])),
       [string(workload.kind).lowerAscii() + 's', string(workload.name)])
+  # Another Secret has other users.
+  - name: restartsAll
+    expression: >-
+      variables.new.?restartAll.orValue(false) &&
+      (!variables.old.?restartAll.orValue(false) || variables.new.?secret.?name != variables.old.?secret.?name)
   - name: exposes
     expression: >-
       ['service', 'ingress', 'serviceMonitor'].filter(part,
@@ -74,6 +79,17 @@ spec:
     reason: Forbidden
     messageExpression: >-
       'for spec.expose.serviceMonitor, you need the rights to create and patch servicemonitors' + variables.where
+  - expression: >-
+      !variables.restartsAll ||
+      ['deployments', 'statefulsets'].all(resource, authorizer.group('apps').resource(resource).namespace(request.namespace).check('patch').allowed())
+    reason: Forbidden
+    messageExpression: >-
+      'for spec.restartAll, you need the right to patch all deployments and statefulsets' + variables.where
+  - expression: >-
+      !variables.restartsAll || authorizer.group('apps').resource('daemonsets').namespace(request.namespace).check('patch').allowed()
+    reason: Forbidden
+    messageExpression: >-
+      'for spec.restartAll, you need the right to patch all daemonsets' + variables.where
   - expression: >-
       size(variables.restarts) <= 0 ||
       authorizer.group('apps').resource(variables.restarts[0][0]).namespace(request.namespace).name(variables.restarts[0][1]).check('patch').allowed()

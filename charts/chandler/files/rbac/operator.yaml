@@ -4,7 +4,7 @@ kind: ClusterRole
 metadata:
   name: chandler-operator
   annotations:
-    chandler.dev/schema-revision: "1"
+    chandler.dev/schema-revision: "2"
 rules:
 - apiGroups: [chandler.dev]
   resources: [servicebindings, servicebrokers, serviceclasses, serviceinstances, serviceplans]
@@ -21,6 +21,10 @@ rules:
 - apiGroups: ["", events.k8s.io]
   resources: [events]
   verbs: [get, list, watch]
+# For chandler doctor, which checks that a controller holds its lease. That may be in any namespace.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  verbs: [list]
 ---
 # For a RoleBinding in the global namespace, which holds the receipts and the brokers' logins.
 apiVersion: rbac.authorization.k8s.io/v1

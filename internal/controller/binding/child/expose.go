@@ -122,12 +122,18 @@ func (e *Exposure) Limitation() error {
 	return fmt.Errorf("%s: %w", e.service.Describe(), exposeError(e.limitation))
 }
 
-// Warnings describe the hosts that the Service leaves out.
-func (e *Exposure) Warnings() []string {
-	if e.route == nil || e.route.unused == 0 {
+// Warnings describe the hosts that the Service leaves out, or cannot lead to.
+func (e *Exposure) Warnings() (warnings []string) {
+	if e.route == nil {
 		return nil
 	}
-	return []string{fmt.Sprintf("a Service stands for one host name or for IP addresses, so it leaves out %d of the broker's endpoints", e.route.unused)}
+	if e.route.unused > 0 {
+		warnings = append(warnings, fmt.Sprintf("a Service stands for one host name or for IP addresses, so it leaves out %d of the broker's endpoints", e.route.unused))
+	}
+	if e.route.shortName != "" {
+		warnings = append(warnings, e.route.shortName)
+	}
+	return warnings
 }
 
 // Status lists the objects that exist. It keeps the name of a deleted Service for as long as spec.expose asks for one.

@@ -16,6 +16,8 @@ import (
 type route struct {
 	address
 	ports []routePort
+	// shortName is the warning for a host name that will not resolve, or "".
+	shortName string
 }
 
 // A routePort has every field filled in.

@@ -173,18 +173,29 @@ func (s *Secret) Sense(ctx context.Context) error {
 	if s.written {
 		return nil
 	}
-	var renderErr error
-	if s.rendered.Data == nil {
-		s.rendered, renderErr = credentials.Render(s.owner.Binding.Spec.Secret, s.source)
+	err := s.locate(ctx)
+	if s.rendered.Data != nil {
+		return err
 	}
-	if renderErr != nil && s.Renaming() {
+	var renderErr error
+	s.source.Existing = s.existing()
+	if s.rendered, renderErr = credentials.Render(s.owner.Binding.Spec.Secret, s.source); renderErr != nil && s.Renaming() {
 		// Postpone the rename, since the old Secret has the last good data.
 		s.name.Name, s.oldName = s.oldName, ""
+		err = s.locate(ctx)
 	}
-	if err := s.locate(ctx); err != nil || renderErr == nil {
+	if err != nil || renderErr == nil {
 		return err
 	}
 	return condition.Stall(condition.RenderFailed, "%v", renderErr)
+}
+
+// existing returns the binding's Secret, or what the status remembers of it, or nil.
+func (s *Secret) existing() *corev1.Secret {
+	if was := s.owner.Binding.Status.SecretType; s.current == nil && was != "" {
+		return &corev1.Secret{Type: corev1.SecretType(was)}
+	}
+	return s.current
 }
 
 func (s *Secret) wanted() *corev1.Secret {

@@ -90,7 +90,7 @@ func (e *Exposure) planService(ctx context.Context, p *part) ([]*object, error) 
 	delete(spec, "selector")
 	r.setPorts(spec)
 	if r.hostName() != "" {
-		e.limitation = r.setExternalName(spec)
+		e.limitation, r.shortName = r.setExternalName(spec), shortNameWarning(ctx, e.owner.Cluster, fullName(r.hostName()))
 	} else {
 		e.limitation = r.setClusterIP(spec)
 	}
@@ -116,7 +116,7 @@ func (r *route) setPorts(spec fields) {
 
 // setExternalName makes the Service an ExternalName. The API server clears the fields of its previous type.
 func (r *route) setExternalName(spec fields) *condition.Problem {
-	spec["type"], spec["externalName"] = string(corev1.ServiceTypeExternalName), r.hostName()
+	spec["type"], spec["externalName"] = string(corev1.ServiceTypeExternalName), fullName(r.hostName())
 	for _, p := range r.ports {
 		if p.TargetPort != p.Port {
 			return condition.Stall(condition.AddressUnusable,
