@@ -54,6 +54,23 @@ func (w *tripwire) Write(sent []byte) (int, error) {
 	return len(sent), nil
 }
 
+func register(e *harness.Env, broker *process) *harness.Broker {
+	e.T.Helper()
+	registration := &harness.Broker{Object: e.Broker.Object, Login: e.Broker.Login}
+	registration.Object.Spec.URL = broker.url
+	registration.Login.Data = map[string][]byte{"username": []byte(brokerUsername), "password": []byte(brokerPassword)}
+	e.Register(registration)
+	return registration
+}
+
+// offer runs the command and registers it in a cluster, with a class that is named like the test's namespace.
+func (r *rig) offer(config string) (*harness.Env, *harness.Broker) {
+	r.t.Helper()
+	e := harness.Shared(r.t).Unregistered(r.t)
+	broker := r.serve(nil, "--dsn", r.dsn, "--config", r.file("config.yaml", "service: {name: "+e.Namespace+"}\n"+config))
+	return e, register(e, broker)
+}
+
 func TestThroughTheController(t *testing.T) {
 	t.Parallel()
 	t.Run("Undisturbed", func(t *testing.T) { useThroughController(t, false) })
@@ -70,10 +87,7 @@ func useThroughController(t *testing.T, kill bool) {
 		return r.serve(nil, "--config", config, "--dsn", strings.Replace(r.URI(r.admin, adminPassword, "postgres"), r.Address, wire.address, 1))
 	}
 	broker := start()
-	registration := &harness.Broker{Object: e.Broker.Object, Login: e.Broker.Login}
-	registration.Object.Spec.URL = broker.url
-	registration.Login.Data = map[string][]byte{"username": []byte(brokerUsername), "password": []byte(brokerPassword)}
-	e.Register(registration)
+	registration := register(e, broker)
 	// during does something, in which the broker dies at a statement and is replaced.
 	during := func(statement string, act func()) {
 		t.Helper()

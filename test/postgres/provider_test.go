@@ -131,7 +131,7 @@ func TestPlansApplyAndFollowTheConfiguration(t *testing.T) {
 	super.must("ALTER DATABASE " + database + " CONNECTION LIMIT -1")
 	r.sweep()
 	super.want(limit, "7")
-	r.connect(r.bind("db", "third", "").URI)
+	r.connect(r.bindOnPlan("db", "third", "tiny").URI)
 	r.ok(r.remove("db", ""))
 	r.wantNothingLeft()
 }

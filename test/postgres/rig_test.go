@@ -35,6 +35,7 @@ type rig struct {
 	*postgresserver.Server
 	t        *testing.T
 	admin    string
+	dsn      string
 	log      *harness.Log
 	provider *postgres.Provider
 }
@@ -45,7 +46,20 @@ var admins atomic.Int32
 func newAdmin(t *testing.T) *rig {
 	t.Helper()
 	t.Parallel()
-	r := &rig{Server: postgresserver.Shared(t), t: t, admin: fmt.Sprint("admin", admins.Add(1)), log: &harness.Log{}}
+	return newAdminOn(t, postgresserver.Shared(t))
+}
+
+// newServer is newAdmin on a server that is the test's own.
+func newServer(t *testing.T, settings ...string) *rig {
+	t.Helper()
+	t.Parallel()
+	return newAdminOn(t, postgresserver.New(t, postgresserver.Options{Settings: settings}))
+}
+
+func newAdminOn(t *testing.T, server *postgresserver.Server) *rig {
+	t.Helper()
+	r := &rig{Server: server, t: t, admin: fmt.Sprint("admin", admins.Add(1)), log: &harness.Log{}}
+	r.dsn = r.URI(r.admin, adminPassword, "postgres")
 	r.super("postgres").must("CREATE ROLE " + r.admin + " LOGIN CREATEDB CREATEROLE PASSWORD '" + adminPassword + "'").close()
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -63,7 +77,7 @@ func newRig(t *testing.T) *rig {
 }
 
 func (r *rig) open(config string, adjust ...func(*pgx.ConnConfig)) (*postgres.Provider, error) {
-	admin, err := pgxpool.ParseConfig(r.URI(r.admin, adminPassword, "postgres"))
+	admin, err := pgxpool.ParseConfig(r.dsn)
 	parsed, failure := postgres.ParseConfig([]byte(config))
 	if err = errors.Join(err, failure); err != nil {
 		return nil, err

@@ -1,5 +1,5 @@
 // Package postgres tests chandler broker postgres on a real PostgreSQL, as an admin that is no superuser.
-// The tests share one server, on which each has an admin of its own. CHANDLER_POSTGRES picks the version.
+// Most tests share one server, on which each has an admin of its own. CHANDLER_POSTGRES picks the version.
 package postgres
 
 import (

@@ -59,6 +59,9 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 		return result, err
 	}
 	err = p.withInstance(ctx, req.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
+		if err := p.config.checkBindIDs(req, in); err != nil {
+			return err
+		}
 		if err := c.checkUsable(ctx, in, osb.Refused); err != nil {
 			return err
 		}
@@ -82,7 +85,7 @@ func (p *Provider) Bind(ctx context.Context, req osb.BindRequest) (result osb.Bi
 		} else if err := c.finishLogin(ctx, in, b); err != nil {
 			return err
 		}
-		result.Binding, err = p.config.server.credentialsFor(in, b)
+		result.Binding, err = p.config.server.credentialsFor(in, b, c.primary())
 		return err
 	})
 	return result, err
@@ -107,7 +110,7 @@ func (c lockedConn) createLogin(ctx context.Context, in instance, req osb.BindRe
 		}
 		requested = old.options
 	} else if longest > 0 && requested.seconds > longest {
-		return b, badParameters(fmt.Errorf("lifetime is more than the %s that the plan allows", time.Duration(longest)*time.Second))
+		return b, badParameters(fmt.Errorf("lifetime is more than the %s that the plan allows", formatDuration(longest, time.Second)))
 	}
 	seconds := cmp.Or(requested.seconds, longest)
 	if longest > 0 {
@@ -122,13 +125,12 @@ func (c lockedConn) createLogin(ctx context.Context, in instance, req osb.BindRe
 			return err
 		}
 		b = made[0]
-		verifier, err := scramVerifier(b.password)
-		if err != nil {
-			return err
-		}
-		create := withNames("CREATE ROLE %s LOGIN", b.role) + fmt.Sprintf(" CONNECTION LIMIT %d PASSWORD %s", in.limits.Connections, literal(verifier))
+		create := withNames("CREATE ROLE %s LOGIN", b.role) + fmt.Sprintf(" CONNECTION LIMIT %d", in.limits.Connections)
 		if b.expires != nil {
 			create += " VALID UNTIL " + literal(b.expires.UTC().Format(time.RFC3339Nano))
+		}
+		if create, err = c.config.withPassword(create, b); err != nil {
+			return err
 		}
 		// The login acts as its group, so the objects that it creates belong to the group, and later logins can use
 		// them.
@@ -139,7 +141,7 @@ func (c lockedConn) createLogin(ctx context.Context, in instance, req osb.BindRe
 		_, err = tx.Exec(ctx, create+withNames(setUp, b.role, in.group(b.options.access), in.database))
 		return err
 	})
-	return b, err
+	return b, c.config.explainPasswordRefusal(err, b)
 }
 
 // finishLogin marks a binding as ready. It first grants the groups access to any objects that the login creates under
@@ -147,13 +149,10 @@ func (c lockedConn) createLogin(ctx context.Context, in instance, req osb.BindRe
 func (c lockedConn) finishLogin(ctx context.Context, in instance, b binding) error {
 	if b.options.access == readWrite {
 		if err := c.inDatabase(ctx, in.database, func(conn *pgx.Conn) error {
-			statements := withNames(shareWithWriter, b.role, in.writer()) + ";" + withNames(shareWithReader, b.role, in.reader())
-			if !in.limits.CreateSchemas {
-				// Tools reset a database by dropping public, which this tenant cannot make again.
-				statements += withNames("; CREATE SCHEMA IF NOT EXISTS public AUTHORIZATION %s", in.writer())
+			if _, err := conn.Exec(ctx, withNames(shareWithWriter, b.role, in.writer())+";"+withNames(shareWithReader, b.role, in.reader())); err != nil {
+				return err
 			}
-			_, err := conn.Exec(ctx, statements)
-			return err
+			return c.repairSchema(ctx, conn, in)
 		}); err != nil {
 			return err
 		}
@@ -175,7 +174,7 @@ func (p *Provider) FetchBinding(ctx context.Context, ref osb.Ref) (found osb.Bin
 		if err := c.checkLogin(ctx, b, osb.NotFound); err != nil {
 			return err
 		}
-		found, err = p.config.server.credentialsFor(in, b)
+		found, err = p.config.server.credentialsFor(in, b, c.primary())
 		return err
 	})
 	return found, err

@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -15,6 +16,7 @@ type instanceParameters struct {
 	Extensions []string `json:"extensions"`
 }
 
+// instanceSchema, like bindingSchema, keeps to JSON Schema draft 4, which is the one that every platform must accept.
 func (p plan) instanceSchema() string {
 	allowed := `"maxItems": 0`
 	if len(p.extensions) > 0 {
@@ -22,7 +24,7 @@ func (p plan) instanceSchema() string {
 		allowed = `"items": {"type": "string", "enum": ["` + strings.Join(p.extensions, `", "`) + `"]}`
 	}
 	return `{
-		"$schema": "http://json-schema.org/draft-07/schema#",
+		"$schema": "http://json-schema.org/draft-04/schema#",
 		"type": "object",
 		"additionalProperties": false,
 		"properties": {
@@ -62,7 +64,7 @@ type bindingParameters struct {
 }
 
 const bindingSchema = `{
-	"$schema": "http://json-schema.org/draft-07/schema#",
+	"$schema": "http://json-schema.org/draft-04/schema#",
 	"type": "object",
 	"additionalProperties": false,
 	"properties": {
@@ -107,13 +109,15 @@ func (p *Provider) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, er
 		Metadata: json.RawMessage(`{"displayName": "PostgreSQL", "documentationUrl": "https://www.postgresql.org/docs/"}`),
 	}
 	for _, plan := range p.config.plans {
-		metadata, err := json.Marshal(map[string][]string{"bullets": plan.limits.bullets()})
+		metadata, err := json.Marshal(planMetadata{
+			Bullets: plan.limits.bullets(), Costs: plan.costs, BindingLifetime: formatDuration(plan.limits.BindingSeconds, time.Second),
+		})
 		if err != nil {
 			return osb.Catalog{}, err
 		}
 		schema := osb.Schema{Parameters: json.RawMessage(plan.instanceSchema())}
 		service.Plans = append(service.Plans, osb.Plan{
-			ID: plan.ID, Name: plan.Name, Description: plan.Description, BindingRotatable: true, Metadata: metadata,
+			ID: plan.ID, Name: plan.Name, Description: plan.Description, Free: plan.free(), BindingRotatable: true, Metadata: metadata,
 			Schemas: osb.Schemas{
 				Instance: osb.InstanceSchemas{Create: schema, Update: schema},
 				Binding:  osb.BindingSchemas{Create: osb.Schema{Parameters: json.RawMessage(bindingSchema)}},
@@ -123,13 +127,32 @@ func (p *Provider) Catalog(context.Context, osb.CatalogRequest) (osb.Catalog, er
 	return osb.Catalog{Services: []osb.Service{service}}, nil
 }
 
+type planMetadata struct {
+	Bullets []string `json:"bullets"`
+	Costs   []cost   `json:"costs,omitempty"`
+	// BindingLifetime is a Go duration. It lets a client say, before it binds, that the credentials will expire.
+	BindingLifetime string `json:"bindingLifetime,omitempty"`
+}
+
+// free returns false for a plan with a price, and otherwise nil, which a catalog reads as true.
+func (p plan) free() *bool {
+	for _, c := range p.costs {
+		for _, amount := range c.Amount {
+			if amount > 0 {
+				return new(false)
+			}
+		}
+	}
+	return nil
+}
+
 func (l limits) bullets() []string {
 	bullets := []string{fmt.Sprintf("%d connections", l.Connections)}
 	if l.StatementMillis > 0 {
-		bullets = append(bullets, fmt.Sprintf("Statements time out after %s", time.Duration(l.StatementMillis)*time.Millisecond))
+		bullets = append(bullets, "Statements time out after "+formatDuration(l.StatementMillis, time.Millisecond))
 	}
 	if l.BindingSeconds > 0 {
-		bullets = append(bullets, fmt.Sprintf("Logins last %s", time.Duration(l.BindingSeconds)*time.Second))
+		bullets = append(bullets, "Logins last "+formatDuration(l.BindingSeconds, time.Second))
 	}
 	return bullets
 }
@@ -151,4 +174,16 @@ func (c Config) findPlan(serviceID, planID, maintenanceVersion string) (plan, er
 		return p, &osb.Error{Kind: osb.Refused, Code: osb.CodeMaintenanceInfoConflict, Description: "the plan has no maintenance_info; leave it out"}
 	}
 	return p, nil
+}
+
+// checkBindIDs refuses a bind that names a service or a plan that the catalog lacks, unless that is the instance's own
+// plan. The id of a removed plan's service is not stored, so it cannot be checked.
+func (c Config) checkBindIDs(req osb.BindRequest, in instance) error {
+	// A rotation may leave out both ids.
+	planID := cmp.Or(req.PlanID, in.planID)
+	if _, listed := c.planByID(planID); !listed && planID == in.planID {
+		return nil
+	}
+	_, err := c.findPlan(cmp.Or(req.ServiceID, c.service.ID), planID, "")
+	return err
 }

@@ -37,7 +37,10 @@ type Config struct {
 	service  entry
 	server   address
 	template string
-	plans    []plan
+	capacity capacity
+	// plainPasswords lets the server hash a login's password, for servers that refuse one that is already hashed.
+	plainPasswords bool
+	plans          []plan
 }
 
 // entry is what a service and a plan have in common.
@@ -47,18 +50,38 @@ type entry struct {
 	Description string `json:"description"`
 }
 
-// address is how applications reach the server.
-type address struct {
-	Host         string `json:"host"`
-	Port         uint16 `json:"port"`
-	SSLMode      string `json:"sslmode"`
-	Certificates string `json:"certificates"`
+// capacity is the most that the broker gives out. Zero means no limit.
+type capacity struct {
+	Connections connectionCapacity `json:"connections"`
+	Databases   int                `json:"databases"`
+}
+
+// connectionCapacity limits the sum of the instances' connection limits.
+type connectionCapacity int
+
+// autoCapacity, written as "auto", follows the server's max_connections.
+const autoCapacity connectionCapacity = -1
+
+func (c *connectionCapacity) UnmarshalJSON(data []byte) error {
+	if string(data) == `"auto"` {
+		*c = autoCapacity
+		return nil
+	}
+	return json.Unmarshal(data, (*int)(c))
+}
+
+// cost is one charge, in the form that the Open Service Broker API's conventions give a plan's metadata.
+type cost struct {
+	// Amount is keyed by currency.
+	Amount map[string]float64 `json:"amount"`
+	Unit   string             `json:"unit"`
 }
 
 type plan struct {
 	entry
 	limits     limits
 	extensions []string
+	costs      []cost
 }
 
 // limits are stored with each instance, so that it keeps working if its plan is removed.
@@ -70,11 +93,13 @@ type limits struct {
 }
 
 type configFile struct {
-	Version  int        `json:"version"`
-	Service  entry      `json:"service"`
-	Server   address    `json:"server"`
-	Template string     `json:"template"`
-	Plans    []planFile `json:"plans"`
+	Version        int        `json:"version"`
+	Service        entry      `json:"service"`
+	Server         address    `json:"server"`
+	Template       string     `json:"template"`
+	Capacity       capacity   `json:"capacity"`
+	PlainPasswords bool       `json:"plainPasswords"`
+	Plans          []planFile `json:"plans"`
 }
 
 type planFile struct {
@@ -84,6 +109,7 @@ type planFile struct {
 	BindingLifetime  string   `json:"bindingLifetime"`
 	CreateSchemas    *bool    `json:"createSchemas"`
 	Extensions       []string `json:"extensions"`
+	Costs            []cost   `json:"costs"`
 }
 
 // ParseConfig reads YAML or JSON. What it leaves out, even everything, takes its default.
@@ -97,17 +123,14 @@ func ParseConfig(data []byte) (Config, error) {
 	if err != nil {
 		return Config{}, err
 	}
-	c := Config{service: file.Service, server: file.Server, template: cmp.Or(file.Template, cleanTemplate)}
+	c := Config{service: file.Service, server: file.Server, template: cmp.Or(file.Template, cleanTemplate), capacity: file.Capacity, plainPasswords: file.PlainPasswords}
 	c.service.Name = cmp.Or(c.service.Name, "postgresql")
 	c.service.ID = cmp.Or(c.service.ID, uuid.NewSHA1(idSpace, []byte(c.service.Name)).String())
 	c.service.Description = cmp.Or(c.service.Description, "A PostgreSQL database of your own, on a shared server")
-	if pem := c.server.Certificates; pem != "" && (strings.Contains(pem, "PRIVATE KEY") || !x509.NewCertPool().AppendCertsFromPEM([]byte(pem))) {
-		return Config{}, errors.New("server.certificates goes to every tenant, and must hold PEM certificates and no key")
-	}
 	for _, written := range file.Plans {
 		p, err := written.plan(c.service.ID)
 		if err != nil {
-			return Config{}, fmt.Errorf("plan %q: %w", written.Name, err)
+			return Config{}, err
 		}
 		if slices.ContainsFunc(c.plans, func(other plan) bool { return other.Name == p.Name || other.ID == p.ID }) {
 			return Config{}, fmt.Errorf("plan %q has the name or id of an earlier plan; give it its own", p.Name)
@@ -122,8 +145,40 @@ func readConfig(data []byte) (file configFile, err error) {
 	if err != nil {
 		return file, err
 	}
-	err = decode(plainNumbers(set.JSON()), configSchema, &file)
+	object := plainNumbers(set.JSON())
+	// The schema refuses most bad durations and certificates too, for tools that have nothing else, but it can only
+	// quote a pattern. So the checks that can explain themselves come first.
+	var unchecked configFile
+	if json.Unmarshal(object, &unchecked) == nil {
+		if err := unchecked.checkText(); err != nil {
+			return file, err
+		}
+	}
+	err = decode(object, configSchema, &file)
 	return file, err
+}
+
+// checkText checks the fields whose text has a syntax of its own.
+func (f configFile) checkText() error {
+	for _, written := range f.Plans {
+		if _, err := written.plan(""); err != nil {
+			return err
+		}
+	}
+	switch {
+	case f.Server.Certificates == "":
+		return nil
+	case f.Server.CertificatesFile != "":
+		return errors.New("server has both certificates and certificatesFile; remove one")
+	}
+	return checkCertificates("server.certificates", f.Server.Certificates)
+}
+
+func checkCertificates(field, pem string) error {
+	if strings.Contains(pem, "PRIVATE KEY") || !x509.NewCertPool().AppendCertsFromPEM([]byte(pem)) {
+		return fmt.Errorf("%s goes to every tenant, and must hold PEM certificates and no key", field)
+	}
+	return nil
 }
 
 // plainNumbers rewrites 20.0 as 20. A JSON Schema accepts both as an integer, but encoding/json does not.
@@ -151,15 +206,12 @@ func decode[T configFile | instanceParameters | bindingParameters](object json.R
 }
 
 func (f planFile) plan(serviceID string) (plan, error) {
-	timeout, err := parseDuration("statementTimeout", f.StatementTimeout, time.Millisecond)
-	if err != nil {
-		return plan{}, err
+	timeout, badTimeout := parseDuration("statementTimeout", f.StatementTimeout, time.Millisecond)
+	lifetime, badLifetime := parseDuration("bindingLifetime", f.BindingLifetime, time.Second)
+	if err := cmp.Or(badTimeout, badLifetime); err != nil {
+		return plan{}, fmt.Errorf("plan %q: %w", f.Name, err)
 	}
-	lifetime, err := parseDuration("bindingLifetime", f.BindingLifetime, time.Second)
-	if err != nil {
-		return plan{}, err
-	}
-	p := plan{entry: f.entry, extensions: f.Extensions, limits: limits{
+	p := plan{entry: f.entry, extensions: f.Extensions, costs: f.Costs, limits: limits{
 		Connections: f.ConnectionLimit, StatementMillis: timeout, BindingSeconds: lifetime,
 		CreateSchemas: f.CreateSchemas == nil || *f.CreateSchemas,
 	}}
@@ -178,4 +230,13 @@ func parseDuration(field, text string, unit time.Duration) (int64, error) {
 		return 0, fmt.Errorf("%s is %.40q; write a duration from %s to %dh, such as 90s or 12h, or leave it out", field, text, unit, longest/time.Hour)
 	}
 	return int64(d / unit), nil
+}
+
+// formatDuration is the inverse of parseDuration. It writes 720h, where Go would write 720h0m0s.
+func formatDuration(count int64, unit time.Duration) string {
+	if count == 0 {
+		return ""
+	}
+	text := strings.Replace((time.Duration(count) * unit).String(), "m0s", "m", 1)
+	return strings.Replace(text, "h0m", "h", 1)
 }

@@ -7,7 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/jackc/pgx/v5/pgconn"
 	"golang.org/x/text/encoding/unicode"
 )
 
@@ -53,46 +52,27 @@ func TestTheManualsConfigurationReadsTheSameHoweverItWasSaved(t *testing.T) {
 
 func TestABadConfigurationIsRefusedByName(t *testing.T) {
 	for text, says := range map[string]string{
-		"plan: []":                               "plan",
-		"plans: []":                              "plans",
-		"version: 2":                             "version",
-		"plans: [\n":                             "line",
-		"template: a\ntemplate: b":               "line 2; remove one",
-		"server: {host: 'db:5432'}":              "host",
-		"server: {certificates: /etc/ca.crt}":    "PEM",
-		"plans: [{name: a, connectionLimit: 0}]": "connectionLimit",
-		"plans: [{name: a, connectionLimit: 1, statementTimeout: 30}]":          "statementTimeout",
-		"plans: [{name: a, connectionLimit: 1, statementTimeout: 600h}]":        "596h",
-		"plans: [{name: a, connectionLimit: 1, bindingLifetime: 30d}]":          "bindingLifetime",
-		"plans: [{name: a, connectionLimit: 1, extensions: ['a\"b']}]":          "extensions",
-		"plans: [{name: a, connectionLimit: 1}, {name: a, connectionLimit: 2}]": "earlier plan",
+		"plan: []":                                       "plan",
+		"plans: []":                                      "plans",
+		"version: 2":                                     "version",
+		"plans: [\n":                                     "line",
+		"template: a\ntemplate: b":                       "line 2; remove one",
+		"server: {host: 'db:5432'}":                      "host",
+		"server: {certificates: /etc/ca.crt}":            "PEM",
+		"capacity: {connections: lots}":                  "connections",
+		"capacity: {databases: 0}":                       "databases",
+		"plans: [{name: a, connectionLimit: 0}]":         "connectionLimit",
+		"server: {certificates: a, certificatesFile: b}": "remove one",
+		"plans: [{name: a, connectionLimit: 1, costs: [{amount: 5, unit: MONTHLY}]}]":         "amount",
+		"plans: [{name: a, connectionLimit: 1, costs: [{amount: {usd: -5}, unit: MONTHLY}]}]": "usd",
+		"plans: [{name: a, connectionLimit: 1, statementTimeout: 30}]":                        "statementTimeout",
+		"plans: [{name: a, connectionLimit: 1, statementTimeout: 600h}]":                      "596h",
+		"plans: [{name: a, connectionLimit: 1, bindingLifetime: 30d}]":                        "bindingLifetime",
+		"plans: [{name: a, connectionLimit: 1, extensions: ['a\"b']}]":                        "extensions",
+		"plans: [{name: a, connectionLimit: 1}, {name: a, connectionLimit: 2}]":               "earlier plan",
 	} {
 		if _, err := ParseConfig([]byte(text)); err == nil || !strings.Contains(err.Error(), says) {
 			t.Errorf("%s: got %v, want %q", text, err, says)
-		}
-	}
-}
-
-func TestApplicationsAreSentWhereTheAdminGoes(t *testing.T) {
-	for dsn, want := range map[string]string{
-		"host=db port=6432 sslmode=verify-full": `"postgresql://u:p@db:6432/d?sslmode=require"`,
-		"host=db port=5432 sslmode=prefer":      `"postgresql://u:p@db:5432/d"`,
-		"host=::1 port=5432 sslmode=disable":    `"postgresql://u:p@[::1]:5432/d?sslmode=disable"`,
-		"host=/run/postgresql":                  "server.host",
-	} {
-		admin, err := pgconn.ParseConfig(dsn)
-		if err != nil {
-			t.Fatal(err)
-		}
-		var a address
-		var got string
-		if err := a.complete(admin); err != nil {
-			got = err.Error()
-		} else if described, err := a.credentialsFor(instance{database: "d"}, binding{role: "u", password: "p"}); err == nil {
-			got = string(described.Credentials)
-		}
-		if !strings.Contains(got, want) {
-			t.Errorf("%s: got %s, want %s", dsn, got, want)
 		}
 	}
 }

@@ -32,10 +32,10 @@ func (c lockedConn) createDatabase(ctx context.Context, in instance) error {
 	if err == nil && !exists {
 		// A new database is open to every role, so it admits nobody until that is revoked.
 		create := "CREATE DATABASE %s OWNER %s TEMPLATE %s ALLOW_CONNECTIONS false"
-		if c.template == cleanTemplate {
+		if c.config.template == cleanTemplate {
 			create += " ENCODING 'UTF8'"
 		}
-		err = execWithNames(ctx, c.conn, create, in.database, in.owner(), c.template)
+		err = execWithNames(ctx, c.conn, create, in.database, in.owner(), c.config.template)
 	}
 	if err != nil {
 		return err
@@ -51,32 +51,6 @@ func (c lockedConn) createDatabase(ctx context.Context, in instance) error {
 	}
 	return c.applyPlan(ctx, in)
 }
-
-// setUpSchema gives the writer the schema public, and lets the reader read whatever the writer will create.
-func (c lockedConn) setUpSchema(ctx context.Context, conn *pgx.Conn, in instance) error {
-	locked, err := anyRow(ctx, conn, "SELECT FROM pg_namespace WHERE nspname = 'public' AND NOT pg_has_role(nspowner, 'USAGE')")
-	if err != nil {
-		return err
-	}
-	if locked {
-		c.log.Warn("The schema public belongs to a superuser, as on PostgreSQL 14, so read-only logins may be able to create objects in it; "+
-			"configure a template in which it belongs to pg_database_owner", "database", in.database)
-	} else if err := execWithNames(ctx, conn, `CREATE SCHEMA IF NOT EXISTS public; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-		ALTER SCHEMA public OWNER TO %s; GRANT USAGE ON SCHEMA public TO %s`, in.writer(), in.reader()); err != nil {
-		return err
-	}
-	return execWithNames(ctx, conn, shareWithReader, in.writer(), in.reader())
-}
-
-// These statements take two roles: the one that will create objects, and the one that gets rights on them.
-const (
-	shareWithReader = `ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT USAGE ON SCHEMAS TO %[2]s;
-		ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT SELECT ON TABLES TO %[2]s;
-		ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT SELECT ON SEQUENCES TO %[2]s`
-	shareWithWriter = `ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT ALL ON SCHEMAS TO %[2]s;
-		ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT ALL ON TABLES TO %[2]s;
-		ALTER DEFAULT PRIVILEGES FOR ROLE %[1]s GRANT ALL ON SEQUENCES TO %[2]s`
-)
 
 // applyPlan puts an instance's limits into effect and stores them, all or nothing.
 func (c lockedConn) applyPlan(ctx context.Context, in instance) error {

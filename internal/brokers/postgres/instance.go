@@ -41,10 +41,6 @@ func (in instance) group(a access) string {
 	return in.reader()
 }
 
-func (in instance) metadata() *osb.InstanceMetadata {
-	return &osb.InstanceMetadata{Attributes: map[string]string{"database": in.database}}
-}
-
 func randomName(prefix string, length int) string {
 	return prefix + strings.ToLower(rand.Text()[:length])
 }
@@ -116,9 +112,8 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 		in, err := c.instance(ctx, req.InstanceID, osb.NotFound)
 		if osb.KindOf(err) == osb.NotFound {
 			in = instance{id: req.InstanceID, database: randomName(namePrefix, 16), state: creating, planID: plan.ID, limits: plan.limits, extensions: extensions}
-			err = c.recordInstance(ctx, in, labelOf(req))
+			err = c.withinCapacity(ctx, growth{databases: 1, connections: plan.limits.Connections}, func() error { return c.recordInstance(ctx, in, labelOf(req)) })
 		}
-		result.Metadata = in.metadata()
 		switch {
 		case err != nil:
 			return err
@@ -128,21 +123,32 @@ func (p *Provider) Provision(ctx context.Context, req osb.ProvisionRequest) (res
 			return osb.Errorf(osb.Conflict, "the instance exists with another plan or other parameters")
 		case in.state == ready:
 			result.Outcome = osb.Existed
-			return c.checkUsable(ctx, in, osb.Conflict)
+			err = c.checkUsable(ctx, in, osb.Conflict)
+		default:
+			err = c.finishInstance(ctx, in, plan)
 		}
-		if err := c.createDatabase(ctx, in); err != nil {
-			return err
+		if err == nil {
+			result.Metadata = c.describe(ctx, in)
 		}
-		if err := c.installExtensions(ctx, in, extensions); osb.KindOf(err) == osb.Refused {
-			// A refusal tells the platform that nothing was created. There is no binding yet, so no data is lost.
-			return cmp.Or(c.remove(ctx, in), err)
-		} else if err != nil {
-			return err
-		}
-		c.log.Info("Provisioned", "instance", in.id, "database", in.database, "plan", plan.Name)
-		return c.markInstance(ctx, in, ready)
+		return err
 	})
 	return result, err
+}
+
+// finishInstance creates the database of a recorded instance, and marks the instance as ready.
+func (c lockedConn) finishInstance(ctx context.Context, in instance, plan plan) error {
+	err := c.createDatabase(ctx, in)
+	if err == nil {
+		err = c.installExtensions(ctx, in, in.extensions)
+	}
+	if osb.KindOf(err) == osb.Refused {
+		// A refusal tells the platform that nothing was created. There is no binding yet, so no data is lost.
+		return cmp.Or(c.remove(ctx, in), err)
+	} else if err != nil {
+		return err
+	}
+	c.log.Info("Provisioned", "instance", in.id, "database", in.database, "plan", plan.Name)
+	return c.markInstance(ctx, in, ready)
 }
 
 // labelOf returns "namespace/name", which tells the server's administrator whose database it is.
@@ -183,26 +189,32 @@ func (p *Provider) Update(ctx context.Context, req osb.UpdateRequest) (result os
 			return err
 		}
 		added := slices.DeleteFunc(slices.Clone(extensions), func(name string) bool { return slices.Contains(in.extensions, name) })
-		if err := c.installExtensions(ctx, in, added); err != nil {
+		more := growth{connections: plan.limits.Connections - in.limits.Connections}
+		in.planID, in.limits, in.extensions = plan.ID, plan.limits, extensions
+		if err := c.withinCapacity(ctx, more, func() error {
+			if err := c.installExtensions(ctx, in, added); err != nil {
+				return err
+			}
+			return c.applyPlan(ctx, in)
+		}); err != nil {
 			return err
 		}
-		in.planID, in.limits, in.extensions, result.Metadata = plan.ID, plan.limits, extensions, in.metadata()
-		if err := c.applyPlan(ctx, in); err != nil {
-			return err
-		}
+		result.Metadata = c.describe(ctx, in)
 		c.log.Info("Updated", "instance", in.id, "database", in.database, "plan", plan.Name)
 		return nil
 	})
 	return result, err
 }
 
-// FetchInstance returns the plan and the parameters in effect.
+// FetchInstance returns the plan and the parameters in effect, and what the database uses.
 func (p *Provider) FetchInstance(ctx context.Context, ref osb.Ref) (found osb.Instance, err error) {
 	err = p.withInstance(ctx, ref.InstanceID, osb.NotFound, func(ctx context.Context, c lockedConn, in instance) error {
-		found = osb.Instance{ServiceID: p.config.service.ID, PlanID: in.planID, Metadata: in.metadata()}
+		if err := c.checkUsable(ctx, in, osb.NotFound); err != nil {
+			return err
+		}
 		parameters, err := json.Marshal(instanceParameters{Extensions: in.extensions})
-		found.Parameters = parameters
-		return cmp.Or(err, c.checkUsable(ctx, in, osb.NotFound))
+		found = osb.Instance{ServiceID: p.config.service.ID, PlanID: in.planID, Parameters: parameters, Metadata: c.describe(ctx, in)}
+		return err
 	})
 	return found, err
 }

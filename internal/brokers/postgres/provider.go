@@ -9,16 +9,13 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"hash/fnv"
 	"log/slog"
-	"maps"
-	"net/http"
-	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -28,26 +25,8 @@ import (
 	"github.com/chandler-catalog/chandler/osb"
 )
 
-const (
-	connectTimeout = 15 * time.Second
-	// workTimeout is longer than a request. If a slow DROP DATABASE were cancelled with each request, it would never
-	// finish.
-	workTimeout = 10 * time.Minute
-)
-
-// sessionSettings win over any that the server, the database or the role has.
-var sessionSettings = map[string]string{
-	// Tenants can make objects in every other schema.
-	"search_path":                   "pg_catalog,pg_temp",
-	"standard_conforming_strings":   "on",
-	"default_transaction_isolation": "read committed",
-	// A statement that waits for a table lock blocks the tenant's statements that queue behind it.
-	"lock_timeout":      "2s",
-	"statement_timeout": "10min",
-	// These free the locks of a replica that died without closing its connections.
-	"idle_session_timeout":                "5min",
-	"idle_in_transaction_session_timeout": "1min",
-}
+// workTimeout is longer than a request. If a slow DROP DATABASE were cancelled with each request, it would never finish.
+const workTimeout = 10 * time.Minute
 
 // Options say where a provider works, and what it offers.
 type Options struct {
@@ -62,85 +41,89 @@ type Options struct {
 // Provider is an [osb.Provider] that also updates and fetches. Any number may share a server.
 type Provider struct {
 	config Config
-	pool   *pgxpool.Pool
+	server *server
 	log    *slog.Logger
+	// stateDatabase holds the provider's tables once prepared is true.
+	stateDatabase string
+	prepared      atomic.Bool
 	// ctx is cancelled by Close, which interrupts all work.
 	ctx    context.Context
 	cancel context.CancelFunc
 }
 
-// Open checks the server and the admin's rights, and prepares the provider's own database.
+// Open checks the server and the admin's rights, and prepares the provider's own database. If the server has no free
+// connection, that is left to the first call that gets one: only a running broker can unbind the tenants that fill it.
 func Open(ctx context.Context, opts Options) (*Provider, error) {
-	admin := opts.Admin.Copy()
-	admin.MaxConnIdleTime, admin.PingTimeout = time.Minute, 5*time.Second
-	conn := admin.ConnConfig
-	conn.ConnectTimeout = cmp.Or(conn.ConnectTimeout, connectTimeout)
-	conn.RuntimeParams["application_name"] = cmp.Or(conn.RuntimeParams["application_name"], "chandler broker")
-	maps.Copy(conn.RuntimeParams, sessionSettings)
-
-	p := &Provider{config: opts.Config, log: opts.Logger}
-	if err := p.config.server.complete(&conn.Config); err != nil {
+	const maxName = 63
+	if opts.StateDatabase == "" || len(opts.StateDatabase) > maxName {
+		return nil, fmt.Errorf("--state-database must be a name of 1 to %d bytes", maxName)
+	}
+	p := &Provider{config: opts.Config, log: opts.Logger, stateDatabase: opts.StateDatabase}
+	err := p.config.server.complete(&opts.Admin.ConnConfig.Config, p.log)
+	if err != nil {
 		return nil, err
 	}
-	if err := p.prepareServer(ctx, conn, opts.StateDatabase); err != nil {
-		return nil, err
-	}
-	conn.Database = opts.StateDatabase
 	p.ctx, p.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	var err error
-	if p.pool, err = pgxpool.NewWithConfig(p.ctx, admin); err != nil {
+	if p.server, err = newServer(p.ctx, opts.Admin, opts.StateDatabase); err != nil {
 		p.cancel()
 		return nil, err
 	}
-	if err := retryOnContention(ctx, func() error { return prepareTables(ctx, p.pool) }); err != nil {
+	if err := p.prepare(ctx); refusedWith(err, tooManyConnections) {
+		p.log.Warn("The server has no free connection, so the broker starts without one and takes the first that it can get; "+
+			"on PostgreSQL 16 or later, set reserved_connections and grant pg_use_reserved_connections to the broker's role", "error", err)
+	} else if err != nil {
 		p.Close()
-		return nil, fmt.Errorf("preparing the database %s: %w", opts.StateDatabase, err)
+		return nil, adviseOnStart(err)
 	}
 	return p, nil
+}
+
+// adviseOnStart adds the way out to a failure to connect.
+func adviseOnStart(err error) error {
+	const unknownSetting = "42704"
+	switch _, connecting := errors.AsType[connectError](err); {
+	case !connecting:
+		return err
+	case refusedWith(err, unknownSetting):
+		return fmt.Errorf("the broker needs PostgreSQL 14 or later: %w", err)
+	case errors.Is(err, pgconn.ErrStandbyConnection):
+		return fmt.Errorf("the server is a standby; connect to the primary: %w", err)
+	}
+	return fmt.Errorf("%w; check --dsn or the PG* variables", err)
 }
 
 // Close interrupts the calls that are still running. Repeating such a call finishes its work.
 func (p *Provider) Close() {
 	p.cancel()
-	p.pool.Close()
-}
-
-// complete fills in what the configuration omits from the admin's connection settings.
-func (a *address) complete(admin *pgconn.Config) error {
-	a.Host, a.Port = cmp.Or(a.Host, admin.Host), cmp.Or(a.Port, admin.Port)
-	if network, _ := pgconn.NetworkAddress(a.Host, a.Port); network != "tcp" {
-		return errors.New("no host is known that applications could reach; name one in --dsn or PGHOST, or as server.host in --config")
-	}
-	encrypted := admin.TLSConfig != nil
-	eitherWay := slices.ContainsFunc(admin.Fallbacks, func(f *pgconn.FallbackConfig) bool { return (f.TLSConfig != nil) != encrypted })
-	network, _ := pgconn.NetworkAddress(admin.Host, admin.Port)
-	switch {
-	case a.SSLMode != "" || eitherWay || network != "tcp":
-	case encrypted:
-		a.SSLMode = "require"
-	default:
-		a.SSLMode = "disable"
-	}
-	return nil
+	p.server.close()
 }
 
 // A lockedConn is a connection to the state database that holds one instance's advisory lock. Statements that must
 // not overlap run on this same connection, so that the lock is held until they end, even if the broker dies.
 type lockedConn struct {
-	conn *pgx.Conn
-	log  *slog.Logger
-	// template is the database that new ones are copied from.
-	template string
+	conn   *pgx.Conn
+	log    *slog.Logger
+	config *Config
 }
 
-// grantOptions ends a GRANT that lets the admin act as a role. It checks the version on each connection, since the
-// server may be upgraded while the broker runs.
-func (c lockedConn) grantOptions() string {
-	return membershipOn(c.conn.PgConn().ParameterStatus("server_version"))
+// primary returns the host of the DSN that the connection leads to.
+func (c lockedConn) primary() endpoint {
+	config := c.conn.Config()
+	return endpoint{config.Host, config.Port}
 }
+
+// serverVersion is read from each connection, since the server may be upgraded while the broker runs.
+func (c lockedConn) serverVersion() string { return c.conn.PgConn().ParameterStatus("server_version") }
+
+func from16(version string) bool {
+	return !strings.HasPrefix(version, "14") && !strings.HasPrefix(version, "15")
+}
+
+// grantOptions ends a GRANT that lets the admin act as a role.
+func (c lockedConn) grantOptions() string { return membershipOn(c.serverVersion()) }
 
 func membershipOn(version string) string {
-	if strings.HasPrefix(version, "14") || strings.HasPrefix(version, "15") {
+	if !from16(version) {
 		// CREATEROLE is enough here, but after an upgrade the admin could neither bind nor unbind.
 		return " WITH ADMIN OPTION"
 	}
@@ -172,41 +155,45 @@ func (p *Provider) locked(request context.Context, instanceID string, work func(
 		// A newer replica may have upgraded the tables since this one started.
 		err = checkFormat(ctx, conn)
 	}
+	if err != nil && conn.Conn().IsClosed() {
+		return unavailable(serverDown, err)
+	}
 	if err == nil {
-		err = work(ctx, lockedConn{conn: conn.Conn(), log: p.log, template: p.config.template})
+		err = work(ctx, lockedConn{conn: conn.Conn(), log: p.log, config: &p.config})
 	}
 	return toBrokerError(err)
 }
 
+// acquire returns a connection to the state database, or the reply to a call that gets none.
 func (p *Provider) acquire(ctx context.Context) (*pgxpool.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, connectTimeout)
-	defer cancel()
-	conn, err := p.pool.Acquire(ctx)
-	if err != nil && p.saturated() {
-		return nil, osb.Errorf(osb.Busy, "all of the broker's connections are in use")
-	} else if err != nil {
-		return nil, &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable, Description: "the PostgreSQL server cannot be reached; nothing was changed", Err: err}
+	if err := p.prepare(ctx); err != nil {
+		return nil, notStarted(err)
+	}
+	conn, err := p.server.acquire(ctx)
+	if err != nil {
+		return nil, notStarted(err)
 	}
 	return conn, nil
 }
 
-func (p *Provider) saturated() bool {
-	stat := p.pool.Stat()
-	return stat.AcquiredConns() >= stat.MaxConns()
-}
-
 // Ready says whether the server answers.
-func (p *Provider) Ready(ctx context.Context) bool { return p.saturated() || p.pool.Ping(ctx) == nil }
+func (p *Provider) Ready(ctx context.Context) bool { return p.server.answers(ctx) }
 
 // toBrokerError turns a failure into a reply. The cause is only logged, since it can name other tenants.
 func toBrokerError(err error) error {
 	if _, known := errors.AsType[*osb.Error](err); known || err == nil {
 		return err
 	}
-	if contended(err) {
-		return &osb.Error{Kind: osb.Failed, Status: http.StatusServiceUnavailable, Description: "another session's transaction is in the way; try again when it has ended", Err: err}
-	}
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); ok && refusal.SeverityUnlocalized == "ERROR" {
+	refusal, _ := errors.AsType[*pgconn.PgError](err)
+	switch {
+	case hasCode(err, tooManyConnections):
+		return unavailable(serverFull, err)
+	case anyHasCode(err, []string{cannotConnectNow}):
+		// A server that is shutting down serves the connections that it has, and refuses new ones.
+		return unavailable(serverDown, err)
+	case contended(err):
+		return unavailable("another session's transaction is in the way; try again when it has ended", err)
+	case refusal != nil && refusal.SeverityUnlocalized == "ERROR":
 		return &osb.Error{Kind: osb.Failed, Description: "PostgreSQL refused a statement (SQLSTATE " + refusal.Code + "); see the broker's log", Err: err}
 	}
 	return &osb.Error{Kind: osb.Unknown, Description: "the connection to the PostgreSQL server failed; repeat the request", Err: err}
@@ -224,10 +211,12 @@ func (p *Provider) LastOperation(ctx context.Context, req osb.PollRequest) (osb.
 			}
 			reached = b.state
 		}
-		if reached != ready {
-			progress = osb.Progress{State: osb.StateFailed, Description: string(reached) + " it was interrupted; repeat the request"}
+		if reached == ready {
+			return nil
 		}
-		return nil
+		// While the server takes no new connection, another attempt would fail in the same way. Report the outage instead.
+		progress = osb.Progress{State: osb.StateFailed, Description: string(reached) + " it was interrupted; repeat the request"}
+		return c.inDatabase(ctx, p.stateDatabase, func(*pgx.Conn) error { return nil })
 	})
 	return progress, err
 }

@@ -66,10 +66,8 @@ func (p *Provider) withHealth(broker http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case "/readyz":
-			ctx, cancel := context.WithTimeout(r.Context(), connectTimeout)
-			defer cancel()
-			if !p.Ready(ctx) {
-				http.Error(w, "the PostgreSQL server cannot be reached", http.StatusServiceUnavailable)
+			if !p.Ready(r.Context()) {
+				http.Error(w, serverDown, http.StatusServiceUnavailable)
 				return
 			}
 			fallthrough

@@ -62,8 +62,9 @@ func preparedWith(lock string) string {
 // Only a transaction's owner can, and only from its database.
 func (c lockedConn) rollBack(ctx context.Context, condition, arg string) error {
 	type prepared struct{ GID, Owner, Database string }
-	found, err := collect(ctx, c.conn, pgx.RowToStructByPos[prepared],
-		"SELECT gid, owner, database FROM pg_prepared_xacts WHERE pg_has_role(owner, 'USAGE') AND ("+condition+")", arg)
+	// The server may call pg_has_role for every role. For one that was just dropped, a name is an error and an oid is not.
+	found, err := collect(ctx, c.conn, pgx.RowToStructByPos[prepared], `SELECT gid, owner, database FROM pg_prepared_xacts
+		WHERE owner IN (SELECT rolname FROM pg_roles WHERE pg_has_role(oid, 'USAGE')) AND (`+condition+")", arg)
 	if err != nil {
 		return err
 	}

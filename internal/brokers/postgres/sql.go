@@ -14,14 +14,19 @@ import (
 
 // The SQLSTATE codes that are acted on.
 const (
-	uniqueViolation       = "23505"
-	deadlockDetected      = "40P01"
-	insufficientPrivilege = "42501"
-	duplicateDatabase     = "42P04"
-	tooManyConnections    = "53300"
-	objectInUse           = "55006"
-	lockNotAvailable      = "55P03"
-	// internalError is returned for concurrent changes to one row of a system catalog.
+	uniqueViolation        = "23505"
+	invalidAuthorization   = "28000"
+	invalidPassword        = "28P01"
+	unknownDatabase        = "3D000"
+	deadlockDetected       = "40P01"
+	insufficientPrivilege  = "42501"
+	duplicateDatabase      = "42P04"
+	tooManyConnections     = "53300"
+	cannotConnectNow       = "57P03"
+	notInPrerequisiteState = "55000"
+	objectInUse            = "55006"
+	lockNotAvailable       = "55P03"
+	// internalError is returned for concurrent changes to a system catalog, and by extensions for anything at all.
 	internalError = "XX000"
 )
 
@@ -32,15 +37,16 @@ func hasCode(err error, codes ...string) bool {
 
 // contended reports whether a statement failed because of another session.
 func contended(err error) bool {
-	return hasCode(err, lockNotAvailable, deadlockDetected, internalError)
+	// PostgreSQL never translates the message of an internal error.
+	return hasCode(err, lockNotAvailable, deadlockDetected) || hasCode(err, internalError) && strings.Contains(err.Error(), "tuple concurrently")
 }
 
-// retryOnContention repeats a step a few times, while it fails because of another session or with one of the codes.
+// retryOnContention repeats a step a few times, while it fails with one of the codes or perhaps because of another session.
 func retryOnContention(ctx context.Context, step func() error, codes ...string) error {
 	const tries = 5
 	for try := 1; ; try++ {
 		err := step()
-		if try == tries || !contended(err) && !hasCode(err, codes...) {
+		if try == tries || !contended(err) && !hasCode(err, internalError) && !hasCode(err, codes...) {
 			return err
 		}
 		if err := pause(ctx, time.Duration(try)*20*time.Millisecond); err != nil {

@@ -27,36 +27,63 @@ const (
 	deleting state = "deleting"
 )
 
-// prepareServer fails unless the admin can do the job, and creates the provider's own database.
-func (p *Provider) prepareServer(ctx context.Context, admin *pgx.ConnConfig, database string) error {
-	const maxName = 63
-	if database == "" || len(database) > maxName {
-		return fmt.Errorf("--state-database must be a name of 1 to %d bytes", maxName)
+// prepare checks the server, and makes the provider's database and tables. After one success it does nothing. Calls
+// may overlap, as those of replicas do.
+func (p *Provider) prepare(ctx context.Context) error {
+	if p.prepared.Load() {
+		return nil
 	}
-	conn, err := pgx.ConnectConfig(ctx, admin)
-	if hasCode(err, "42704") { // The server lacks one of sessionSettings.
-		return fmt.Errorf("the broker needs PostgreSQL 14 or later: %w", err)
-	} else if err != nil {
-		return fmt.Errorf("%w; check --dsn or the PG* variables", err)
+	// Where the state database exists, this takes one connection and keeps it, which matters on a full server.
+	conn, err := p.server.acquire(ctx)
+	if err == nil {
+		defer conn.Release()
+		err = p.prepareServer(ctx, conn.Conn())
+	} else if refusedWith(err, unknownDatabase, notInPrerequisiteState, insufficientPrivilege, invalidAuthorization) {
+		if err = p.prepareNewServer(ctx); err != nil {
+			return err
+		}
+		if conn, err = p.server.acquire(ctx); err == nil {
+			defer conn.Release()
+		}
 	}
-	defer conn.Close(ctx)
-
-	var able, standby bool
-	if err := conn.QueryRow(ctx, `SELECT pg_is_in_recovery(),
-		rolsuper OR rolcreatedb AND rolcreaterole AND rolinherit FROM pg_roles WHERE rolname = current_user`).Scan(&standby, &able); err != nil {
+	if err != nil {
 		return err
 	}
-	switch {
-	case standby:
-		return errors.New("the server is a standby; connect to the primary")
-	case !able:
-		return errors.New(withNames("the broker's role lacks rights; have an administrator run: ALTER ROLE %s CREATEDB CREATEROLE INHERIT", admin.User))
+	if err := retryOnContention(ctx, func() error { return prepareTables(ctx, conn) }); err != nil {
+		return fmt.Errorf("preparing the database %s: %w", p.stateDatabase, err)
+	}
+	l, err := readLoad(ctx, conn)
+	if err != nil {
+		return err
+	}
+	l.warnIfOversubscribed(p.log)
+	p.prepared.Store(true)
+	return nil
+}
+
+// prepareNewServer is prepareServer for a state database that cannot be connected to yet.
+func (p *Provider) prepareNewServer(ctx context.Context) error {
+	conn, err := p.server.connectAdminDatabase(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	return p.prepareServer(ctx, conn)
+}
+
+// prepareServer fails unless the admin can do the job, and creates the provider's own database.
+func (p *Provider) prepareServer(ctx context.Context, conn *pgx.Conn) error {
+	able, err := anyRow(ctx, conn, "SELECT FROM pg_roles WHERE rolname = current_user AND (rolsuper OR rolcreatedb AND rolcreaterole AND rolinherit)")
+	if err != nil {
+		return err
+	} else if !able {
+		return errors.New(withNames("the broker's role lacks rights; have an administrator run: ALTER ROLE %s CREATEDB CREATEROLE INHERIT", conn.Config().User))
 	}
 	if err := p.checkConfig(ctx, conn); err != nil {
 		return err
 	}
 	// Replicas may start at once.
-	return retryOnContention(ctx, func() error { return p.createStateDatabase(ctx, conn, database) }, duplicateDatabase, uniqueViolation)
+	return retryOnContention(ctx, func() error { return p.createStateDatabase(ctx, conn, p.stateDatabase) }, duplicateDatabase, uniqueViolation)
 }
 
 // checkConfig compares the configuration with what the server has.
@@ -118,8 +145,8 @@ func (p *Provider) createStateDatabase(ctx context.Context, conn *pgx.Conn, data
 	return execWithNames(ctx, conn, "REVOKE ALL ON DATABASE %[1]s FROM PUBLIC; ALTER DATABASE %[1]s ALLOW_CONNECTIONS true", database)
 }
 
-func prepareTables(ctx context.Context, pool *pgxpool.Pool) error {
-	return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+func prepareTables(ctx context.Context, conn *pgxpool.Conn) error {
+	return pgx.BeginFunc(ctx, conn, func(tx pgx.Tx) error {
 		// A lock with two keys cannot collide with the instances' locks, which have one.
 		if err := execWithNames(ctx, tx, "SELECT pg_advisory_xact_lock(0, 0)"); err != nil {
 			return err

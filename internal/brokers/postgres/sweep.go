@@ -13,17 +13,30 @@ import (
 // Sweep does the periodic work. It ends the sessions of expired logins, applies the plans' current limits to their
 // instances, and drops retired roles. It never drops a database.
 func (p *Provider) Sweep(ctx context.Context) error {
-	if err := checkFormat(ctx, p.pool); err != nil {
+	if err := p.withConn(ctx, func(conn querier) error { return checkFormat(ctx, conn) }); err != nil {
 		return err
 	}
 	return errors.Join(p.endExpired(ctx), p.applyConfiguredLimits(ctx), p.retryRetired(ctx))
 }
 
+// withConn runs work that needs no instance's lock.
+func (p *Provider) withConn(ctx context.Context, work func(querier) error) error {
+	conn, err := p.acquire(ctx)
+	if err != nil {
+		return err
+	}
+	defer conn.Release()
+	return work(conn)
+}
+
 // forEachInstance runs work under the lock of each instance whose id the query returns. One that is busy or gone
 // is left to the next sweep.
 func (p *Provider) forEachInstance(ctx context.Context, query string, args []any, work func(context.Context, lockedConn, string) error) error {
-	ids, err := collect(ctx, p.pool, pgx.RowTo[string], query, args...)
-	if err != nil {
+	var ids []string
+	if err := p.withConn(ctx, func(conn querier) (err error) {
+		ids, err = collect(ctx, conn, pgx.RowTo[string], query, args...)
+		return err
+	}); err != nil {
 		return err
 	}
 	var errs []error
