@@ -2,14 +2,15 @@
 PKG ?= ./...
 # More flags for go test, as in: make test TESTFLAGS='-run Bind -v'
 TESTFLAGS ?=
-# What image and dist build. PUSH=REGISTRY/REPOSITORY:TAG also pushes the image.
+# What image builds. PUSH=REGISTRY/REPOSITORY:TAG also pushes the image.
+# The image's tag is VERSION if you give one, and otherwise the tag that the chart runs by default.
+IMAGE_TAG := $(VERSION)
 VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null || echo devel)
 image: PLATFORMS ?= linux/amd64 linux/arm64
-dist: PLATFORMS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
 # Some tools are modules of their own, which the tests, vet and lint cover only when PKG is everything.
 MODULES = $(if $(filter ./...,$(PKG)),$(foreach module,$(dir $(wildcard hack/*/go.mod)),$(if $(shell find $(module) -name '*.go'),$(module))))
 
-.PHONY: help build image dist unit test test-long race simulate chaos bench demo controlplane generate check-generated lint vet
+.PHONY: help build image snapshot unit test test-long test-cluster race simulate chaos bench demo controlplane generate check-generated lint actionlint vet
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  %-16s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -17,11 +18,11 @@ help: ## List the targets
 build: ## Build bin/chandler
 	go build -o bin/chandler ./cmd/chandler
 
-image: ## Write the container image to dist/image (PLATFORMS, VERSION, PUSH)
-	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' PUSH='$(PUSH)' hack/release.sh image
+image: ## Write the container image to dist/image and dist/image.tar (PLATFORMS, VERSION, PUSH)
+	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' hack/image.sh dist/image -tag '$(IMAGE_TAG)' -push '$(PUSH)'
 
-dist: ## Write binaries and their checksums to dist/bin (PLATFORMS, VERSION)
-	VERSION='$(VERSION)' PLATFORMS='$(PLATFORMS)' hack/release.sh dist
+snapshot: ## Build and check a whole release in dist/release, and publish nothing (PLATFORMS)
+	PLATFORMS='$(PLATFORMS)' hack/release.sh snapshot
 
 # hack/test.sh says which packages each of these four runs.
 RUN_TESTS = @PKG='$(PKG)' MODULES='$(MODULES)' hack/test.sh $@ $(TESTFLAGS)
@@ -34,6 +35,9 @@ test: controlplane ## Run the unit and the end-to-end tests
 
 test-long: controlplane ## Run the long suites, which are all that test leaves out
 	$(RUN_TESTS)
+
+test-cluster: ## Run the real image and chart on a cluster with pods (see CONTRIBUTING.md)
+	@hack/test-cluster.sh $(TESTFLAGS)
 
 race: controlplane ## Run the tests, and some long suites, under the race detector
 	$(RUN_TESTS)
@@ -60,7 +64,7 @@ demo: controlplane ## Go from a broker to working credentials on a local control
 controlplane: ## Fetch or build etcd and Kubernetes, once (CHANDLER_KUBERNETES=1.34 or 1.37 picks one)
 	@hack/controlplane.sh >/dev/null
 
-generate: ## Write the deep copies, the CRDs, and the files of config/ that come from the chart
+generate: ## Write the deep copies, the CRDs, the reference pages, and the files of config/ that come from the chart
 	hack/generate.sh
 	hack/manifests.sh
 
@@ -71,6 +75,9 @@ check-generated: ## Fail if the generated files are out of date
 lint: ## Run golangci-lint
 	hack/golangci-lint.sh run $(PKG)
 	@for module in $(MODULES); do (cd $$module && ../golangci-lint.sh run) || exit; done
+
+actionlint: ## Check the GitHub workflows
+	hack/actionlint.sh
 
 vet: ## Run go vet
 	go vet $(PKG)

@@ -32,6 +32,17 @@ from_conda() {
 	rm -rf "$folder/env"
 }
 
+# from_apt FOLDER PACKAGE... unpacks Debian's or Ubuntu's packages into FOLDER/apt/files. It needs no root and installs
+# nothing, so no service starts. The caller takes what it needs, and removes FOLDER/apt.
+from_apt() (
+	command -v apt-get >/dev/null && mkdir -p "$1/apt/lists/partial" && cd "$1/apt" || exit 1
+	shift
+	say "Fetching $* with apt (once)..."
+	own=(-qq -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)")
+	apt-get "${own[@]}" update >&2 && apt-get "${own[@]}" download "$@" >&2 || exit 1
+	for package in *.deb; do dpkg-deb --extract "$package" files || exit 1; done
+)
+
 # provide NAME FILL "PROGRAM..." prints the cached folder NAME, which `FILL FOLDER` fills the first time. The folder
 # appears atomically, as a symbolic link. The lock only keeps a second run from repeating the work.
 provide() (

@@ -6,15 +6,11 @@ set -euo pipefail
 # shellcheck source=hack/cache.sh
 . "$(dirname "$0")/cache.sh"
 
-obtain() (
-	command -v apt-get >/dev/null && cd "$1" && mkdir -p apt/lists/partial || exit 1
-	say "Fetching promtool with apt (once)..."
-	own=(-qq -o "Dir::State::Lists=$1/apt/lists" -o "Dir::Cache=$1/apt" -o "APT::Sandbox::User=$(id -un)")
-	apt-get "${own[@]}" update >&2 || exit 1
+obtain() {
 	# Before Debian 13 it is part of the server's package.
-	apt-get "${own[@]}" download promtool >/dev/null 2>&1 || apt-get "${own[@]}" download prometheus >&2 || exit 1
-	dpkg-deb --extract prom*.deb apt/files && mv apt/files/usr/bin/promtool . && rm -rf apt prom*.deb
-)
+	from_apt "$1" promtool 2>/dev/null || from_apt "$1" prometheus || return 1
+	mv "$1/apt/files/usr/bin/promtool" "$1/" && rm -rf "$1/apt"
+}
 
 if command -v promtool >/dev/null; then
 	exec promtool "$@"

@@ -180,6 +180,8 @@ func TestBadArgumentsAreRefused(t *testing.T) {
 		"no such file":          {good + ".missing"},
 		"in full":               {"-push", "127.0.0.1:1/Capitals:1", good},
 		"other than an image":   {"-out", filepath.Dir(file), good},
+		"cannot name the image": {"-tag", "two words", good},
+		"Chart.yaml":            {"-chart", t.TempDir(), good},
 	} {
 		err := run(t.Context(), append([]string{"-out", t.TempDir(), "-version", "1"}, args...), io.Discard)
 		if err == nil || !strings.Contains(err.Error(), want) {

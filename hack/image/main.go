@@ -1,8 +1,9 @@
 // Image wraps built binaries in a multi-architecture container image, with no Docker and no base image.
 //
-//	image -out FOLDER -version VERSION [-push REPOSITORY:TAG] OS/ARCH=BINARY...
+//	image -out FOLDER -version VERSION [-tag TAG] [-archive FILE] [-push REPOSITORY:TAG] OS/ARCH=BINARY...
 //
-// The same binaries give the same digest. A push uses the logins of docker or podman.
+// The image gets the name that the chart runs by default. The same binaries give the same digest.
+// A push uses the logins of docker or podman.
 package main
 
 import (
@@ -13,13 +14,9 @@ import (
 	"io"
 	"os"
 	"os/signal"
-	"path/filepath"
 
 	"github.com/google/go-containerregistry/pkg/authn"
 	"github.com/google/go-containerregistry/pkg/name"
-	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/empty"
-	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/remote"
 )
 
@@ -36,6 +33,9 @@ func main() {
 func run(ctx context.Context, args []string, stdout io.Writer) error {
 	flags := flag.NewFlagSet("image", flag.ContinueOnError)
 	out := flags.String("out", "", "the folder for the OCI layout")
+	archive := flags.String("archive", "", "a file for the same layout as a tar archive")
+	chart := flags.String("chart", "../../charts/chandler", "the chart whose default image gives this one its name")
+	tag := flags.String("tag", "", "a tag to use in place of the chart's")
 	version := flags.String("version", "", "the version in the image's labels")
 	push := flags.String("push", "", "where to push the image, as REGISTRY/REPOSITORY:TAG")
 	if err := flags.Parse(args); err != nil {
@@ -44,11 +44,14 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	if *out == "" || *version == "" || flags.NArg() == 0 {
 		return errors.New("give -out, -version and at least one OS/ARCH=BINARY")
 	}
-	var tag name.Tag
+	image, err := chartImage(*chart, *tag)
+	if err != nil {
+		return err
+	}
+	var target name.Tag
 	if *push != "" {
-		var err error
 		// Strictness keeps a name with no registry from going to a default one.
-		if tag, err = name.NewTag(*push, name.StrictValidation); err != nil {
+		if target, err = name.NewTag(*push, name.StrictValidation); err != nil {
 			return fmt.Errorf("cannot push to %q; write REGISTRY/REPOSITORY:TAG in full: %w", *push, err)
 		}
 	}
@@ -61,33 +64,21 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	if err != nil {
 		return err
 	}
-	if err := write(*out, index, *version); err != nil {
+	if err := writeLayout(*out, index, image); err != nil {
 		return err
 	}
-	place := *out
-	if *push != "" {
-		if err := remote.WriteIndex(tag, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
-			return fmt.Errorf("the image is in %s, but pushing it failed: %w", *out, err)
-		}
-		place = tag.String()
-	}
-	_, err = fmt.Fprintf(stdout, "%s@%s\n", place, digest)
-	return err
-}
-
-// write replaces an earlier layout, and nothing else.
-func write(folder string, index v1.ImageIndex, version string) error {
-	if entries, _ := os.ReadDir(folder); len(entries) > 0 {
-		if _, err := os.Stat(filepath.Join(folder, "oci-layout")); err != nil {
-			return fmt.Errorf("%s holds something other than an image; name another folder", folder)
-		}
-		if err := os.RemoveAll(folder); err != nil {
+	if *archive != "" {
+		if err := writeArchive(*archive, *out); err != nil {
 			return err
 		}
 	}
-	path, err := layout.Write(folder, empty.Index)
-	if err != nil {
-		return err
+	place := fullName(image)
+	if *push != "" {
+		if err := remote.WriteIndex(target, index, remote.WithContext(ctx), remote.WithAuthFromKeychain(authn.DefaultKeychain)); err != nil {
+			return fmt.Errorf("the image is in %s, but pushing it failed: %w", *out, err)
+		}
+		place = target.String()
 	}
-	return path.AppendIndex(index, layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": version}))
+	_, err = fmt.Fprintf(stdout, "%s@%s\n", place, digest)
+	return err
 }
