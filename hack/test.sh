@@ -2,7 +2,8 @@
 # Runs one of the Makefile's test targets on the packages of PKG. More arguments go to go test.
 #
 # Go sorts the packages, so that none is left out: one whose tests can start a control plane is a cluster
-# suite, and any other is a unit suite. `make test` and `make test-long` together run them all.
+# suite, and any other is a unit suite. `make test` and `make test-long` together run them all, except
+# test/cluster, which needs pods and is left to hack/test-cluster.sh.
 set -euo pipefail
 CDPATH='' cd "$(dirname "$0")/.."
 
@@ -53,6 +54,7 @@ binaries=$(go list -test -f '{{.ImportPath}} {{join .Deps " "}}' "${patterns[@]}
 
 unit='' chosen='' cluster=''
 while read -r package kind; do
+	case $package in test/cluster | test/cluster/*) continue ;; esac
 	if [ "$kind" = unit ] && [ "$target" != test-long ]; then
 		unit="$unit ./$package"
 	elif [ "$kind" = cluster ] && runs_cluster_suite "$package"; then
