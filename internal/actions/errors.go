@@ -62,7 +62,7 @@ func explain(err error, do, who string) error {
 	}
 	switch {
 	case meta.IsNoMatchError(err):
-		return reword(err, "Chandler is not installed in this cluster; check --context, or install it by running: chandler controller")
+		return reword(err, "Chandler is not installed in this cluster; check --context, or install it with the Helm chart, or by running: chandler controller")
 	case apierrors.IsUnauthorized(err):
 		return reword(err, "the cluster does not accept your login; log in again, or check --context")
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):

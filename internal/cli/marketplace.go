@@ -78,7 +78,7 @@ func marketplaceCommand() *cobra.Command {
 		case search != "":
 			s.note("nothing on offer to namespace %s matches", s.namespace)
 		default:
-			s.note("nothing is on offer to namespace %s; an operator adds a broker with: %s", s.namespace, actions.RegisterCommand)
+			s.note("nothing is on offer to namespace %s; an operator checks the brokers with chandler doctor, or adds one with: %s", s.namespace, actions.RegisterCommand)
 		}
 		return nil
 	})
