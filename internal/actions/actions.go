@@ -7,6 +7,7 @@
 package actions
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -60,4 +61,13 @@ func (c *Client) Migration() migrate.Cluster {
 		API: c.api, GlobalNamespace: c.globalNamespace,
 		Explain: func(err error, do string) error { return explain(err, do, "a cluster administrator") },
 	}
+}
+
+// may asks the API server whether the caller has a right in a namespace.
+func (c *Client) may(ctx context.Context, verb, group, resource, namespace string) (bool, error) {
+	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
+		ResourceAttributes: &authorizationv1.ResourceAttributes{Namespace: namespace, Verb: verb, Group: group, Resource: resource},
+	}}
+	err := c.api.Create(ctx, review)
+	return review.Status.Allowed, err
 }

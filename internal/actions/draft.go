@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 
-	authorizationv1 "k8s.io/api/authorization/v1"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -147,12 +146,8 @@ func DraftBroker(namespace, name string, spec v1.ServiceBrokerSpec) (*Draft, err
 // CreationCaveats returns a warning if the user may not create objects of a kind in a namespace, so that it can be shown
 // before they fill in a form. It returns none if the access review fails.
 func (c *Client) CreationCaveats(ctx context.Context, kind Kind, namespace string) []string {
-	review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-		ResourceAttributes: &authorizationv1.ResourceAttributes{
-			Namespace: namespace, Verb: "create", Group: v1.GroupVersion.Group, Resource: "service" + string(kind) + "s",
-		},
-	}}
-	if c.api.Create(ctx, review) != nil || review.Status.Allowed {
+	allowed, err := c.may(ctx, "create", v1.GroupVersion.Group, "service"+string(kind)+"s", namespace)
+	if err != nil || allowed {
 		return nil
 	}
 	return []string{fmt.Sprintf("you may not create %ss in namespace %s; copy this as YAML for someone who may, such as %s",

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
-	authorizationv1 "k8s.io/api/authorization/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
@@ -36,12 +35,7 @@ func CredentialLifetime(plan *v1.ServicePlan, b *v1.ServiceBinding) time.Duratio
 // MayRestartAll reports whether the caller has the rights that spec.restartAll needs in a namespace.
 func (c *Client) MayRestartAll(ctx context.Context, namespace string) (bool, error) {
 	for _, kind := range workload.Kinds {
-		review := &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{
-			ResourceAttributes: &authorizationv1.ResourceAttributes{
-				Namespace: namespace, Verb: "patch", Group: appsv1.GroupName, Resource: strings.ToLower(string(kind)) + "s",
-			},
-		}}
-		if err := c.api.Create(ctx, review); err != nil || !review.Status.Allowed {
+		if allowed, err := c.may(ctx, "patch", appsv1.GroupName, strings.ToLower(string(kind))+"s", namespace); err != nil || !allowed {
 			return false, explain(err, "check your rights", "a cluster admin")
 		}
 	}

@@ -140,7 +140,6 @@ func (c *Client) DraftChange(ctx context.Context, e *Editor, change Change) (*Dr
 		}
 	}
 	form := e.Form()
-	form.Lenient = !rules.EnforcesSchemas(e.Target)
 	invalid, err := c.changeParameters(ctx, d, form, change)
 	if err != nil {
 		return nil, err
