@@ -9,9 +9,7 @@ version=1.7.12
 
 obtain() {
 	from_conda "$1" actionlint "actionlint=$version" && return
-	rm -rf "$1/env" "$1/actionlint"
-	say "Building actionlint $version (once)..."
-	GOBIN=$1 go install "github.com/rhysd/actionlint/cmd/actionlint@v$version" >&2
+	from_go "$1" github.com/rhysd/actionlint/cmd/actionlint "$version"
 }
 
 folder=$(provide "actionlint-$version" obtain actionlint) || die "could not install actionlint $version"

@@ -32,6 +32,14 @@ from_conda() {
 	rm -rf "$folder/env"
 }
 
+# from_go FOLDER PACKAGE VERSION builds a program with Go, in place of whatever from_conda has left of it.
+from_go() {
+	local program=${2##*/}
+	rm -rf "$1/env" "${1:?}/$program"
+	say "Building $program $3 (once)..."
+	GOBIN=$1 go install "$2@v$3" >&2
+}
+
 # from_apt FOLDER PACKAGE... unpacks Debian's or Ubuntu's packages into FOLDER/apt/files. It needs no root and installs
 # nothing, so no service starts. The caller takes what it needs, and removes FOLDER/apt.
 from_apt() (

@@ -13,9 +13,7 @@ obtain() {
 	if from_conda "$1" golangci-lint "golangci-lint=$version"; then
 		case $("$1/golangci-lint" version 2>&1) in *" $go_version"*) return ;; esac
 	fi
-	rm -rf "$1/env" "$1/golangci-lint"
-	say "Building golangci-lint $version (once)..."
-	GOBIN=$1 go install "github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$version" >&2
+	from_go "$1" github.com/golangci/golangci-lint/v2/cmd/golangci-lint "$version"
 }
 
 folder=$(provide "golangci-lint-$version-$go_version" obtain golangci-lint) || die "could not install golangci-lint $version"

@@ -10,9 +10,7 @@ built=4.2.4
 
 obtain() {
 	from_conda "$1" helm "kubernetes-helm=$fetched" && return
-	rm -rf "$1/env" "$1/helm"
-	say "Building helm $built (once)..."
-	GOBIN=$1 go install "helm.sh/helm/v4/cmd/helm@v$built" >&2
+	from_go "$1" helm.sh/helm/v4/cmd/helm "$built"
 }
 
 folder=$(provide "helm-$fetched-$built" obtain helm) || die "could not install helm"
